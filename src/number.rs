@@ -1,0 +1,26 @@
+//! Whole numbers that may arrive as floats: Godot writes `6550.0` for 6550.
+
+use serde::de::{Deserialize, Deserializer, Error};
+use serde_json::Number;
+
+/// For `#[serde(deserialize_with)]`.
+pub fn whole<'de, D: Deserializer<'de>, T: TryFrom<u64>>(from: D) -> Result<T, D::Error> {
+    convert(&Number::deserialize(from)?)
+}
+
+/// For `#[serde(default, deserialize_with)]`.
+pub fn optional_whole<'de, D, T>(from: D) -> Result<Option<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: TryFrom<u64>,
+{
+    Option::<Number>::deserialize(from)?.as_ref().map(convert).transpose()
+}
+
+fn convert<T: TryFrom<u64>, E: Error>(number: &Number) -> Result<T, E> {
+    let exact = |float: &f64| float.fract() == 0.0 && (0.0..=2f64.powi(53)).contains(float);
+    let whole = number.as_u64().or_else(|| number.as_f64().filter(exact).map(|float| float as u64));
+    whole
+        .and_then(|whole| T::try_from(whole).ok())
+        .ok_or_else(|| E::custom(format!("{number} is not a whole number in range")))
+}

@@ -1,0 +1,51 @@
+//! Waking one chosen process. A file watcher would wake every waiter at every change, and
+//! Linux allows a user only 128 of them.
+
+use std::net::{Ipv4Addr, UdpSocket};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// A loopback UDP socket whose datagrams mean only "look again". Whoever waits on it also polls,
+/// so a bell that cannot be had or is not heard costs time and nothing else.
+pub struct Bell(Option<tokio::net::UdpSocket>);
+
+/// Where a [`Bell`] is rung.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BellPort(u16);
+
+impl Bell {
+    pub fn new() -> Self {
+        let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|socket| {
+            socket.set_nonblocking(true)?;
+            tokio::net::UdpSocket::from_std(socket)
+        });
+        Self(
+            socket
+                .inspect_err(|cause| tracing::debug!("polling, for lack of a bell: {cause}"))
+                .ok(),
+        )
+    }
+
+    pub fn port(&self) -> Option<BellPort> {
+        Some(BellPort(self.0.as_ref()?.local_addr().ok()?.port()))
+    }
+
+    /// Returns when rung, or after `poll`.
+    pub async fn wait(&self, poll: Duration) {
+        let Some(socket) = &self.0 else {
+            return tokio::time::sleep(poll.min(Duration::from_millis(100))).await;
+        };
+        if tokio::time::timeout(poll, socket.recv_from(&mut [0])).await.is_ok() {
+            while socket.try_recv_from(&mut [0]).is_ok() {}
+        }
+    }
+}
+
+impl BellPort {
+    /// Ring only the bell of a process just verified to be alive: the port may be reused after it.
+    pub fn ring(self) {
+        let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0));
+        let _ = socket.and_then(|socket| socket.send_to(&[0], (Ipv4Addr::LOCALHOST, self.0)));
+    }
+}

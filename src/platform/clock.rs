@@ -1,0 +1,41 @@
+//! The clock for deadlines, which every process on the machine shares and which skips sleep.
+
+use std::ops::Add;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::sys;
+
+/// Microseconds that the machine has been awake since it booted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Moment(pub u64);
+
+impl Moment {
+    pub fn now() -> Self {
+        Self::default() + sys::awake_time()
+    }
+
+    /// The time from `earlier` to this moment, or zero.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0))
+    }
+
+    /// The time left until this moment, or zero.
+    pub fn left(self) -> Duration {
+        self.since(Self::now())
+    }
+}
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(u64::try_from(span.as_micros()).unwrap_or(u64::MAX)))
+    }
+}
+
+/// The date in Unix seconds. It can step, so it is for people and never for a deadline.
+pub fn unix_time() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}

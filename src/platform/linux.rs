@@ -1,0 +1,133 @@
+//! Linux: process facts from `/proc`, exits from pidfds.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
+use std::net::{IpAddr, SocketAddr};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rustix::process::{PidfdFlags, pidfd_open};
+use rustix::time::{ClockId, clock_gettime};
+use tokio::io::{Interest, unix::AsyncFd};
+
+pub use super::unix::*;
+
+pub fn default_registry_dir() -> Option<PathBuf> {
+    Some(directories::BaseDirs::new()?.home_dir().join(".local/state/gmcp"))
+}
+
+pub fn awake_time() -> Duration {
+    clock(ClockId::Monotonic)
+}
+
+fn clock(id: ClockId) -> Duration {
+    clock_gettime(id).try_into().unwrap_or_default()
+}
+
+pub fn boot() -> u32 {
+    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    id.get(..8).and_then(|start| u32::from_str_radix(start, 16).ok()).unwrap_or(0)
+}
+
+pub fn pid_namespace() -> u32 {
+    fs::metadata("/proc/self/ns/pid").map_or(0, |link| link.ino() as u32)
+}
+
+struct Stat {
+    parent: u32,
+    start: u64,
+}
+
+/// One read of `/proc/PID/stat`: a listing does this for every entry. `None` unless it is running.
+fn stat(pid: u32) -> io::Result<Option<Stat>> {
+    /// The kernel's flag for a process on its way out, which can take a large game a while.
+    const EXITING: u64 = 0x4;
+    let mut line = [0; 1024];
+    let length = match File::open(format!("/proc/{pid}/stat")).and_then(|mut f| f.read(&mut line)) {
+        Ok(length) => length,
+        Err(cause) if matches!(cause.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {
+            return Ok(None);
+        }
+        Err(cause) => return Err(cause),
+    };
+    // The name before the last parenthesis may hold any byte.
+    let rest = line[..length].rsplit(|&byte| byte == b')').next().unwrap_or_default();
+    let fields: Vec<_> =
+        str::from_utf8(rest).unwrap_or_default().split_ascii_whitespace().collect();
+    let number = |index: usize| {
+        let field = fields.get(index).and_then(|field| field.parse::<u64>().ok());
+        field.ok_or(io::ErrorKind::InvalidData)
+    };
+    let running = !matches!(fields.first(), Some(&"Z" | &"X")) && number(6)? & EXITING == 0;
+    Ok(running.then_some(Stat { parent: number(1)? as u32, start: number(19)? }))
+}
+
+pub fn start_of(pid: u32) -> io::Result<Option<u64>> {
+    Ok(stat(pid)?.map(|stat| stat.start))
+}
+
+pub fn start_as_unix_time(start: u64) -> f64 {
+    let booted_at = super::unix_time() - clock(ClockId::Boottime).as_secs_f64();
+    booted_at + start as f64 / rustix::param::clock_ticks_per_second() as f64
+}
+
+/// Each running pid with its parent's.
+pub fn parents() -> Vec<(u32, u32)> {
+    let names = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = names.filter_map(|name| name.file_name().to_str()?.parse().ok());
+    pids.filter_map(|pid| Some((pid, stat(pid).ok()??.parent))).collect()
+}
+
+pub fn watch_exit(pid: u32) -> io::Result<impl Future<Output = ()> + Send> {
+    let pid = as_pid(pid).ok_or(io::ErrorKind::InvalidInput)?;
+    let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
+    // SAFETY: the `AsyncFd` owns the descriptor, which is never taken out or replaced.
+    let handle = unsafe { AsyncFd::register_with_interest(pidfd, Interest::READABLE) }?;
+    Ok(async move { drop(handle.readable().await) })
+}
+
+/// A listening TCP socket, found without connecting to it.
+pub struct Listener {
+    pub address: SocketAddr,
+    inode: u64,
+}
+
+impl Listener {
+    pub fn on(port: u16) -> io::Result<Vec<Self>> {
+        let mut found = listeners("/proc/net/tcp")?;
+        found.extend(listeners("/proc/net/tcp6").unwrap_or_default());
+        found.retain(|listener| listener.address.port() == port);
+        Ok(found)
+    }
+
+    pub fn is_held_by(&self, pid: u32) -> bool {
+        let socket = PathBuf::from(format!("socket:[{}]", self.inode));
+        let mut open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        open.any(|descriptor| fs::read_link(descriptor.path()).is_ok_and(|to| to == socket))
+    }
+}
+
+/// The kernel lists listeners first, so this stops before the thousands of closed connections
+/// that a busy test machine has.
+fn listeners(table: &str) -> io::Result<Vec<Listener>> {
+    let rows = BufReader::new(File::open(table)?).lines().skip(1);
+    Ok(rows.map_while(|row| parse_listener(&row.ok()?)).collect())
+}
+
+fn parse_listener(row: &str) -> Option<Listener> {
+    const LISTENING: &str = "0A";
+    let fields: Vec<_> = row.split_ascii_whitespace().collect();
+    let (host, port) =
+        fields.get(1).filter(|_| fields.get(3) == Some(&LISTENING))?.split_once(':')?;
+    let mut octets = Vec::new();
+    for word in host.as_bytes().chunks(8) {
+        octets.extend(u32::from_str_radix(str::from_utf8(word).ok()?, 16).ok()?.to_ne_bytes());
+    }
+    let host = match <[u8; 4]>::try_from(octets) {
+        Ok(v4) => IpAddr::from(v4),
+        Err(v6) => IpAddr::from(<[u8; 16]>::try_from(v6).ok()?).to_canonical(),
+    };
+    let address = SocketAddr::new(host, u16::from_str_radix(port, 16).ok()?);
+    Some(Listener { address, inode: fields.get(9)?.parse().ok()? })
+}

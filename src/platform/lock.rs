@@ -1,0 +1,114 @@
+//! Kernel file locks: they end with their process, however it ends.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use fs4::{FileExt, TryLockError};
+
+use super::files;
+use crate::error::{Code, Error, FileContext, Result};
+
+/// How long one attempt may block its thread. Locks are held for well under a millisecond.
+const BRIEFLY: Duration = Duration::from_millis(4);
+/// How long attempts are repeated before the holder is taken to be frozen.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// An exclusive lock on a file, until this is dropped.
+#[derive(Debug)]
+#[must_use]
+pub struct FileLock(File);
+
+/// Whether someone holds a lock.
+pub enum Probe {
+    Held,
+    Free,
+    Missing,
+}
+
+impl FileLock {
+    /// Locks `path`, creating it. Under contention it soon fails: see [`patiently`].
+    pub fn take(path: &Path) -> Result<Self> {
+        let started = Instant::now();
+        loop {
+            let file = files::create(files::options().read(true).write(true), path);
+            let file = file.at("open", path)?;
+            while let Err(refusal) = FileExt::try_lock(&file) {
+                match refusal {
+                    TryLockError::Error(cause) => return Err(cause).at("lock", path),
+                    TryLockError::WouldBlock if started.elapsed() > BRIEFLY => {
+                        return Err(contended(path));
+                    }
+                    TryLockError::WouldBlock => std::thread::sleep(Duration::from_micros(20)),
+                }
+            }
+            // A sweeper may have unlinked it between our open and our lock; others would then
+            // create and lock a different file.
+            let lock = Self(file);
+            if lock.is_at(path) {
+                return Ok(lock);
+            }
+            if started.elapsed() > BRIEFLY {
+                return Err(contended(path));
+            }
+        }
+    }
+
+    /// Asks with a shared lock, so that readers do not look like holders to each other.
+    pub fn probe(path: &Path) -> io::Result<Probe> {
+        match files::options().read(true).open(path).map(|file| FileExt::try_lock_shared(&file)) {
+            Ok(Ok(())) => Ok(Probe::Free),
+            Ok(Err(TryLockError::WouldBlock)) => Ok(Probe::Held),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Probe::Missing),
+            Ok(Err(TryLockError::Error(cause))) | Err(cause) => Err(cause),
+        }
+    }
+
+    /// Whether `path` still names the locked file.
+    pub fn is_at(&self, path: &Path) -> bool {
+        files::is_linked(&self.0, path)
+    }
+
+    pub fn file(&self) -> &File {
+        &self.0
+    }
+}
+
+impl Drop for FileLock {
+    fn drop(&mut self) {
+        // Closing is not enough: a child between fork and exec shares the lock.
+        let _ = FileExt::unlock(&self.0);
+    }
+}
+
+fn contended(path: &Path) -> Error {
+    let message = format!("another process keeps {} locked", path.display());
+    let hint = "a gmcp process is probably suspended (Ctrl-Z, SIGSTOP, a debugger): \
+                resume or end it";
+    Error { contended: true, ..Code::Busy.error(message).hint(hint) }
+}
+
+/// Repeats `step` while it meets a held lock, for a bounded time and without blocking the thread.
+pub async fn patiently<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        match step() {
+            Err(error) if error.contended && started.elapsed() < PATIENCE => {}
+            done => return done,
+        }
+        tokio::time::sleep(started.elapsed().min(Duration::from_millis(100))).await;
+    }
+}
+
+/// [`patiently`], for `Drop` and other code that cannot await.
+pub fn patiently_blocking<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        match step() {
+            Err(error) if error.contended && started.elapsed() < PATIENCE => {}
+            done => return done,
+        }
+        std::thread::sleep(started.elapsed().min(Duration::from_millis(100)));
+    }
+}

@@ -1,0 +1,29 @@
+//! Everything that differs between systems: locks, the clock, process identity, watching.
+//!
+//! Each system has one module, here called `sys`, with the same functions. The other modules
+//! build portable types on it. This layer knows nothing of instances or leases.
+
+mod bell;
+mod clock;
+pub mod files;
+mod lock;
+mod process;
+mod tether;
+mod watch;
+
+#[cfg(target_os = "linux")]
+#[path = "linux.rs"]
+mod sys;
+#[cfg(unix)]
+mod unix;
+
+pub use bell::{Bell, BellPort};
+pub use clock::{Moment, unix_time};
+pub use lock::{FileLock, Probe, patiently, patiently_blocking};
+pub use process::{Life, Process, Stop};
+pub use sys::{
+    Interrupts, Listener, default_registry_dir, detach, exit_code, is_out_of_descriptors,
+    parent_pid,
+};
+pub use tether::{Attachment, Tether, guard_if_asked};
+pub use watch::Watch;

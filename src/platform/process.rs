@@ -1,0 +1,168 @@
+//! A process, named so that no other can ever be mistaken for it.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::io;
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::sys;
+
+/// A pid and what tells its users apart. Written `pid-start-boot-namespace`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Process {
+    pub pid: u32,
+    /// When it started, in the kernel's own units, which no change of the date moves.
+    pub start: u64,
+    /// Zero where `start` alone differs between boots.
+    pub boot: u32,
+    /// The PID namespace; zero where there are none.
+    pub namespace: u32,
+}
+
+/// What the kernel says of a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    Alive,
+    Dead,
+    /// It is in another PID namespace, or the kernel could not be asked.
+    Unknown,
+}
+
+/// How firmly to end a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Ask,
+    Kill,
+}
+
+/// This boot and this PID namespace.
+static HERE: LazyLock<(u32, u32)> = LazyLock::new(|| (sys::boot(), sys::pid_namespace()));
+
+impl Process {
+    pub fn current() -> io::Result<Self> {
+        Self::find(std::process::id())?.ok_or_else(|| io::ErrorKind::NotFound.into())
+    }
+
+    /// The running process that has `pid` now. A zombie is not running.
+    pub fn find(pid: u32) -> io::Result<Option<Self>> {
+        let (boot, namespace) = *HERE;
+        Ok(sys::start_of(pid)?.map(|start| Self { pid, start, boot, namespace }))
+    }
+
+    /// Stands for a process in another PID namespace; `start` only has to tell it from others.
+    pub fn foreign(pid: u32, start: u64, namespace: u32) -> Self {
+        Self { pid, start, boot: HERE.0, namespace }
+    }
+
+    /// The PID namespace of this process; zero where there are none.
+    pub fn own_namespace() -> u32 {
+        HERE.1
+    }
+
+    pub fn life(self) -> Life {
+        if self.boot != HERE.0 {
+            return Life::Dead;
+        }
+        if self.namespace != HERE.1 {
+            return Life::Unknown;
+        }
+        match sys::start_of(self.pid) {
+            Ok(Some(start)) if start == self.start => Life::Alive,
+            Ok(_) => Life::Dead,
+            Err(_) => Life::Unknown,
+        }
+    }
+
+    /// Whether its death is verified.
+    pub fn is_dead(self) -> bool {
+        self.life() == Life::Dead
+    }
+
+    /// When it started, in Unix seconds by today's clock.
+    pub fn started_at(self) -> f64 {
+        sys::start_as_unix_time(self.start)
+    }
+
+    /// Returns once it is dead: at once where the kernel will say so, else by polling.
+    pub async fn exited(self) {
+        // Watch first and verify second, so that the watch cannot be on a later user of the pid.
+        let exit = sys::watch_exit(self.pid);
+        if let (Ok(exit), Life::Alive) = (exit, self.life()) {
+            exit.await;
+        }
+        while !self.is_dead() {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    }
+
+    /// Every process on the machine that can be seen.
+    pub fn all() -> Vec<Self> {
+        sys::parents().into_iter().filter_map(|(pid, _)| Self::find(pid).ok()?).collect()
+    }
+
+    /// This process and its descendants, parents first; nothing if it is dead.
+    pub fn tree(self) -> Vec<Self> {
+        let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
+        for (pid, parent) in sys::parents() {
+            children.entry(parent).or_default().push(pid);
+        }
+        let mut tree = Vec::from_iter((self.life() == Life::Alive).then_some(self));
+        let mut next = 0;
+        while let Some(&parent) = tree.get(next) {
+            let found = children.remove(&parent.pid).unwrap_or_default().into_iter();
+            // A child older than its parent belongs to an earlier user of the parent's pid.
+            let found = found.filter_map(|pid| Self::find(pid).ok()?);
+            tree.extend(found.filter(|child| child.start >= parent.start));
+            next += 1;
+        }
+        tree
+    }
+
+    /// Signals it, but only if it is verified to be the same process still.
+    pub fn stop(self, how: Stop) {
+        if self.life() == Life::Alive {
+            sys::stop(self.pid, how);
+        }
+    }
+}
+
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}-{}-{}", self.pid, self.start, self.boot, self.namespace)
+    }
+}
+
+impl FromStr for Process {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut parts = text.splitn(4, '-');
+        let mut parse = || {
+            Some(Self {
+                pid: parts.next()?.parse().ok()?,
+                start: parts.next()?.parse().ok()?,
+                boot: parts.next()?.parse().ok()?,
+                namespace: parts.next()?.parse().ok()?,
+            })
+        };
+        parse().ok_or_else(|| format!("{text:?} is not pid-start-boot-namespace"))
+    }
+}
+
+impl TryFrom<String> for Process {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Process> for String {
+    fn from(process: Process) -> Self {
+        process.to_string()
+    }
+}

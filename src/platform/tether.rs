@@ -1,0 +1,66 @@
+//! A child whose whole process tree ends with us, however we end.
+
+use std::io;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use tokio::process::{Child, Command};
+
+use super::{Process, Stop, sys};
+
+pub use sys::guard_if_asked;
+
+/// Whether a child needs the terminal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attachment {
+    Terminal,
+    Background,
+}
+
+/// Holds one child. Dropping it kills the child and its descendants.
+pub struct Tether {
+    group: sys::Group,
+    root: Option<Process>,
+}
+
+impl Tether {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { group: sys::Group::new()?, root: None })
+    }
+
+    /// A process that dies when we do, but not before the child: what to tie the child's lease to.
+    pub fn anchor(&self) -> io::Result<Process> {
+        Process::find(self.group.anchor())?.ok_or_else(|| io::ErrorKind::NotFound.into())
+    }
+
+    pub fn spawn(&mut self, command: &mut Command, attachment: Attachment) -> io::Result<Child> {
+        let child = self.group.spawn(command, attachment)?;
+        self.root = child.id().and_then(|pid| Process::find(pid).ok()?);
+        Ok(child)
+    }
+
+    /// The child and its descendants, parents first.
+    pub fn tree(&self) -> Vec<Process> {
+        let running = self.root.filter(|root| !root.is_dead());
+        running.map(Process::tree).unwrap_or_default()
+    }
+
+    /// Asks the tree to end, and kills what is left of it after `grace`.
+    pub async fn end(self, child: &mut Child, grace: Duration) -> io::Result<ExitStatus> {
+        let tree = self.tree();
+        let all_exited = || futures_util::future::join_all(tree.iter().map(|one| one.exited()));
+        tree.iter().for_each(|process| process.stop(Stop::Ask));
+        let _ = tokio::time::timeout(grace, all_exited()).await;
+        drop(self);
+        tree.iter().for_each(|process| process.stop(Stop::Kill));
+        // Bounded, since a process stuck in the kernel outlasts even a kill.
+        let _ = tokio::time::timeout(Duration::from_secs(5), all_exited()).await;
+        child.wait().await
+    }
+}
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        self.tree().into_iter().for_each(|process| process.stop(Stop::Kill));
+    }
+}

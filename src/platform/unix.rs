@@ -1,0 +1,164 @@
+//! What Linux and macOS share: modes, signals and process groups.
+
+use std::fs::{DirBuilder, File, Metadata, OpenOptions};
+use std::io::{self, BufRead, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{Attachment, Process, Stop};
+
+pub fn private_dirs() -> DirBuilder {
+    let mut builder = DirBuilder::new();
+    builder.recursive(true).mode(0o700);
+    builder
+}
+
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    // Without O_NONBLOCK, opening a FIFO that someone left in the folder would wait for ever.
+    options.mode(0o600).custom_flags(libc::O_NONBLOCK);
+    options
+}
+
+/// The owner, if it is not this user.
+pub fn other_owner(folder: &Metadata) -> Option<String> {
+    (folder.uid() != rustix::process::geteuid().as_raw()).then(|| format!("uid {}", folder.uid()))
+}
+
+/// Whether `path` still names the open `file`.
+pub fn is_linked(file: &File, path: &Path) -> bool {
+    let identity = |of: io::Result<Metadata>| of.ok().map(|of| (of.dev(), of.ino()));
+    identity(file.metadata()).is_some_and(|open| Some(open) == identity(path.metadata()))
+}
+
+/// Whether another process has the file open in a way that will pass.
+pub fn is_sharing_violation(_: &io::Error) -> bool {
+    false
+}
+
+pub fn is_out_of_descriptors(cause: &io::Error) -> bool {
+    matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+}
+
+pub fn parent_pid() -> Option<u32> {
+    Some(std::os::unix::process::parent_id())
+}
+
+pub(super) fn as_pid(pid: u32) -> Option<Pid> {
+    Pid::from_raw(i32::try_from(pid).ok()?)
+}
+
+pub fn stop(pid: u32, how: Stop) {
+    for &signal in signals(how) {
+        as_pid(pid).map(|pid| kill_process(pid, signal));
+    }
+}
+
+fn signals(how: Stop) -> &'static [Signal] {
+    match how {
+        // A frozen process can act on the request only once it runs again.
+        Stop::Ask => &[Signal::TERM, Signal::CONT],
+        Stop::Kill => &[Signal::KILL],
+    }
+}
+
+/// A child's end as a shell reports it.
+pub fn exit_code(status: ExitStatus) -> i32 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1)
+}
+
+/// Makes `command` outlive this process, its process group and its terminal.
+pub fn detach(command: &mut Command) {
+    // SAFETY: `setsid` is async-signal-safe, and the closure touches no memory.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+}
+
+/// The requests to end this process. They no longer end it by themselves once this exists.
+pub struct Interrupts([tokio::signal::unix::Signal; 3]);
+
+impl Interrupts {
+    pub fn new() -> io::Result<Self> {
+        let listen = |number| signal(SignalKind::from_raw(number));
+        Ok(Self([listen(libc::SIGINT)?, listen(libc::SIGTERM)?, listen(libc::SIGHUP)?]))
+    }
+
+    /// Waits for one, and gives the exit status that reports it.
+    pub async fn next(&mut self) -> i32 {
+        let [interrupt, terminate, hang_up] = &mut self.0;
+        128 + tokio::select! {
+            _ = interrupt.recv() => libc::SIGINT,
+            _ = terminate.recv() => libc::SIGTERM,
+            _ = hang_up.recv() => libc::SIGHUP,
+        }
+    }
+}
+
+const GUARD_ARGUMENT: &str = "__guard";
+
+/// A process group led by a guard process, which ends the group when our pipe to it closes.
+/// Nothing else survives our own SIGKILL on every Unix and reaches grandchildren.
+pub struct Group {
+    guard: Child,
+}
+
+impl Group {
+    pub fn new() -> io::Result<Self> {
+        let mut guard = Command::new(std::env::current_exe()?);
+        guard.arg(GUARD_ARGUMENT).process_group(0).current_dir("/");
+        guard.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Self { guard: guard.spawn()? })
+    }
+
+    /// The pid of a process that lives for as long as any member can.
+    pub fn anchor(&self) -> u32 {
+        self.guard.id()
+    }
+
+    pub fn spawn(
+        &mut self,
+        command: &mut tokio::process::Command,
+        attachment: Attachment,
+    ) -> io::Result<tokio::process::Child> {
+        // Only the foreground group may read the terminal, so such a child stays in ours.
+        if attachment == Attachment::Background {
+            command.process_group(self.guard.id() as i32);
+        }
+        let child = command.spawn()?;
+        let root = child.id().and_then(|pid| Process::find(pid).ok()?);
+        if let (Some(root), Some(pipe)) = (root, &mut self.guard.stdin) {
+            // A guard that was killed leaves `Drop` to do its job.
+            let _ = pipe.write_all(format!("{root}\n").as_bytes());
+        }
+        Ok(child)
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // The guard is our unreaped child, so the group's number cannot have been reused.
+        as_pid(self.guard.id()).map(|group| kill_process_group(group, Signal::KILL));
+        let _ = self.guard.wait();
+    }
+}
+
+/// Becomes the guard of a [`Group`], if this process was started as one.
+pub fn guard_if_asked() {
+    if std::env::args_os().nth(1).is_none_or(|argument| argument != GUARD_ARGUMENT) {
+        return;
+    }
+    for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        // SAFETY: ignoring a signal installs no handler. The guard must outlast its group.
+        unsafe { libc::signal(number, libc::SIG_IGN) };
+    }
+    let lines = io::stdin().lock().lines().map_while(Result::ok);
+    let roots: Vec<Process> = lines.filter_map(|line| line.parse().ok()).collect();
+    // The walk finds those that left the group, as Godot's playtests do.
+    roots.into_iter().flat_map(Process::tree).for_each(|process| process.stop(Stop::Kill));
+    let _ = kill_process_group(rustix::process::getpid(), Signal::KILL);
+    std::process::exit(0);
+}

@@ -1,0 +1,69 @@
+//! An address that is known to be on loopback.
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::platform::Listener;
+
+/// The only kind of address that gmcp dials or binds. No name is ever looked up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Address(SocketAddr);
+
+impl Address {
+    pub fn local(port: u16) -> Self {
+        Self((Ipv4Addr::LOCALHOST, port).into())
+    }
+
+    /// Where to dial `listener`, if it can be reached on loopback.
+    pub fn of(listener: &Listener) -> Option<Self> {
+        match listener.address {
+            any if any.ip().is_unspecified() => Some(Self::local(any.port())),
+            own => own.ip().is_loopback().then_some(Self(own)),
+        }
+    }
+
+    pub fn socket(self) -> SocketAddr {
+        self.0
+    }
+
+    pub fn port(self) -> u16 {
+        self.0.port()
+    }
+}
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let literal = text.trim().to_ascii_lowercase().replacen("localhost:", "127.0.0.1:", 1);
+        match literal.parse::<SocketAddr>() {
+            Ok(address) if address.ip().is_loopback() => Ok(Self(address)),
+            Ok(_) => Err(format!("{text:?} is not a loopback address; use 127.0.0.1")),
+            Err(_) => Err(format!("{text:?} is not a loopback address such as 127.0.0.1:6570")),
+        }
+    }
+}
+
+impl TryFrom<String> for Address {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl From<Address> for String {
+    fn from(address: Address) -> Self {
+        address.to_string()
+    }
+}

@@ -1,0 +1,260 @@
+//! The entry file: what a publisher says of its instance.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Address, FORMAT};
+use crate::number::{optional_whole, whole};
+use crate::platform::{self, Process};
+use crate::text;
+
+/// The most that an entry file may hold.
+pub const ENTRY_LIMIT: u64 = 64 * 1024;
+
+pub type Labels = BTreeMap<String, String>;
+
+/// New at every launch. It is also a file name, so it holds no path.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct InstanceId(String);
+
+impl InstanceId {
+    pub fn random() -> Self {
+        Self(text::random(12))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for InstanceId {
+    type Error = String;
+
+    fn try_from(id: String) -> Result<Self, String> {
+        let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+        if (1..=64).contains(&id.len()) && id.chars().all(allowed) {
+            return Ok(Self(id));
+        }
+        Err(format!("the id {} is not 1 to 64 of A-Z a-z 0-9 - _", text::excerpt(id.as_bytes())))
+    }
+}
+
+impl fmt::Display for InstanceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// What an instance is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Kind {
+    /// A running game.
+    #[default]
+    Game,
+    /// A game editor.
+    Editor,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What an endpoint speaks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Protocol {
+    #[default]
+    Ndjson,
+    GodotToolkit,
+    BlaziumBridge,
+    McpHttp,
+    /// Only for `gmcp run`, which hosts the server and publishes it as `ndjson`.
+    McpStdio,
+    /// Listed and resolved, but never dialled: `lsp`, `dap`, or one from a later release.
+    #[serde(untagged)]
+    #[value(skip)]
+    Other(String),
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub protocol: Protocol,
+    pub address: Address,
+    /// The URL path, for `mcp-http`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+}
+
+impl Endpoint {
+    pub fn new(protocol: Protocol, address: Address) -> Self {
+        Self { protocol, address, path: None }
+    }
+}
+
+/// What an instance is selected by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    pub id: InstanceId,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub name: String,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub kind: Kind,
+    pub project: Option<PathBuf>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub labels: Labels,
+}
+
+impl Facts {
+    /// A game with a new id.
+    pub fn named(name: impl Into<String>) -> Self {
+        let (id, name) = (InstanceId::random(), name.into());
+        Self { id, name, kind: Kind::Game, project: None, labels: Labels::new() }
+    }
+}
+
+impl fmt::Display for Facts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name.as_str() {
+            "" => self.id.fmt(f),
+            name => write!(f, "{} ({})", text::printable(name), self.id),
+        }
+    }
+}
+
+/// The instance's own values for settings, which hold unless the user gives others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Published {
+    #[serde(deserialize_with = "optional_whole", skip_serializing_if = "Option::is_none")]
+    pub lease_ttl_ms: Option<u64>,
+    #[serde(deserialize_with = "optional_whole", skip_serializing_if = "Option::is_none")]
+    pub scan_idle_timeout_ms: Option<u64>,
+    #[serde(deserialize_with = "optional_whole", skip_serializing_if = "Option::is_none")]
+    pub watchdog_grace_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Endpoints {
+    pub control: Endpoint,
+    #[serde(flatten)]
+    pub others: BTreeMap<String, Endpoint>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    #[serde(deserialize_with = "whole")]
+    pub version: u32,
+    #[serde(flatten)]
+    pub facts: Facts,
+    #[serde(deserialize_with = "whole")]
+    pub pid: u32,
+    pub started_at: f64,
+    pub endpoints: Endpoints,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    /// A file that holds the token, for an instance that makes its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token_path: Option<PathBuf>,
+    /// As `readlink /proc/self/ns/pid` gives it, or only its number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pid_ns: Option<serde_json::Value>,
+    /// The exact process, from a publisher that can tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process: Option<Process>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub settings: Published,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub addon_version: Option<String>,
+    /// The slot of the `gmcp run` that supervises it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slot: Option<InstanceId>,
+    /// What its supervisor does between holders.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<super::Pool>,
+    /// Access classes for commands that the instance does not declare.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub access: BTreeMap<String, crate::wire::Access>,
+    /// Whether `gmcp registry add` wrote it, so that `gmcp registry rm` may remove it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub added: bool,
+}
+
+impl Entry {
+    pub fn new(facts: Facts, process: Process, control: Endpoint) -> Self {
+        Self {
+            version: FORMAT,
+            facts,
+            pid: process.pid,
+            started_at: platform::unix_time(),
+            endpoints: Endpoints { control, others: BTreeMap::new() },
+            engine: None,
+            token: None,
+            token_path: None,
+            pid_ns: (process.namespace != 0).then(|| format!("pid:[{}]", process.namespace).into()),
+            process: Some(process),
+            settings: Published::default(),
+            addon_version: None,
+            slot: None,
+            pool: None,
+            access: BTreeMap::new(),
+            added: false,
+        }
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            #[serde(deserialize_with = "whole")]
+            version: u32,
+        }
+        let entry = text::parse_json::<Self>(bytes);
+        // Another format may differ in any way, so its version is the cause to report.
+        let version = match &entry {
+            Ok(entry) => entry.version,
+            Err(_) => text::parse_json::<Versioned>(bytes).map_or(FORMAT, |it| it.version),
+        };
+        if version != FORMAT {
+            return Err(format!("it has format version {version}, and this gmcp reads {FORMAT}"));
+        }
+        match entry? {
+            entry if entry.endpoints.control.address.port() == 0 => Err("its port is 0".into()),
+            entry => Ok(entry),
+        }
+    }
+
+    /// The number of the PID namespace that it names, if that is not ours.
+    pub fn foreign_namespace(&self) -> Option<u32> {
+        let named = match self.pid_ns.as_ref()? {
+            serde_json::Value::String(link) if link.is_empty() => return None,
+            serde_json::Value::String(link) => {
+                link.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()
+            }
+            number => whole(number).ok(),
+        };
+        Some(named.unwrap_or(u32::MAX)).filter(|&named| named != Process::own_namespace())
+    }
+}
+
+fn null_as_default<'de, D, T>(from: D) -> Result<T, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}

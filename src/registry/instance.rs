@@ -1,0 +1,112 @@
+//! One process, one instance, however many entries name it.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::{Address, Endpoint, Entry, Facts, InstanceId};
+use crate::platform::Process;
+
+/// A process that was alive when it was listed. Leases and records are kept by `process`.
+#[derive(Clone, Debug)]
+pub struct Instance {
+    pub entry: Entry,
+    pub process: Process,
+    /// The ids of its other entries.
+    pub aliases: Vec<InstanceId>,
+}
+
+impl Instance {
+    pub fn new(entry: Entry, process: Process) -> Self {
+        Self { entry, process, aliases: Vec::new() }
+    }
+
+    pub fn facts(&self) -> &Facts {
+        &self.entry.facts
+    }
+
+    pub fn id(&self) -> &InstanceId {
+        &self.entry.facts.id
+    }
+
+    pub fn control(&self) -> &Endpoint {
+        &self.entry.endpoints.control
+    }
+
+    pub fn address(&self) -> Address {
+        self.control().address
+    }
+
+    pub fn answers_to(&self, id: &str) -> bool {
+        self.id().as_str() == id || self.aliases.iter().any(|alias| alias.as_str() == id)
+    }
+
+    /// Takes from another entry of this process whatever this one does not say.
+    fn absorb(&mut self, other: Entry) {
+        self.aliases.push(other.facts.id.clone());
+        self.entry.fill_from(other);
+    }
+}
+
+impl Entry {
+    /// Takes from `other`, which describes the same process, whatever this one does not say.
+    pub fn fill_from(&mut self, other: Self) {
+        let (own, theirs) = (&mut self.endpoints, other.endpoints);
+        if own.control.address == theirs.control.address {
+            // The process knows its own secret, and what it speaks, better than a launcher does.
+            if self.token.is_none() && (other.token.is_some() || other.token_path.is_some()) {
+                own.control = theirs.control;
+                self.token = other.token;
+                self.token_path = self.token_path.take().or(other.token_path);
+            }
+        } else {
+            own.others.entry(theirs.control.protocol.to_string()).or_insert(theirs.control);
+        }
+        for (name, endpoint) in theirs.others {
+            own.others.entry(name).or_insert(endpoint);
+        }
+        for (key, value) in other.facts.labels {
+            self.facts.labels.entry(key).or_insert(value);
+        }
+        if self.facts.name.is_empty() {
+            self.facts.name = other.facts.name;
+        }
+        if self.settings == Default::default() {
+            self.settings = other.settings;
+        }
+        self.facts.project = self.facts.project.take().or(other.facts.project);
+        self.engine = self.engine.take().or(other.engine);
+        self.addon_version = self.addon_version.take().or(other.addon_version);
+    }
+}
+
+impl fmt::Display for Instance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.facts().fmt(f)
+    }
+}
+
+/// Merges the entries of each process into one instance. A supervisor's entry leads, then one
+/// that can check a fence, then the oldest, so that every reader shows the same id.
+pub(super) fn merge(mut found: Vec<Instance>) -> Vec<Instance> {
+    let rank = |it: &Instance| (it.entry.slot.is_none(), it.entry.token.is_none());
+    found.sort_by(|a, b| {
+        let by_age = a.entry.started_at.total_cmp(&b.entry.started_at);
+        rank(a).cmp(&rank(b)).then(by_age).then_with(|| a.id().cmp(b.id()))
+    });
+    let mut places = HashMap::new();
+    let mut merged: Vec<Instance> = Vec::with_capacity(found.len());
+    for instance in found {
+        match *places.entry(instance.process).or_insert(merged.len()) {
+            place if place < merged.len() => merged[place].absorb(instance.entry),
+            _ => merged.push(instance),
+        }
+    }
+    merged.sort_by_cached_key(|it| (natural(&it.facts().name), it.id().clone()));
+    merged
+}
+
+/// Sorts `game-2` before `game-10`.
+fn natural(name: &str) -> (String, u64) {
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    (stem.into(), name[stem.len()..].parse().unwrap_or(0))
+}

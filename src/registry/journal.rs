@@ -1,0 +1,102 @@
+//! The journal: what happened, one JSON object a line, in two files of bounded size.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Facts, Registry};
+use crate::platform::{self, FileLock, files};
+
+/// The size at which the newer file becomes the older one.
+const ROTATE_AT: u64 = 2 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Happening {
+    Publish,
+    Withdraw,
+    Death,
+    /// A request joined the queue.
+    Wait,
+    /// A request left the queue without a grant.
+    GiveUp,
+    Grant,
+    Release,
+    /// A lease ended against its holder's will.
+    Loss,
+    /// A mutation without a reply was given up on.
+    Watchdog,
+    /// One from a later release.
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Event {
+    /// Unix seconds.
+    pub at: f64,
+    pub event: Happening,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<Facts>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holder: Option<String>,
+    /// Ties together the events of one lease, without giving away its handle.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fence: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
+impl Event {
+    pub fn new(event: Happening, instance: Option<&Facts>) -> Self {
+        let (at, instance) = (platform::unix_time(), instance.cloned());
+        Self { at, event, instance, holder: None, lease: None, fence: None, detail: None }
+    }
+}
+
+impl Registry {
+    /// The older file, then the newer.
+    pub fn journal_files(&self) -> [PathBuf; 2] {
+        ["journal.1.jsonl", "journal.jsonl"].map(|name| self.dir().join(name))
+    }
+
+    /// Appends to the journal. Nothing depends on it, so a failure stops nothing.
+    pub fn journal(&self, events: &[Event]) {
+        if !events.is_empty()
+            && let Err(cause) = self.append(events)
+        {
+            tracing::debug!("cannot write the journal: {cause}");
+        }
+    }
+
+    fn append(&self, events: &[Event]) -> io::Result<()> {
+        let [older, newer] = self.journal_files();
+        let mut lines = Vec::new();
+        for event in events {
+            serde_json::to_writer(&mut lines, event)?;
+            lines.push(b'\n');
+        }
+        let mut file = files::create(files::options().read(true).append(true), &newer)?;
+        // One write, so that the lines of different processes never interleave.
+        file.write_all(&lines)?;
+        if file.metadata()?.len() > ROTATE_AT
+            && let Ok(_one_at_a_time) = FileLock::take(&self.dir().join("journal.lock"))
+            // Otherwise another process has rotated it, and its fresh file would replace the old.
+            && files::is_linked(&file, &newer)
+        {
+            std::fs::rename(&newer, older)?;
+        }
+        Ok(())
+    }
+
+    /// Everything in the journal, oldest first. Damaged lines are passed over.
+    pub fn events(&self) -> Vec<Event> {
+        let read = |path: &PathBuf| files::read(path, 4 * ROTATE_AT).ok().flatten();
+        let bytes = self.journal_files().iter().filter_map(read).collect::<Vec<_>>().join(&b'\n');
+        let lines = bytes.split(|&byte| byte == b'\n');
+        lines.filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    }
+}

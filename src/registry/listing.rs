@@ -1,0 +1,141 @@
+//! Listing the live instances, and sweeping up after the dead.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::entry::ENTRY_LIMIT;
+use super::liveness::Verdict;
+use super::{Entry, Event, Happening, Instance, InstanceId, Record, Registry};
+use super::{canonical, instance, warn_skipped};
+use crate::error::{FileContext, Result};
+use crate::platform::{self, FileLock, Probe, Process, files};
+
+/// A file that was passed over, and why.
+type Skipped = (PathBuf, String);
+
+impl Registry {
+    /// The live instances, by name. Dead entries are swept and unusable ones are warned of.
+    pub fn list(&self) -> Result<Vec<Instance>> {
+        let (live, skipped) = self.survey()?;
+        skipped.iter().for_each(|(path, cause)| warn_skipped(path, cause));
+        Ok(live)
+    }
+
+    /// The live instances, and each file that was passed over with the reason.
+    pub fn survey(&self) -> Result<(Vec<Instance>, Vec<Skipped>)> {
+        let (mut live, mut skipped) = (Vec::new(), Vec::new());
+        let folder = self.instances_dir();
+        for path in files::list(&folder).at("read", &folder)? {
+            if path.extension() != Some(OsStr::new("json")) {
+                continue;
+            }
+            match self.examine(&path) {
+                Ok(instance) => live.extend(instance),
+                // That is our fault and not the file's: a shorter list would be a wrong one.
+                Err(cause) if platform::is_out_of_descriptors(&cause) => {
+                    return Err(cause).at("read", &path);
+                }
+                Err(cause) => skipped.push((path, cause.to_string())),
+            }
+        }
+        let mut resolved = HashMap::new();
+        for project in live.iter_mut().filter_map(|it| it.entry.facts.project.as_mut()) {
+            let known = resolved.entry(project.clone()).or_insert_with(|| canonical(project));
+            project.clone_from(known);
+        }
+        Ok((instance::merge(live), skipped))
+    }
+
+    fn examine(&self, path: &Path) -> io::Result<Option<Instance>> {
+        let Some(entry) = read_entry(path)? else {
+            return Ok(None);
+        };
+        match self.judge(&entry)? {
+            Verdict::Alive(process) => Ok(Some(Instance::new(entry, process))),
+            Verdict::Unverified(cause) => Err(io::Error::other(cause)),
+            Verdict::Dead => {
+                self.remove(&entry, Happening::Death);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Removes an entry's files. Of several processes that try at once, one journals it.
+    pub(super) fn remove(&self, entry: &Entry, why: Happening) {
+        let file = |ending| self.instance_file(&entry.facts.id, ending);
+        let process = entry.process.or_else(|| super::read_json(&file("seen"), 256));
+        // The entry goes first: without its lock file it would be judged by its pid alone.
+        if std::fs::remove_file(file("json")).is_ok() {
+            self.journal(&[Event::new(why, Some(&entry.facts))]);
+        } else if file("json").exists() {
+            return;
+        }
+        files::remove(&file("lock"));
+        files::remove(&file("seen"));
+        if let Some(dead) = process.filter(|process| process.is_dead()) {
+            Record::ALL.iter().for_each(|&record| files::remove(&self.record(record, dead)));
+        }
+    }
+
+    /// Removes what killed processes left behind. Listing does not depend on it.
+    pub fn tidy(&self) {
+        let list = |folder: &Path| files::list(folder).unwrap_or_default();
+        let records = Record::ALL.map(|record| list(&self.dir().join(record.folder()))).concat();
+        for path in &records {
+            if stem(path).and_then(|name| name.parse().ok()).is_some_and(Process::is_dead) {
+                files::remove(path);
+            }
+        }
+        let others = [self.dir().into(), self.instances_dir(), self.slots_dir()];
+        let paths = [records, others.map(|folder| list(&folder)).concat()].concat();
+        let present: std::collections::HashSet<_> = paths.iter().collect();
+        for path in &paths {
+            let orphan = || {
+                path.starts_with(self.instances_dir())
+                    && !present.contains(&path.with_extension("json"))
+                    && !path.with_extension("json").exists()
+            };
+            match path.extension().and_then(OsStr::to_str) {
+                Some(files::UNFINISHED) if is_stale(path) => files::remove(path),
+                Some("seen") if orphan() => files::remove(path),
+                Some("lock") if orphan() => remove_unheld(path),
+                _ => {}
+            }
+        }
+        self.tidy_slots();
+    }
+}
+
+pub(super) fn read_entry(path: &Path) -> io::Result<Option<Entry>> {
+    let Some(bytes) = files::read(path, ENTRY_LIMIT)? else {
+        return Ok(None);
+    };
+    let entry = Entry::parse(&bytes).map_err(io::Error::other)?;
+    let id: &InstanceId = &entry.facts.id;
+    if stem(path) != Some(id.as_str()) {
+        return Err(io::Error::other(format!("its id is {id}, so it must be named {id}.json")));
+    }
+    Ok(Some(entry))
+}
+
+fn stem(path: &Path) -> Option<&str> {
+    path.file_stem()?.to_str()
+}
+
+/// A draft lives for microseconds, unless its writer is frozen or dead.
+fn is_stale(path: &Path) -> bool {
+    let age = path.metadata().and_then(|found| found.modified()).map(|at| at.elapsed());
+    matches!(age, Ok(Ok(age)) if age > Duration::from_secs(60))
+}
+
+/// Unlinks under the lock, so that a publisher about to take it finds it gone and starts again.
+fn remove_unheld(path: &Path) {
+    if matches!(FileLock::probe(path), Ok(Probe::Free))
+        && let Ok(_lock) = FileLock::take(path)
+    {
+        files::remove(path);
+    }
+}

@@ -1,0 +1,115 @@
+//! Who is there: one file per instance in a per-user folder, believed only while the kernel
+//! says that its process lives. `registry_spec.md` describes the files.
+
+mod address;
+mod entry;
+mod instance;
+mod journal;
+mod listing;
+mod liveness;
+mod project;
+mod publish;
+mod select;
+mod slot;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+pub use address::Address;
+pub use entry::{Endpoint, Entry, Facts, InstanceId, Kind, Labels, Protocol, Published};
+pub use instance::Instance;
+pub use journal::{Event, Happening};
+pub use project::{Scope, canonical};
+pub use publish::Publication;
+pub use select::{Filter, Selector, parse_label};
+pub use slot::{Pool, Slot};
+
+use crate::error::{Code, FileContext, Result};
+use crate::platform::{self, Process, files};
+
+/// The version of every file in the folder.
+pub const FORMAT: u32 = 1;
+
+/// The registry folder. Opening it creates nothing.
+#[derive(Clone, Debug)]
+pub struct Registry(Arc<Path>);
+
+/// What is kept for an instance's process, in a folder each, and swept when that process dies.
+#[derive(Clone, Copy)]
+pub enum Record {
+    Activity,
+    Commands,
+}
+
+impl Record {
+    const ALL: [Self; 2] = [Self::Activity, Self::Commands];
+
+    fn folder(self) -> &'static str {
+        match self {
+            Self::Activity => "activity",
+            Self::Commands => "commands",
+        }
+    }
+}
+
+impl Registry {
+    /// Opens `dir`, else `GMCP_REGISTRY_DIR`, else the user's default folder.
+    pub fn open(dir: Option<PathBuf>) -> Result<Self> {
+        let from_environment =
+            || std::env::var_os("GMCP_REGISTRY_DIR").filter(|dir| !dir.is_empty());
+        let choose = "set GMCP_REGISTRY_DIR to a folder of your own";
+        let dir = (dir.or_else(|| from_environment().map(PathBuf::from)))
+            .or_else(platform::default_registry_dir)
+            .ok_or_else(|| Code::InvalidConfig.error("there is no home folder").hint(choose))?;
+        let dir = std::path::absolute(&dir).at("resolve", &dir)?;
+        let fault = dir.metadata().ok().and_then(|found| match files::other_owner(&found) {
+            _ if !found.is_dir() => Some("is not a folder".into()),
+            // Its owner could read the tokens, and point entries at any port.
+            owner => owner.map(|owner| format!("belongs to another user ({owner})")),
+        });
+        match fault {
+            Some(fault) => Err(Code::InvalidConfig
+                .error(format!("the registry {} {fault}", dir.display()))
+                .hint(choose)),
+            None => Ok(Self(dir.into())),
+        }
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn instances_dir(&self) -> PathBuf {
+        self.0.join("instances")
+    }
+
+    fn instance_file(&self, id: &InstanceId, ending: &str) -> PathBuf {
+        self.instances_dir().join(format!("{id}.{ending}"))
+    }
+
+    pub fn record(&self, record: Record, of: Process) -> PathBuf {
+        self.0.join(record.folder()).join(format!("{of}.json"))
+    }
+}
+
+/// Writes `value` whole to `path`.
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let bytes = serde_json::to_vec(value).map_err(std::io::Error::from);
+    bytes.and_then(|bytes| files::write_whole(path, &bytes)).at("write", path)
+}
+
+/// Reads a file that can be done without: `None` if it is missing or damaged.
+pub fn read_json<T: DeserializeOwned>(path: &Path, limit: u64) -> Option<T> {
+    crate::text::parse_json(&files::read(path, limit).ok()??).ok()
+}
+
+/// Warns that a file was passed over, once: a waiter meets the same file at every look.
+pub fn warn_skipped(path: &Path, cause: &str) {
+    static WARNED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    if WARNED.lock().unwrap_or_else(PoisonError::into_inner).insert(path.into()) {
+        tracing::warn!("skipped {}: {cause}", path.display());
+    }
+}

@@ -1,0 +1,71 @@
+//! Which project a folder belongs to.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::platform::files;
+
+/// The files that make a folder the root of a game project.
+const MARKERS: [&str; 2] = ["project.godot", "gmcp.toml"];
+
+/// The projects that a selection is limited to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Project(PathBuf),
+    /// A git worktree that is no game project itself: the projects inside it.
+    Worktree(PathBuf),
+}
+
+impl Scope {
+    /// The nearest root at or above `folder`; `None` outside any project. `is_project` knows of
+    /// roots that have no marker, such as those of running instances.
+    pub fn around(folder: &Path, is_project: impl Fn(&Path) -> bool) -> Option<Self> {
+        canonical(folder).ancestors().find_map(|root| {
+            if MARKERS.iter().any(|marker| root.join(marker).is_file()) || is_project(root) {
+                return Some(Self::Project(root.into()));
+            }
+            is_worktree(root).then(|| Self::Worktree(root.into()))
+        })
+    }
+
+    pub fn root(&self) -> &Path {
+        let (Self::Project(root) | Self::Worktree(root)) = self;
+        root
+    }
+
+    pub fn holds(&self, project: &Path) -> bool {
+        match self {
+            Self::Project(root) => project == root,
+            Self::Worktree(root) => project.starts_with(root),
+        }
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.root().display().fmt(f)
+    }
+}
+
+/// A project's path as it is compared: absolute, through symlinks, in the file system's own case.
+/// The path of `project.godot` stands for its folder.
+pub fn canonical(path: &Path) -> PathBuf {
+    let resolved = dunce::canonicalize(path).or_else(|_| std::path::absolute(path));
+    let mut resolved = resolved.unwrap_or_else(|_| path.into());
+    if MARKERS.iter().any(|marker| resolved.ends_with(marker)) {
+        resolved.pop();
+    }
+    resolved
+}
+
+/// In a worktree `.git` is a file. So it is in a submodule, which is part of its parent.
+fn is_worktree(root: &Path) -> bool {
+    let link = files::read(&root.join(".git"), 4096).ok().flatten();
+    link.is_some_and(|link| {
+        let link = String::from_utf8_lossy(&link);
+        link.contains("/worktrees/") || !link.contains("/modules/")
+    })
+}

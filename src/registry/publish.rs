@@ -1,0 +1,96 @@
+//! Putting an instance into the registry, and taking it out.
+
+use std::time::Duration;
+
+use super::entry::ENTRY_LIMIT;
+use super::listing::read_entry;
+use super::{Entry, Event, Happening, Instance, Registry, write_json};
+use crate::error::{Code, Result};
+use crate::platform::{FileLock, patiently_blocking};
+
+/// An entry that lasts for as long as this value and its process do.
+#[must_use]
+pub struct Publication {
+    registry: Registry,
+    entry: Entry,
+    lock: FileLock,
+}
+
+impl Publication {
+    /// How often a publisher calls [`Publication::restore`].
+    pub const CHECK_EVERY: Duration = Duration::from_millis(500);
+
+    /// Writes the entry again if it was deleted or damaged.
+    pub fn restore(&mut self) -> Result<()> {
+        let file = |ending| self.registry.instance_file(&self.entry.facts.id, ending);
+        if !self.lock.is_at(&file("lock")) {
+            self.lock = FileLock::take(&file("lock"))?;
+        }
+        match read_entry(&file("json")) {
+            Ok(Some(_)) => Ok(()),
+            _ => write_json(&file("json"), &self.entry),
+        }
+    }
+}
+
+impl Drop for Publication {
+    fn drop(&mut self) {
+        let died = self.entry.process.is_some_and(|process| process.is_dead());
+        self.registry
+            .remove(&self.entry, if died { Happening::Death } else { Happening::Withdraw });
+    }
+}
+
+impl Registry {
+    pub fn publish(&self, entry: Entry) -> Result<Publication> {
+        let path = self.instance_file(&entry.facts.id, "lock");
+        let lock = patiently_blocking(|| FileLock::take(&path))?;
+        // Built first, so that a failed write takes the lock file away again.
+        let publication = Publication { registry: self.clone(), entry, lock };
+        self.write_entry(&publication.entry)?;
+        Ok(publication)
+    }
+
+    /// Publishes a process that someone else started; the entry lasts as long as that process.
+    /// If it is published on that address already, that instance is the answer.
+    pub fn add(&self, mut entry: Entry) -> Result<Instance> {
+        let _one_at_a_time = patiently_blocking(|| FileLock::take(&self.dir().join("add.lock")))?;
+        let address = entry.endpoints.control.address;
+        if let Some(known) = self.list()?.into_iter().find(|it| it.address() == address) {
+            if Some(known.process) == entry.process {
+                return Ok(known);
+            }
+            let message = format!("{address} belongs to {known}, pid {}", known.process.pid);
+            return Err(Code::InvalidParams.error(message).hint("check the port and the pid"));
+        }
+        entry.added = true;
+        self.write_entry(&entry)?;
+        let added = self.list()?.into_iter().find(|it| it.answers_to(entry.facts.id.as_str()));
+        added.ok_or_else(|| Code::InstanceGone.error(format!("pid {} has ended", entry.pid)))
+    }
+
+    /// Withdraws what [`Registry::add`] published of `instance`.
+    pub fn withdraw(&self, instance: &Instance) -> Result<()> {
+        let ids = instance.aliases.iter().chain([instance.id()]);
+        let entries = ids.filter_map(|id| read_entry(&self.instance_file(id, "json")).ok()?);
+        let added: Vec<_> = entries.filter(|entry| entry.added).collect();
+        if added.is_empty() {
+            return Err(Code::InvalidParams
+                .error(format!("{instance} was not published by `gmcp registry add`"))
+                .hint("its entry goes when it ends; `gmcp stop` ends what gmcp started"));
+        }
+        added.iter().for_each(|entry| self.remove(entry, Happening::Withdraw));
+        Ok(())
+    }
+
+    fn write_entry(&self, entry: &Entry) -> Result<()> {
+        if serde_json::to_vec(entry).is_ok_and(|bytes| bytes.len() as u64 > ENTRY_LIMIT) {
+            return Err(Code::InvalidParams
+                .error("the registry entry would be over the limit of 64 KiB")
+                .hint("shorten the name or the labels"));
+        }
+        write_json(&self.instance_file(&entry.facts.id, "json"), entry)?;
+        self.journal(&[Event::new(Happening::Publish, Some(&entry.facts))]);
+        Ok(())
+    }
+}

@@ -1,0 +1,203 @@
+//! Choosing instances without guessing.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Facts, Instance, Kind, Labels, Scope, canonical};
+use crate::error::{Code, Error, Result};
+use crate::platform::Process;
+
+/// A shorter start of an id could be the name of an instance that has just ended.
+const SHORTEST_PREFIX: usize = 3;
+
+/// Which instances are meant. Unless it names an instance or a project, it is limited to the
+/// project around the working directory, if there is one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selector {
+    pub(crate) instance: Option<String>,
+    pub(crate) project: Option<PathBuf>,
+    pub(crate) kind: Option<Kind>,
+    pub(crate) labels: Labels,
+}
+
+impl Selector {
+    /// Any instance of the current project.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// By id, the start of an id, a name, or the name of a pool.
+    #[must_use]
+    pub fn instance(self, id_or_name: impl Into<String>) -> Self {
+        Self { instance: Some(id_or_name.into()), ..self }
+    }
+
+    /// By the project's folder.
+    #[must_use]
+    pub fn project(self, folder: impl Into<PathBuf>) -> Self {
+        Self { project: Some(folder.into()), ..self }
+    }
+
+    /// Only games, or only editors.
+    #[must_use]
+    pub fn kind(self, kind: Kind) -> Self {
+        Self { kind: Some(kind), ..self }
+    }
+
+    /// Only instances with this label. Several must all match.
+    #[must_use]
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Exactly what was said, wherever it was said: for listings.
+    pub(crate) fn everywhere(&self) -> Filter {
+        Filter {
+            instance: self.instance.clone(),
+            scope: self.project.as_deref().map(|project| Scope::Project(canonical(project))),
+            kind: self.kind,
+            labels: self.labels.clone(),
+            process: None,
+        }
+    }
+
+    /// What was meant by someone in `folder`: for anything that acts.
+    pub(crate) fn seen_from(&self, folder: &Path, live: &[Instance]) -> Filter {
+        let runs_in =
+            |root: &Path| live.iter().any(|it| it.facts().project.as_deref() == Some(root));
+        let mut filter = self.everywhere();
+        if self.instance.is_none() && self.project.is_none() {
+            filter.scope = Scope::around(folder, runs_in);
+        }
+        filter
+    }
+}
+
+/// A [`Selector`] that means the same in every process, so that it can wait in the queue.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Filter {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<Kind>,
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+    /// Only this process, whatever its entries are called.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub process: Option<Process>,
+}
+
+/// How well a word names an instance; a better way hides the worse ones.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Clone, Copy)]
+enum Naming {
+    Id,
+    Name,
+    Pool,
+    IdPrefix,
+}
+
+impl Filter {
+    pub fn only(instance: &Instance) -> Self {
+        Self { process: Some(instance.process), ..Self::default() }
+    }
+
+    /// The places in `live` of the instances that match.
+    pub fn places(&self, live: &[Instance]) -> Vec<usize> {
+        let naming = |it: &Instance| match &self.instance {
+            Some(word) if it.answers_to(word) => Some(Naming::Id),
+            _ => self.naming(it.facts()),
+        };
+        let is_process = |it: &Instance| self.process.is_none_or(|only| only == it.process);
+        let fits = |it: &Instance| is_process(it) && self.describes(it.facts());
+        let named = || live.iter().map(|it| naming(it).filter(|_| fits(it))).enumerate();
+        let best = named().filter_map(|(_, naming)| naming).min();
+        named().filter(|&(_, naming)| best.is_some() && naming == best).map(|(at, _)| at).collect()
+    }
+
+    pub fn select<'a>(&self, live: &'a [Instance]) -> Vec<&'a Instance> {
+        self.places(live).into_iter().map(|place| &live[place]).collect()
+    }
+
+    /// Whether something that is not running now, or no longer, matches.
+    pub fn admits(&self, facts: &Facts) -> bool {
+        self.process.is_none() && self.naming(facts).is_some() && self.describes(facts)
+    }
+
+    /// The one instance that matches.
+    pub fn one<'a>(&self, live: &'a [Instance]) -> Result<&'a Instance> {
+        match self.select(live).as_slice() {
+            [only] => Ok(only),
+            [] => Err(self.too_few(1, live)),
+            several => Err(Code::Ambiguous
+                .error(format!("{} instances match{self}: {}", several.len(), roll(several)))
+                .hint("name one with --instance (over MCP: `instance`), or take a lease on any")),
+        }
+    }
+
+    /// The error for fewer than `wanted` matches.
+    pub fn too_few(&self, wanted: usize, live: &[Instance]) -> Error {
+        let message = match self.places(live).len() {
+            0 => format!("no live instance matches{self}"),
+            found => format!("{wanted} instances are needed, and only {found} live match{self}"),
+        };
+        let start = "start one with `gmcp run -- COMMAND`";
+        Code::NoInstance.error(message).hint(match live {
+            [] => start.into(),
+            _ => format!("{start}, or choose from: {}", roll(&Vec::from_iter(live))),
+        })
+    }
+
+    fn naming(&self, facts: &Facts) -> Option<Naming> {
+        let Some(word) = self.instance.as_deref() else {
+            return Some(Naming::Id);
+        };
+        let copy_of = facts.name.rsplit_once('-').filter(|(_, n)| n.parse::<u32>().is_ok());
+        let starts_id = word.len() >= SHORTEST_PREFIX && facts.id.as_str().starts_with(word);
+        let ways = [
+            (facts.id.as_str() == word, Naming::Id),
+            (facts.name == word, Naming::Name),
+            (copy_of.is_some_and(|(pool, _)| pool == word), Naming::Pool),
+            (starts_id, Naming::IdPrefix),
+        ];
+        ways.into_iter().find_map(|(holds, naming)| holds.then_some(naming))
+    }
+
+    fn describes(&self, facts: &Facts) -> bool {
+        let in_scope = |scope: &Scope| facts.project.as_deref().is_some_and(|it| scope.holds(it));
+        self.scope.as_ref().is_none_or(in_scope)
+            && self.kind.is_none_or(|kind| kind == facts.kind)
+            && self.labels.iter().all(|(key, value)| facts.labels.get(key) == Some(value))
+    }
+}
+
+/// Each condition, after a space; nothing if there is none.
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.instance.iter().try_for_each(|word| write!(f, " {word:?}"))?;
+        self.process.iter().try_for_each(|process| write!(f, " pid {}", process.pid))?;
+        self.kind.iter().try_for_each(|kind| write!(f, " kind {kind}"))?;
+        self.labels.iter().try_for_each(|(key, value)| write!(f, " {key}={value}"))?;
+        self.scope.iter().try_for_each(|scope| write!(f, " in project {scope}"))
+    }
+}
+
+fn roll(instances: &[&Instance]) -> String {
+    const SHOWN: usize = 32;
+    let mut names: Vec<_> = instances.iter().take(SHOWN).map(ToString::to_string).collect();
+    names.extend((instances.len() > SHOWN).then(|| "…".into()));
+    names.join(", ")
+}
+
+/// Parses `KEY=VALUE`.
+pub fn parse_label(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
+        Some((key, value)) if !key.is_empty() => Ok((key.into(), value.into())),
+        _ => Err(format!("the label {text:?} is not KEY=VALUE, such as role=server")),
+    }
+}

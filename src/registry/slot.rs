@@ -1,0 +1,107 @@
+//! Slots: the places that `gmcp run` keeps filled. A slot outlasts its instance, so that a game
+//! can be stopped or waited for while it restarts, and its log read after a crash.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Facts, InstanceId, Registry, entry::ENTRY_LIMIT, read_json, write_json};
+use crate::error::{FileContext, Result};
+use crate::platform::{BellPort, Life, Process, files};
+
+/// How many slots of crashed games keep their logs.
+const KEPT_AFTER_FAILURE: usize = 32;
+
+/// What a supervisor does for its instance between holders. It always replaces one whose holder
+/// died or whose watchdog fired.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pool {
+    /// Whether it also resets it after an orderly release.
+    pub resets: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Slot {
+    /// `id` is the slot's own, and stays across restarts.
+    pub facts: Facts,
+    pub supervisor: Process,
+    pub bell: Option<BellPort>,
+    pub started_at: f64,
+    /// Whether another instance follows when this one ends.
+    pub refills: bool,
+    /// It ended badly, and is kept only for its log.
+    pub failed: bool,
+}
+
+impl Slot {
+    pub fn is_running(&self) -> bool {
+        !self.failed && !self.supervisor.is_dead()
+    }
+
+    /// Tells the supervisor to look at its files again.
+    pub fn ring(&self) {
+        if let (Some(bell), Life::Alive) = (self.bell, self.supervisor.life()) {
+            bell.ring();
+        }
+    }
+}
+
+impl Registry {
+    pub(super) fn slots_dir(&self) -> PathBuf {
+        self.dir().join("slots")
+    }
+
+    /// One of the files of a slot, all of which go when it does.
+    pub fn slot_file(&self, id: &InstanceId, ending: &str) -> PathBuf {
+        self.slots_dir().join(format!("{id}.{ending}"))
+    }
+
+    pub fn slot(&self, id: &InstanceId) -> Option<Slot> {
+        read_json(&self.slot_file(id, "json"), ENTRY_LIMIT)
+    }
+
+    /// Every slot, oldest first.
+    pub fn slots(&self) -> Vec<Slot> {
+        let paths = files::list(&self.slots_dir()).unwrap_or_default().into_iter();
+        let paths = paths.filter(|path| path.extension().is_some_and(|ending| ending == "json"));
+        let mut slots: Vec<Slot> = paths.filter_map(|path| read_json(&path, ENTRY_LIMIT)).collect();
+        slots.sort_by(|a, b| a.started_at.total_cmp(&b.started_at));
+        slots
+    }
+
+    pub fn write_slot(&self, slot: &Slot) -> Result<()> {
+        write_json(&self.slot_file(&slot.facts.id, "json"), slot)
+    }
+
+    /// Asks a supervisor to end its instance. A file does on every system what a signal would not:
+    /// it reaches one copy of several.
+    pub fn request_stop(&self, slot: &Slot) -> Result<()> {
+        let path = self.slot_file(&slot.facts.id, "stop");
+        files::create(files::options().write(true), &path).at("write", &path)?;
+        slot.ring();
+        Ok(())
+    }
+
+    pub fn is_stop_requested(&self, id: &InstanceId) -> bool {
+        self.slot_file(id, "stop").exists()
+    }
+
+    pub fn remove_slot(&self, id: &InstanceId) {
+        let (record, start) = (self.slot_file(id, "json"), format!("{id}."));
+        for path in files::list(&self.slots_dir()).unwrap_or_default() {
+            let name = path.file_name().and_then(|name| name.to_str());
+            if path != record && name.is_some_and(|name| name.starts_with(&start)) {
+                let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
+            }
+        }
+        // Last, so that a removal that is cut short is taken up again.
+        files::remove(&record);
+    }
+
+    pub(super) fn tidy_slots(&self) {
+        let (failed, others): (Vec<_>, Vec<_>) = self.slots().into_iter().partition(|it| it.failed);
+        let surplus = failed.iter().rev().skip(KEPT_AFTER_FAILURE);
+        let abandoned = others.iter().filter(|slot| !slot.is_running());
+        surplus.chain(abandoned).for_each(|slot| self.remove_slot(&slot.facts.id));
+    }
+}

@@ -1,0 +1,146 @@
+//! What an instance offers and how it wants to be treated, in no protocol's terms.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Request;
+use crate::number::optional_whole;
+
+/// What a command may touch, which decides whether it needs the lease.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Access {
+    /// Changes nothing; needs no lease.
+    Read,
+    /// Changes nothing, but depends on the open scene; needs the lease.
+    SceneRead,
+    /// Touches only files; needs the lease only while another client holds an explicit one.
+    FileWrite,
+    /// Anything else.
+    #[default]
+    Write,
+}
+
+impl Access {
+    pub(crate) fn is_mutation(self) -> bool {
+        matches!(self, Self::Write | Self::FileWrite)
+    }
+}
+
+impl std::fmt::Display for Access {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CommandSpec {
+    pub name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub description: String,
+    /// `{NAME: {type, optional}}`, as the instance gave it.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub args: Value,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub schema: Value,
+    /// A class that this release does not know counts as `write`.
+    #[serde(default, deserialize_with = "or_default")]
+    pub access: Access,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_idle: bool,
+    #[serde(default, deserialize_with = "optional_whole", skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads_when: Option<ReadsWhen>,
+    /// A `write` that does not depend on the open scene, so none is reopened for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub any_scene: bool,
+}
+
+/// A command is a `read` when one of its arguments has one of these values.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReadsWhen {
+    pub argument: String,
+    pub values: Vec<String>,
+}
+
+/// How many clients an instance serves, and whether a connection may stay open.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Connections {
+    /// One at a time: every command needs the lease, and the connection ends with it.
+    #[default]
+    One,
+    /// Several, but an open one holds something in the instance, so it ends with the command.
+    Brief,
+    Many,
+}
+
+/// The command that opens a scene, and its argument for the path.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SceneOpener {
+    pub command: String,
+    pub argument: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Catalog {
+    pub commands: Vec<CommandSpec>,
+    pub connections: Connections,
+    /// `None` for an instance without scenes.
+    pub scene_opener: Option<SceneOpener>,
+}
+
+/// What the rules need to know of one call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Effect {
+    pub access: Access,
+    pub needs_idle: bool,
+    pub timeout_ms: Option<u64>,
+    /// The client's scene must be open for it.
+    pub needs_scene: bool,
+    pub opens_scene: bool,
+}
+
+impl Catalog {
+    pub fn find(&self, command: &str) -> Option<&CommandSpec> {
+        self.commands.iter().find(|spec| spec.name == command)
+    }
+
+    /// The effect of `request`. A command that is not listed is a `write`.
+    pub fn effect(&self, request: &Request) -> Effect {
+        let unlisted = CommandSpec::default();
+        let spec = self.find(&request.command).unwrap_or(&unlisted);
+        let reads = spec.reads_when.as_ref().is_some_and(|when| {
+            let given = request.args.get(&when.argument).and_then(Value::as_str);
+            when.values.iter().any(|value| Some(value.as_str()) == given)
+        });
+        let access = if reads { Access::Read } else { spec.access };
+        let opens_scene =
+            self.scene_opener.as_ref().is_some_and(|it| it.command == request.command);
+        let in_scene = matches!(access, Access::SceneRead | Access::Write) && !spec.any_scene;
+        Effect {
+            access,
+            needs_idle: spec.needs_idle,
+            timeout_ms: spec.timeout_ms,
+            needs_scene: self.scene_opener.is_some() && in_scene && !opens_scene,
+            opens_scene,
+        }
+    }
+
+    /// The request that opens `scene`.
+    pub fn open_scene(&self, scene: &str) -> Option<Request> {
+        let opener = self.scene_opener.as_ref()?;
+        let args = Map::from_iter([(opener.argument.clone(), scene.into())]);
+        Some(Request { args, ..Request::new(&opener.command) })
+    }
+}
+
+fn or_default<'de, D, T>(from: D) -> Result<T, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: serde::de::DeserializeOwned + Default,
+{
+    Ok(T::deserialize(Value::deserialize(from)?).unwrap_or_default())
+}

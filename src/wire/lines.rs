@@ -1,0 +1,87 @@
+//! One JSON value a line, bounded in both directions.
+
+use std::io;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+
+use super::MESSAGE_LIMIT;
+use crate::error::{Code, Error, Result};
+use crate::text::excerpt;
+
+/// Reads lines, and never holds more than the limit of one.
+pub struct LineReader<R> {
+    source: BufReader<R>,
+    /// Kept here, so that a cancelled read loses nothing.
+    partial: Vec<u8>,
+}
+
+impl<R: AsyncRead + Unpin> LineReader<R> {
+    pub fn new(source: R) -> Self {
+        Self { source: BufReader::with_capacity(64 << 10, source), partial: Vec::new() }
+    }
+
+    pub fn source(&mut self) -> &mut R {
+        self.source.get_mut()
+    }
+
+    /// The next line that is not blank; `None` at a clean end. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Option<Vec<u8>>> {
+        loop {
+            let room = (MESSAGE_LIMIT + 1).saturating_sub(self.partial.len()) as u64;
+            let mut source = (&mut self.source).take(room);
+            source.read_until(b'\n', &mut self.partial).await.map_err(|cause| lost(&cause))?;
+            let line = std::mem::take(&mut self.partial);
+            match line.last() {
+                Some(b'\n') if line.trim_ascii().is_empty() => {}
+                Some(b'\n') => return Ok(Some(line)),
+                Some(_) if line.len() > MESSAGE_LIMIT => return Err(too_long(Code::ProtocolError)),
+                Some(_) => return Err(broken(format!("half a line, {}", excerpt(&line)))),
+                None => return Ok(None),
+            }
+        }
+    }
+
+    /// The start of a line that has not ended yet.
+    pub fn unfinished(&self) -> Option<String> {
+        (!self.partial.is_empty()).then(|| format!("half a line, {}", excerpt(&self.partial)))
+    }
+}
+
+pub fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<T> {
+    serde_json::from_slice(line).map_err(|cause| match cause.to_string() {
+        deep if deep.starts_with("recursion limit") => {
+            broken("JSON nested over the limit of 128 levels".into())
+        }
+        cause => broken(format!("{}, which is not the JSON expected ({cause})", excerpt(line))),
+    })
+}
+
+/// `message` as a line.
+pub fn encode(message: &impl Serialize) -> Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)
+        .map_err(|cause| Code::InvalidParams.error(format!("cannot write JSON: {cause}")))?;
+    if line.len() > MESSAGE_LIMIT {
+        return Err(too_long(Code::InvalidParams));
+    }
+    line.push(b'\n');
+    Ok(line)
+}
+
+pub fn too_long(code: Code) -> Error {
+    code.error("a message is over the limit of 64 MiB").hint("ask for less at a time")
+}
+
+/// The other side sent `what`, which breaks the protocol.
+pub fn broken(what: String) -> Error {
+    Code::ProtocolError
+        .error(format!("received {what}"))
+        .hint("check that this port speaks the protocol in its registry entry")
+}
+
+pub fn lost(cause: &io::Error) -> Error {
+    Code::Unreachable
+        .error(format!("the connection was lost: {cause}"))
+        .hint("`gmcp ls` shows whether it still runs, and `gmcp logs` what it printed")
+}

@@ -1,0 +1,192 @@
+//! How to talk to an instance: one module a protocol, behind [`Wire`].
+//!
+//! Nothing above this layer knows which protocol is in use. What differs between them reaches
+//! the client as data, in the [`Catalog`].
+
+mod catalog;
+pub mod lines;
+pub mod ndjson;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use tokio::net::TcpStream;
+
+pub use catalog::{Access, Catalog, CommandSpec, Connections, Effect, ReadsWhen, SceneOpener};
+
+use crate::error::{Code, Error, Result};
+use crate::registry::{Address, Instance, Protocol};
+
+/// The most that one message may hold, in either direction.
+pub const MESSAGE_LIMIT: usize = 64 << 20;
+
+/// One command, as the client sends it.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub command: String,
+    pub args: Map<String, Value>,
+    pub fence: Option<u64>,
+    /// The scene that must be open.
+    pub scene: Option<String>,
+    /// A pending mutation was given up on, and must not hold this one back.
+    pub force: bool,
+}
+
+impl Request {
+    pub fn new(command: impl Into<String>) -> Self {
+        Self { command: command.into(), ..Self::default() }
+    }
+}
+
+/// What a command returned.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Reply {
+    /// The game's data.
+    pub data: Value,
+    /// The pictures that came with it.
+    pub images: Vec<Image>,
+    /// What the client should know, such as who drove the instance since its last command.
+    pub notices: Vec<String>,
+}
+
+impl From<Value> for Reply {
+    fn from(data: Value) -> Self {
+        Self { data, ..Self::default() }
+    }
+}
+
+/// A picture from a game.
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub(crate) base64: String,
+    pub(crate) mime_type: String,
+}
+
+impl Image {
+    pub(crate) fn png(base64: String) -> Self {
+        Self { base64, mime_type: "image/png".into() }
+    }
+
+    /// The contents of the image file.
+    pub fn bytes(&self) -> Result<Vec<u8>> {
+        use base64::Engine;
+        base64::prelude::BASE64_STANDARD.decode(&self.base64).map_err(|cause| {
+            Code::ProtocolError.error(format!("the game's image is not base64: {cause}"))
+        })
+    }
+
+    /// Such as `image/png`.
+    pub fn mime_type(&self) -> &str {
+        &self.mime_type
+    }
+}
+
+/// Why there is no [`Reply`]. The client's next step depends on whether the command ran.
+#[derive(Debug)]
+pub enum Failure {
+    /// It certainly did not run, and never will.
+    Refused(Refusal, Error),
+    /// It ended, and the game said no.
+    Failed(Error),
+    /// There is no usable answer. It may have run, or be running; the connection is spent.
+    Broken(Error),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// Passes with time: a mutation is pending, a scan is running or another scene is open.
+    NotNow,
+    Final,
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        let (Failure::Refused(_, error) | Failure::Failed(error) | Failure::Broken(error)) =
+            failure;
+        error
+    }
+}
+
+/// What an instance is doing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    pub scanning: bool,
+    /// A mutation is pending. An engine that cannot say is idle because it answered.
+    pub busy: bool,
+    /// The scene being edited.
+    pub scene: Option<String>,
+}
+
+/// One connection, used by one caller at a time. No method has a timeout of its own: the caller
+/// drops the future, and with it the connection, except that it may call [`Wire::receive`] again.
+#[async_trait]
+pub trait Wire: Send {
+    /// Makes sure that this is the instance meant, and asks what it offers. It comes first on
+    /// every connection, unless an earlier one said [`Connections::One`].
+    async fn greet(&mut self) -> Result<Catalog>;
+
+    /// Sends `request` once. After an error the instance has no whole request, so nothing ran.
+    async fn send(&mut self, request: &Request) -> Result<()>;
+
+    /// The answer to the last request sent, and never to another. Safe to cancel and call again.
+    async fn receive(&mut self) -> Result<Reply, Failure>;
+
+    /// Asks something harmless that is answered only when the instance is able to work.
+    async fn status(&mut self, fence: Option<u64>) -> Result<Status>;
+
+    /// Whether an idle connection can still be used.
+    fn is_open(&mut self) -> bool;
+
+    /// What arrived in place of the answer, to explain a timeout.
+    fn stray(&self) -> Option<String> {
+        None
+    }
+
+    /// Tells the instance that nobody wants the last request's answer. True if that answer will
+    /// now never come.
+    async fn cancel(&mut self) -> bool {
+        false
+    }
+
+    /// The instance's prompts, as the result of MCP's `prompts/list`.
+    async fn prompts(&mut self) -> Result<Value> {
+        Ok(serde_json::json!({"prompts": []}))
+    }
+
+    /// One prompt, as the result of MCP's `prompts/get`.
+    async fn prompt(&mut self, name: &str, _arguments: Map<String, Value>) -> Result<Value> {
+        Err(Code::InvalidParams.error(format!("the instance has no prompt {name:?}")))
+    }
+
+    /// Sends `request` and waits for its answer.
+    async fn ask(&mut self, request: &Request) -> Result<Reply, Failure> {
+        self.send(request).await.map_err(|error| Failure::Refused(Refusal::Final, error))?;
+        self.receive().await
+    }
+}
+
+/// Connects to the control endpoint of `instance`.
+pub async fn dial(instance: &Instance) -> Result<Box<dyn Wire>> {
+    match &instance.control().protocol {
+        Protocol::Ndjson => Ok(Box::new(ndjson::Ndjson::dial(instance).await?)),
+        other => Err(Code::Unreachable
+            .error(format!("{instance} speaks {other}, which this gmcp cannot dial"))
+            .hint("upgrade gmcp, or check the protocol in its registry entry")),
+    }
+}
+
+/// Whether connecting might cut off another client, when no [`Catalog`] says so yet.
+pub fn may_serve_only_one(instance: &Instance) -> bool {
+    instance.control().protocol == Protocol::Ndjson && instance.entry.token.is_none()
+}
+
+async fn connect(address: Address) -> Result<TcpStream> {
+    let stream = TcpStream::connect(address.socket()).await;
+    stream.and_then(|stream| stream.set_nodelay(true).map(|()| stream)).map_err(|cause| {
+        Code::Unreachable
+            .error(format!("cannot connect to {address}: {cause}"))
+            .hint("check that the game is listening there; `gmcp logs` shows what it printed")
+    })
+}

@@ -1,0 +1,217 @@
+//! The game protocol, plain and extended, as a client. See `docs/protocol.md`.
+
+use std::io;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+
+use super::lines::{self, LineReader};
+use super::{Catalog, CommandSpec, Connections, Failure, Image, Refusal, Reply, Request};
+use super::{SceneOpener, Status, Wire};
+use crate::error::{Code, Error, Result};
+use crate::number::optional_whole;
+use crate::registry::Instance;
+use crate::text;
+
+pub const LIST_COMMANDS: &str = "list_commands";
+pub const STATUS: &str = "gmcp.status";
+pub const PROMPTS: &str = "gmcp.prompts";
+pub const PROMPT: &str = "gmcp.prompt";
+pub const SCENE_OPEN: &str = "scene_open";
+
+/// A request on the wire.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RequestLine {
+    pub id: Value,
+    pub command: String,
+    pub args: Option<Map<String, Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    #[serde(deserialize_with = "optional_whole", skip_serializing_if = "Option::is_none")]
+    pub fence: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scene: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
+}
+
+/// A reply on the wire.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReplyLine {
+    pub id: Value,
+    pub success: Option<bool>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub data: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mime_type: Option<String>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub error: Value,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub code: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ran: Option<bool>,
+}
+
+pub struct Ndjson {
+    stream: LineReader<TcpStream>,
+    instance: Instance,
+    extended: bool,
+    awaited: String,
+    stray: Option<String>,
+}
+
+impl Ndjson {
+    pub async fn dial(instance: &Instance) -> Result<Self> {
+        let stream = LineReader::new(super::connect(instance.address()).await?);
+        let instance = instance.clone();
+        Ok(Self { stream, instance, extended: false, awaited: String::new(), stray: None })
+    }
+
+    fn stranger(&self) -> Error {
+        let (address, instance) = (self.instance.address(), &self.instance);
+        Code::Unreachable
+            .error(format!("another process now has {address}, the port of {instance}"))
+            .hint("restart that instance, or choose another from `gmcp ls`")
+    }
+
+    fn interpret(&self, line: ReplyLine) -> Result<Reply, Failure> {
+        match line.success {
+            Some(true) => {
+                let mut image = line.image.filter(|image| !image.is_empty()).map(Image::png);
+                if let (Some(image), Some(mime_type)) = (&mut image, line.mime_type) {
+                    image.mime_type = mime_type;
+                }
+                return Ok(Reply { images: Vec::from_iter(image), ..line.data.into() });
+            }
+            None if line.error.is_null() => {
+                return Err(Failure::Broken(lines::broken("a reply without \"success\"".into())));
+            }
+            _ => {}
+        }
+        let message = match line.error {
+            Value::String(text) => text,
+            Value::Null => "the game refused, and gave no reason".into(),
+            other => other.to_string(),
+        };
+        let ours = |code| Error { hint: line.hint.clone(), ..Error::new(code, &message) };
+        Err(match (line.code.as_str(), line.ran) {
+            (Some("UNAUTHORIZED"), _) => Failure::Refused(Refusal::Final, self.stranger()),
+            (Some("LEASE_LOST"), _) => Failure::Refused(Refusal::Final, ours(Code::LeaseLost)),
+            (Some("BUSY" | "WRONG_SCENE"), Some(false)) => {
+                Failure::Refused(Refusal::NotNow, ours(Code::Busy))
+            }
+            (Some("SCANNING"), Some(false)) => {
+                Failure::Refused(Refusal::NotNow, ours(Code::Timeout))
+            }
+            (code, _) => Failure::Failed(Error::from_game(code, message, line.hint)),
+        })
+    }
+}
+
+#[async_trait]
+impl Wire for Ndjson {
+    async fn greet(&mut self) -> Result<Catalog> {
+        let data = match self.ask(&Request::new(LIST_COMMANDS)).await {
+            Ok(reply) => reply.data,
+            // A plain game need not list its commands.
+            Err(Failure::Failed(_)) => Value::Null,
+            Err(failure) => return Err(failure.into()),
+        };
+        self.extended = data["gmcp"].as_f64().is_some_and(|version| version >= 1.0);
+        // `registry add` and `run` make up an id for an instance that may have one of its own.
+        let entry = &self.instance.entry;
+        let named_by_us = entry.token.is_none() && (entry.added || entry.slot.is_some());
+        let is_it = data["instance"].as_str().is_some_and(|id| self.instance.answers_to(id));
+        if (self.extended || entry.token.is_some()) && !is_it && !named_by_us {
+            return Err(self.stranger());
+        }
+        let listed = data["commands"].as_array().into_iter().flatten();
+        let commands = listed.filter_map(|spec| CommandSpec::deserialize(spec).ok()).collect();
+        let mut catalog = Catalog { commands, ..Catalog::default() };
+        if self.extended {
+            catalog.connections = Connections::Many;
+            catalog.scene_opener = catalog
+                .find(SCENE_OPEN)
+                .map(|_| SceneOpener { command: SCENE_OPEN.into(), argument: "file_path".into() });
+        }
+        Ok(catalog)
+    }
+
+    async fn send(&mut self, request: &Request) -> Result<()> {
+        // Never reused, since some games send a late reply to whoever is connected by then.
+        self.awaited = text::random(16);
+        self.stray = None;
+        let line = lines::encode(&RequestLine {
+            id: self.awaited.as_str().into(),
+            command: request.command.clone(),
+            args: Some(request.args.clone()),
+            token: self.instance.entry.token.clone(),
+            fence: request.fence.filter(|_| self.extended),
+            scene: request.scene.clone().filter(|_| self.extended),
+            force: request.force && self.extended,
+        })?;
+        self.stream.source().write_all(&line).await.map_err(|cause| lines::lost(&cause))
+    }
+
+    async fn receive(&mut self) -> Result<Reply, Failure> {
+        loop {
+            let Some(line) = self.stream.next().await.map_err(Failure::Broken)? else {
+                return Err(Failure::Broken(match self.stray.take() {
+                    Some(stray) => lines::broken(format!("only {stray}")),
+                    None => lines::lost(&io::Error::other("the game closed it without a reply")),
+                }));
+            };
+            let reply: ReplyLine = lines::parse(&line).map_err(Failure::Broken)?;
+            if reply.id == self.awaited.as_str() {
+                return self.interpret(reply);
+            }
+            self.stray = Some(format!("a reply with a foreign id, {}", text::excerpt(&line)));
+            // A game that streams such lines must not keep the caller's timer from running.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    async fn status(&mut self, fence: Option<u64>) -> Result<Status> {
+        if !self.extended {
+            return self.greet().await.map(|_| Status::default());
+        }
+        let reply = self.ask(&Request { fence, ..Request::new(STATUS) }).await?;
+        let status = Status::deserialize(reply.data)
+            .map_err(|cause| lines::broken(format!("a status that cannot be read: {cause}")))?;
+        Ok(Status { scene: status.scene.filter(|scene| !scene.is_empty()), ..status })
+    }
+
+    fn is_open(&mut self) -> bool {
+        let read = self.stream.source().try_read(&mut [0]);
+        read.is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock)
+    }
+
+    fn stray(&self) -> Option<String> {
+        self.stream.unfinished().or_else(|| self.stray.clone())
+    }
+
+    async fn prompts(&mut self) -> Result<Value> {
+        let none = json!({"prompts": []});
+        if !self.extended {
+            return Ok(none);
+        }
+        match self.ask(&Request::new(PROMPTS)).await {
+            Err(Failure::Failed(_)) => Ok(none),
+            answer => Ok(answer?.data),
+        }
+    }
+
+    async fn prompt(&mut self, name: &str, arguments: Map<String, Value>) -> Result<Value> {
+        let args = [("name".into(), name.into()), ("arguments".into(), arguments.into())];
+        Ok(self.ask(&Request { args: Map::from_iter(args), ..Request::new(PROMPT) }).await?.data)
+    }
+}
