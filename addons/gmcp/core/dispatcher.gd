@@ -1,0 +1,239 @@
+@tool
+extends RefCounted
+## Takes an authorised request through the protocol's checks, runs its handler and answers it.
+
+signal command_received(command: String, args: Dictionary)
+
+const Catalog := preload("catalog.gd")
+const Codec := preload("codec.gd")
+const EngineState := preload("engine_state.gd")
+const ErrorLog := preload("error_log.gd")
+const Fencing := preload("fencing.gd")
+const Paths := preload("paths.gd")
+const Reply := preload("reply.gd")
+const Schema := preload("schema.gd")
+const Connection := preload("../net/connection.gd")
+
+const ENVELOPE := {
+	"properties":
+	{
+		"command": {"type": "string"},
+		"args": {"type": ["object", "null"]},
+		"fence": {"type": ["integer", "null"]},
+		"scene": {"type": ["string", "null"]},
+		"force": {"type": ["boolean", "null"]},
+	},
+	"required": ["command"],
+}
+const PROMPT_ARGS := {
+	"type": "object",
+	"properties": {"name": {"type": "string"}, "arguments": {"type": ["object", "null"]}},
+	"required": ["name"],
+}
+
+
+## A request that is owed an answer.
+class Call:
+	var connection: Connection
+	var id: Variant
+	var handler: Callable
+	## Turns the handler's reply into the one to send, if set.
+	var wrap: Callable
+	var ticket := 0
+	var first_error := 0
+	var suspended := false
+
+
+## Set by the server while a request waits for a save to end.
+var holding := false
+
+var _instance: String
+var _catalog: Catalog
+var _engine: EngineState
+var _errors: ErrorLog
+var _fencing := Fencing.new()
+var _running: Array[Call] = []
+var _in_handler := false
+
+
+func _init(instance: String, catalog: Catalog, engine: EngineState, errors: ErrorLog) -> void:
+	_instance = instance
+	_catalog = catalog
+	_engine = engine
+	_errors = errors
+
+
+## Saving and importing run frames of their own. In those, only a request that runs no handler
+## may be dispatched; the others wait their turn.
+func must_wait(request: Dictionary) -> bool:
+	if not _in_handler and not _engine.is_pumping():
+		return false
+	var command := str(request.get("command"))
+	if command in ["list_commands", "gmcp.status", "gmcp.prompts"]:
+		return false
+	var listing: Dictionary = _catalog.find_command(command).get("listing", {})
+	return not (listing.get("needs_idle", false) and _engine.is_scanning())
+
+
+## Ends the calls whose handlers can never resume, because their node was freed while they awaited.
+func poll() -> void:
+	for job: Call in _running.duplicate():
+		if job.suspended and not job.handler.is_valid():
+			var cause := "the handler's object was freed before the handler returned"
+			_finish(job, Reply.fail("COMMAND_FAILED", cause))
+
+
+func dispatch(connection: Connection, request: Dictionary) -> void:
+	var job := Call.new()
+	job.connection = connection
+	job.id = request.get("id")
+	var reply := _admit(request)
+	if reply == null:
+		reply = _route(job, request)
+	if reply:
+		_answer(job, reply)
+
+
+func _admit(request: Dictionary) -> Reply:
+	var error := Schema.check(request, ENVELOPE, "request")
+	if error:
+		return Reply.refuse("INVALID_PARAMS", error)
+	if request.get("fence") != null and not _fencing.take(request["fence"]):
+		return Reply.refuse(
+			"LEASE_LOST",
+			"fence %d belongs to an earlier lease" % request["fence"],
+			"Acquire the lease again."
+		)
+	if request.get("force"):
+		_fencing.give_up()
+	return null
+
+
+## The reply, or null if a handler has taken the call.
+func _route(job: Call, request: Dictionary) -> Reply:
+	var args: Dictionary = request["args"] if request.get("args") else {}
+	match request["command"]:
+		"list_commands":
+			return Reply.ok(
+				{"gmcp": 1, "instance": _instance, "commands": _catalog.list_commands()}
+			)
+		"gmcp.status":
+			return Reply.ok(_status())
+		"gmcp.prompts":
+			return Reply.ok({"prompts": _catalog.list_prompts()})
+		"gmcp.prompt":
+			return _start_prompt(job, args)
+	return _start_command(job, request["command"], args, request.get("scene"))
+
+
+func _status() -> Dictionary:
+	return {
+		"scanning": _engine.is_scanning(),
+		"busy": _fencing.is_busy() or holding,
+		"scene": _engine.edited_scene(),
+	}
+
+
+func _start_command(job: Call, command: String, json_args: Dictionary, scene: Variant) -> Reply:
+	var found := _catalog.find_command(command)
+	if found.is_empty():
+		var hint := "`gmcp commands` lists what this instance offers."
+		return Reply.refuse("UNKNOWN_COMMAND", 'there is no command "%s"' % command, hint)
+	var listing: Dictionary = found["listing"]
+	var mutates: bool = listing["access"] in ["write", "file_write"]
+	var refusal := _refusal(mutates, listing["needs_idle"], scene)
+	if refusal:
+		return refusal
+	var codec := Codec.new(_engine)
+	var args := codec.decode_fields(json_args)
+	var error := codec.error if codec.error else Schema.check(args, listing["schema"], "args")
+	if error:
+		return Reply.refuse("INVALID_PARAMS", "%s: %s" % [command, error])
+	if mutates:
+		job.ticket = _fencing.begin(listing.get("timeout_ms", 0))
+	_start(job, found["handler"], args, command)
+	return null
+
+
+func _refusal(mutates: bool, needs_idle: bool, scene: Variant) -> Reply:
+	if mutates and _fencing.is_busy():
+		return Reply.refuse("BUSY", "another mutation is still running")
+	if needs_idle and _engine.is_scanning():
+		return Reply.refuse("SCANNING", "the editor is scanning the project's files")
+	var open: Variant = _engine.edited_scene()
+	if scene != null and Paths.normalize(scene) != open:
+		var cause := "%s is not the open scene (open: %s)" % [scene, open if open else "none"]
+		return Reply.refuse("WRONG_SCENE", cause)
+	return null
+
+
+func _start_prompt(job: Call, args: Dictionary) -> Reply:
+	var error := Schema.check(args, PROMPT_ARGS, "args")
+	if error:
+		return Reply.refuse("INVALID_PARAMS", error)
+	var found := _catalog.find_prompt(args["name"])
+	if found.is_empty():
+		return Reply.refuse("INVALID_PARAMS", 'there is no prompt "%s"' % args["name"])
+	var values: Dictionary = args["arguments"] if args.get("arguments") else {}
+	for argument: Dictionary in found["listing"]["arguments"]:
+		if argument["required"] and not values.has(argument["name"]):
+			var cause := 'the prompt needs the argument "%s"' % argument["name"]
+			return Reply.refuse("INVALID_PARAMS", cause)
+	job.wrap = _as_prompt.bind(found["listing"]["description"])
+	_start(job, found["handler"], values, "")
+	return null
+
+
+static func _as_prompt(reply: Reply, description: String) -> Reply:
+	if reply.code:
+		return reply
+	if not reply.data is String:
+		return Reply.fail("COMMAND_FAILED", "the prompt's handler did not return a String")
+	var message := {"role": "user", "content": {"type": "text", "text": reply.data}}
+	return Reply.ok({"description": description, "messages": [message]})
+
+
+## A script error ends only the function it occurs in. The handler is therefore called two levels
+## down, and whatever goes wrong there, the bookkeeping here and in _run still happens.
+func _start(job: Call, handler: Callable, args: Dictionary, command: String) -> void:
+	job.handler = handler
+	_running.append(job)
+	_in_handler = true
+	if command:
+		command_received.emit(command, args)
+	job.first_error = _errors.total()
+	_run(job, args)
+	_in_handler = false
+	job.suspended = true
+
+
+func _run(job: Call, args: Dictionary) -> void:
+	var target := job.handler.get_object()
+	var script: Script = target if target is Script else target.get_script() if target else null
+	var result: Variant = await _invoke(job.handler, args)
+	# Once a handler has awaited, other scripts have run too, and their errors are not its own.
+	var error := _errors.script_error(job.first_error, script if job.suspended else null)
+	if error:
+		_finish(job, Reply.fail("SCRIPT_ERROR", error, "The command may have run in part."))
+	else:
+		_finish(job, Reply.from_result(result))
+
+
+func _invoke(handler: Callable, args: Dictionary) -> Variant:
+	return await handler.call(args)
+
+
+func _finish(job: Call, reply: Reply) -> void:
+	if job not in _running:
+		return
+	_running.erase(job)
+	_fencing.end(job.ticket)
+	_answer(job, job.wrap.call(reply) if job.wrap.is_valid() else reply)
+
+
+func _answer(job: Call, reply: Reply) -> void:
+	var codec := Codec.new(_engine)
+	var data: Variant = codec.encode(reply.data)
+	if codec.error:
+		reply = Reply.fail("COMMAND_FAILED", "cannot send the result: " + codec.error)
+	job.connection.send(reply.to_message(job.id, data))

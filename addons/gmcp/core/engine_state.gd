@@ -1,0 +1,50 @@
+@tool
+extends RefCounted
+## What the protocol needs to know about the process it serves. The defaults are a game's.
+
+
+func kind() -> String:
+	return "game"
+
+
+## Called once a frame, before any request is read.
+func poll() -> void:
+	pass
+
+
+## Whether commands can work yet. The instance is not published before.
+func is_ready() -> bool:
+	return true
+
+
+func is_scanning() -> bool:
+	return false
+
+
+## Whether this frame is run from inside a save or an import.
+func is_pumping() -> bool:
+	return false
+
+
+## The path of the scene being edited, or null.
+func edited_scene() -> Variant:
+	return null
+
+
+## The node that relative node paths start from, or null.
+func scene_root() -> Node:
+	return null
+
+
+## The node that [param path] names, or null.
+func find_node(_path: String) -> Node:
+	return null
+
+
+func labels() -> Dictionary:
+	return {}
+
+
+## The endpoints to publish beside the control port.
+func endpoints() -> Dictionary:
+	return {}

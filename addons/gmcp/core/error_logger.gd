@@ -1,0 +1,47 @@
+@tool
+extends Logger
+## Passes the engine's errors and warnings to the error log.
+
+const LEVELS := {
+	ERROR_TYPE_ERROR: "error",
+	ERROR_TYPE_WARNING: "warning",
+	ERROR_TYPE_SCRIPT: "script",
+	ERROR_TYPE_SHADER: "shader",
+}
+const MAX_FRAMES := 16
+
+var _record: Callable
+
+
+func _init(record: Callable) -> void:
+	_record = record
+
+
+func _log_error(
+	function: String,
+	file: String,
+	line: int,
+	code: String,
+	rationale: String,
+	_editor_notify: bool,
+	error_type: int,
+	script_backtraces: Array[ScriptBacktrace]
+) -> void:
+	var stack := []
+	for trace in script_backtraces:
+		for i in mini(trace.get_frame_count(), MAX_FRAMES):
+			var frame := {
+				"function": trace.get_frame_function(i),
+				"file": trace.get_frame_file(i),
+				"line": trace.get_frame_line(i),
+			}
+			stack.append(frame)
+	var entry := {
+		"level": LEVELS.get(error_type, "error"),
+		"message": rationale if rationale else code,
+		"function": function,
+		"file": file,
+		"line": line,
+		"stack": stack,
+	}
+	_record.call(entry)

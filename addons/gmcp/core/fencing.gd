@@ -1,0 +1,43 @@
+@tool
+extends RefCounted
+## Admits one mutation at a time, and no request from an earlier lease.
+
+const MIN_PATIENCE_MS := 300_000
+const GRACE_MS := 60_000
+## Kept on the engine, so that switching the plugin off and on does not readmit an old lease.
+const HIGHEST_META := &"gmcp_highest_fence"
+
+var _mutations := 0
+## The ticket of the pending mutation, or 0.
+var _pending := 0
+var _deadline_ms := 0
+
+
+## Takes a request's fence, and tells whether it is current.
+func take(fence: int) -> bool:
+	if fence < Engine.get_meta(HIGHEST_META, 0):
+		return false
+	Engine.set_meta(HIGHEST_META, fence)
+	return true
+
+
+func is_busy() -> bool:
+	return _pending != 0 and Time.get_ticks_msec() < _deadline_ms
+
+
+## Starts a mutation, and returns the ticket that ends it.
+func begin(timeout_ms: int) -> int:
+	_mutations += 1
+	_pending = _mutations
+	_deadline_ms = Time.get_ticks_msec() + maxi(timeout_ms, MIN_PATIENCE_MS) + GRACE_MS
+	return _pending
+
+
+## A mutation that was given up on and ends late must not free its successor's place.
+func end(ticket: int) -> void:
+	if _pending == ticket:
+		_pending = 0
+
+
+func give_up() -> void:
+	_pending = 0

@@ -1,0 +1,72 @@
+@tool
+extends RefCounted
+## Keeps the paths that clients name inside res:// and user://.
+
+const Reply := preload("reply.gd")
+
+const ROOTS: Array[String] = ["res://", "user://"]
+const MAX_LINKS := 40
+
+
+## The one spelling of a path. A relative path is in the project, and a known uid:// is looked up.
+static func normalize(path: String) -> String:
+	if path.begins_with("uid://"):
+		var id := ResourceUID.text_to_id(path)
+		return ResourceUID.get_id_path(id) if ResourceUID.has_id(id) else path
+	return ("res://" + path if path.is_relative_path() else path).simplify_path()
+
+
+## Why a normalized path may not be used, or null.
+static func denial(path: String) -> Reply:
+	for root in ROOTS:
+		if path.begins_with(root) and _stays_inside(root, path.trim_prefix(root)):
+			return null
+	return Reply.fail(
+		"PATH_DENIED",
+		'"%s" leads outside res:// and user://' % path,
+		"Name a file in the project or its user data, with no .. and no link that leaves them."
+	)
+
+
+## Why a normalized path names no file that may be read, or null.
+static func unreadable(path: String) -> Reply:
+	var denied := denial(path)
+	if denied == null and not FileAccess.file_exists(path):
+		return Reply.fail("NOT_FOUND", 'there is no file "%s"' % path)
+	return denied
+
+
+static func _stays_inside(root: String, relative: String) -> bool:
+	# A colon would name a drive or a stream on Windows.
+	if ".." in relative.replace("\\", "/").split("/") or ":" in relative:
+		return false
+	var folder := ProjectSettings.globalize_path(root)
+	# An exported game reads res:// from its pack, which holds no links.
+	if not folder.is_absolute_path():
+		return true
+	var inside := _without_links(folder)
+	var target := _without_links(folder.path_join(relative))
+	return inside != "" and (target + "/").begins_with(inside.trim_suffix("/") + "/")
+
+
+## Empty if the links form a loop or cannot be read.
+static func _without_links(path: String) -> String:
+	var files := DirAccess.open(path.get_slice("/", 0) + "/")
+	if files == null:
+		return ""
+	var rest := Array(path.split("/"))
+	var resolved: String = rest.pop_front() + "/"
+	var links := 0
+	while rest:
+		var next := resolved.path_join(rest.pop_front()).simplify_path()
+		if not files.is_link(next):
+			resolved = next
+			continue
+		links += 1
+		if links > MAX_LINKS:
+			return ""
+		var target := files.read_link(next).replace("\\", "/")
+		rest = Array(target.split("/")) + rest
+		if target.is_absolute_path():
+			resolved = rest.pop_front() + "/"
+	return resolved

@@ -1,0 +1,73 @@
+@tool
+extends RefCounted
+## Reads and sets an object's properties by name. "position:x" names a part of one.
+
+const Coercion := preload("coercion.gd")
+const Reply := preload("reply.gd")
+
+const SHOWN := PROPERTY_USAGE_EDITOR | PROPERTY_USAGE_SCRIPT_VARIABLE
+const HEADINGS := PROPERTY_USAGE_CATEGORY | PROPERTY_USAGE_GROUP | PROPERTY_USAGE_SUBGROUP
+
+
+## What the inspector shows, and the script's variables.
+static func read_all(object: Object) -> Dictionary:
+	var values := {}
+	for property in object.get_property_list():
+		if property["usage"] & SHOWN and not property["usage"] & HEADINGS:
+			values[property["name"]] = object.get(property["name"])
+	return values
+
+
+## The value, as the reply's data.
+static func read(object: Object, property: String) -> Reply:
+	if _declaration(object, property).is_empty():
+		return _missing(object, property)
+	return Reply.ok(object.get_indexed(property))
+
+
+## [param value] in the type of the property, as the reply's data. Nothing is changed.
+static func prepare(object: Object, property: String, value: Variant) -> Reply:
+	var declared := _declaration(object, property)
+	if declared.is_empty():
+		return _missing(object, property)
+	var coercion := Coercion.new()
+	var typed: Variant = coercion.to_declared(value, declared, object.get_indexed(property))
+	if coercion.error:
+		return Reply.invalid("%s: %s" % [property, coercion.error])
+	return Reply.ok(typed)
+
+
+## Sets properties in order, and returns the first failure, or null.
+static func assign_all(object: Object, values: Dictionary) -> Reply:
+	for property: Variant in values:
+		var prepared := prepare(object, str(property), values[property])
+		if prepared.code:
+			return prepared
+		object.set_indexed(str(property), prepared.data)
+	return null
+
+
+## Empty if there is no such property.
+static func _declaration(object: Object, property: String) -> Dictionary:
+	var holder: Variant = object
+	var leaf := property
+	if ":" in property:
+		leaf = property.substr(property.rfind(":") + 1)
+		holder = object.get_indexed(property.left(property.rfind(":")))
+	if is_instance_valid(holder):
+		for declared: Dictionary in holder.get_property_list():
+			if declared["name"] == leaf and not declared["usage"] & HEADINGS:
+				return declared
+	# Parts of values and dynamic properties are in no list, and have the type they now hold.
+	var current: Variant = object.get_indexed(property) if leaf else null
+	if current != null:
+		return {"type": typeof(current)}
+	return {"type": TYPE_NIL} if property.begins_with("metadata/") and leaf == property else {}
+
+
+static func _missing(object: Object, property: String) -> Reply:
+	return Reply.fail(
+		"NOT_FOUND",
+		'%s has no property "%s"' % [object.get_class(), property],
+		"node_get without a property lists them."
+	)

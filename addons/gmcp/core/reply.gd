@@ -1,0 +1,66 @@
+@tool
+extends RefCounted
+## The outcome of a command: data and perhaps an image, or an error.
+
+const Reply := preload("reply.gd")
+
+var data: Variant
+var image: Image
+## Empty on success.
+var code := ""
+var message := ""
+var hint := ""
+## False promises the client that the handler never started.
+var ran := true
+
+
+static func ok(result: Variant, picture: Image = null) -> Reply:
+	var reply := Reply.new()
+	reply.data = result
+	reply.image = picture
+	return reply
+
+
+static func fail(error_code: String, cause: String, next_step: String = "") -> Reply:
+	var reply := Reply.new()
+	reply.code = error_code if error_code else "COMMAND_FAILED"
+	reply.message = cause
+	reply.hint = next_step
+	return reply
+
+
+static func invalid(cause: String, next_step: String = "") -> Reply:
+	return fail("INVALID_PARAMS", cause, next_step)
+
+
+static func refuse(error_code: String, cause: String, next_step: String = "") -> Reply:
+	var reply := fail(error_code, cause, next_step)
+	reply.ran = false
+	return reply
+
+
+## Reads what a handler returned.
+static func from_result(result: Variant) -> Reply:
+	if is_instance_valid(result):
+		if result is Reply:
+			return result
+		if result is Image:
+			return ok({"width": result.get_width(), "height": result.get_height()}, result)
+	return ok(result)
+
+
+## The message for the wire. [param json_data] is [member data], encoded.
+func to_message(id: Variant, json_data: Variant = null) -> Dictionary:
+	var fields := {"id": id, "success": code.is_empty()}
+	if code.is_empty():
+		fields["data"] = {} if json_data == null else json_data
+		if image and not image.is_empty():
+			fields["image"] = Marshalls.raw_to_base64(image.save_png_to_buffer())
+		return fields
+	fields["error"] = message
+	fields["code"] = code
+	if hint:
+		fields["hint"] = hint
+	if not ran:
+		fields["ran"] = false
+	return fields

@@ -1,0 +1,179 @@
+@tool
+extends RefCounted
+## The editor's commands on nodes. Each change is one step in the scene's undo history.
+
+const Codec := preload("../core/codec.gd")
+const NodeReads := preload("../core/node_reads.gd")
+const Paths := preload("../core/paths.gd")
+const Properties := preload("../core/properties.gd")
+const Reply := preload("../core/reply.gd")
+const Schema := preload("../core/schema.gd")
+const EditorState := preload("editor_state.gd")
+
+var _editor: EditorState
+var _history: EditorUndoRedoManager
+var _reads: NodeReads
+
+
+func _init(editor: EditorState, history: EditorUndoRedoManager) -> void:
+	_editor = editor
+	_history = history
+	_reads = NodeReads.new(editor)
+
+
+func register(mcp: Node) -> void:
+	_reads.register(mcp)
+	var add_arguments := {
+		"parent": NodeReads.PATH,
+		"type": Schema.field("string", "A node class, a script's class_name, or a scene file."),
+		"name": Schema.field("string", "A name that no sibling has."),
+		"properties": Schema.field("object", "Values to start with.", {"default": {}}),
+	}
+	mcp.register_command(
+		"node_add",
+		"Add a node to the open scene. Undoable.",
+		Schema.object(add_arguments, ["parent", "type", "name"]),
+		_node_add
+	)
+	mcp.register_command(
+		"node_set", "Set a property of a node. Undoable.", NodeReads.set_schema(), _node_set
+	)
+	mcp.register_command(
+		"node_remove",
+		"Remove a node and its children from the open scene. Undoable.",
+		Schema.object({"path": NodeReads.PATH}, ["path"]),
+		_node_remove
+	)
+
+
+func _node_add(args: Dictionary) -> Reply:
+	var parent := _editor.find_node(args["parent"])
+	var error := _uneditable(parent, args["parent"])
+	if error == null:
+		error = _bad_name(parent, args["name"])
+	var created := error if error else _create(args["type"])
+	if created.code:
+		return created
+	var node: Node = created.data
+	error = Properties.assign_all(node, args["properties"])
+	if error:
+		node.free()
+		return error
+	node.name = args["name"]
+	var root := _editor.scene_root()
+	_begin("Add " + args["name"])
+	_history.add_do_method(parent, "add_child", node, true)
+	_history.add_do_method(node, "set_owner", root)
+	_history.add_do_reference(node)
+	_history.add_undo_method(parent, "remove_child", node)
+	_history.commit_action()
+	return Reply.ok({"path": Codec.path_of(node, root)})
+
+
+func _node_set(args: Dictionary) -> Reply:
+	var node := _editor.find_node(args["path"])
+	var property: String = args["property"]
+	var error := _uneditable(node, args["path"])
+	var prepared := error if error else Properties.prepare(node, property, args["value"])
+	if prepared.code:
+		return prepared
+	_begin("Set %s of %s" % [property, node.name])
+	_history.add_do_method(node, "set_indexed", NodePath(property), prepared.data)
+	_history.add_undo_method(node, "set_indexed", NodePath(property), node.get_indexed(property))
+	_history.commit_action()
+	return Reply.ok({"value": node.get_indexed(property)})
+
+
+func _node_remove(args: Dictionary) -> Reply:
+	var node := _editor.find_node(args["path"])
+	var root := _editor.scene_root()
+	if node == null:
+		return NodeReads.no_node(_editor, args["path"])
+	if node == root:
+		return Reply.invalid("the scene's root cannot be removed")
+	if node.owner != root or _is_inherited(root, node):
+		return _foreign(args["path"])
+	var parent := node.get_parent()
+	var path := Codec.path_of(node, root)
+	_begin("Remove " + node.name)
+	_history.add_do_method(parent, "remove_child", node)
+	_history.add_undo_method(parent, "add_child", node, true)
+	_history.add_undo_method(parent, "move_child", node, node.get_index())
+	# Leaving the tree clears the owner, and a node without one is not saved.
+	for member: Node in [node] + node.find_children("*", "", true, false):
+		if member.owner == root:
+			_history.add_undo_method(member, "set_owner", root)
+	_history.add_undo_reference(node)
+	_history.commit_action()
+	return Reply.ok({"path": path})
+
+
+func _begin(action: String) -> void:
+	_history.create_action("gmcp: " + action, UndoRedo.MERGE_DISABLE, _editor.scene_root())
+
+
+## A change inside an instanced scene would seem to work, and be lost on saving.
+func _uneditable(node: Node, path: String) -> Reply:
+	if node == null:
+		return NodeReads.no_node(_editor, path)
+	var root := _editor.scene_root()
+	if node == root or node.owner == root or (node.owner and root.is_editable_instance(node.owner)):
+		return null
+	return _foreign(path)
+
+
+static func _foreign(path: String) -> Reply:
+	return Reply.invalid(
+		'"%s" belongs to another scene' % path, "Open that scene and edit it there."
+	)
+
+
+## Whether the node comes from a scene that this one inherits, and so would return on loading.
+static func _is_inherited(root: Node, node: Node) -> bool:
+	var scene := load(root.scene_file_path) as PackedScene if root.scene_file_path else null
+	var wanted := str(root.get_path_to(node))
+	while scene:
+		scene = scene.get_state().get_node_instance(0)
+		for i in scene.get_state().get_node_count() if scene else 0:
+			if str(scene.get_state().get_node_path(i)).trim_prefix("./") == wanted:
+				return true
+	return false
+
+
+static func _bad_name(parent: Node, wanted: String) -> Reply:
+	if wanted.is_empty() or wanted != wanted.validate_node_name():
+		return Reply.invalid('"%s" is not a node name' % wanted, 'Leave out . : @ / " and %.')
+	if parent.has_node(wanted):
+		return Reply.invalid('%s already has a child named "%s"' % [parent.name, wanted])
+	return null
+
+
+## A new node, as the reply's data.
+func _create(type: String) -> Reply:
+	if type.get_extension():
+		return _instantiate(Paths.normalize(type))
+	var script: Script = null
+	for global in ProjectSettings.get_global_class_list():
+		if global["class"] == type:
+			script = load(global["path"])
+	var native := str(script.get_instance_base_type()) if script else type
+	if not ClassDB.is_parent_class(native, "Node") or not ClassDB.can_instantiate(native):
+		return Reply.invalid('"%s" is not a class of node that can be created' % type)
+	var node: Node = ClassDB.instantiate(native)
+	node.set_script(script)
+	return Reply.ok(node)
+
+
+func _instantiate(path: String) -> Reply:
+	var unreadable := Paths.unreadable(path)
+	if unreadable:
+		return unreadable
+	var scene := load(path) as PackedScene
+	var node := scene.instantiate(PackedScene.GEN_EDIT_STATE_INSTANCE) if scene else null
+	if node == null:
+		return Reply.invalid(path + " is not a scene that can be loaded")
+	for member: Node in [node] + node.find_children("*", "", true, false):
+		if member.scene_file_path and member.scene_file_path == _editor.edited_scene():
+			node.free()
+			return Reply.invalid("adding %s would put the open scene inside itself" % path)
+	return Reply.ok(node)

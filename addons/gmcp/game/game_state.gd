@@ -1,0 +1,36 @@
+extends "../core/engine_state.gd"
+## A running game: its scene, and its clock.
+
+## An editor sets this variable to its id, and its playtests carry that in this label.
+const EDITOR_VARIABLE := "GMCP_EDITOR"
+const EDITOR_LABEL := "playtest-of"
+const MAX_FRAMES := 3600
+## Time for MAX_FRAMES at Godot's default 60 a second, and some to spare.
+const FRAMES_TIMEOUT_MS := 90_000
+
+var tree: SceneTree
+
+
+func _init(scene_tree: SceneTree) -> void:
+	tree = scene_tree
+
+
+func scene_root() -> Node:
+	return tree.current_scene
+
+
+func find_node(path: String) -> Node:
+	var base: Node = tree.root if path.begins_with("/") else tree.current_scene
+	return base.get_node_or_null(path) if base else null
+
+
+func labels() -> Dictionary:
+	var editor := OS.get_environment(EDITOR_VARIABLE)
+	return {EDITOR_LABEL: editor} if editor else {}
+
+
+## Waits out exactly [param count] physics frames, and returns at the start of the next, before any
+## node has processed it. Call it outside a physics frame, where handlers start.
+func wait_frames(count: int) -> void:
+	for _frame in count + 1:
+		await tree.physics_frame

@@ -1,0 +1,161 @@
+@tool
+extends Node
+## One gmcp instance, and the API that a project uses to extend it.
+##
+## In a game this is the [code]Gmcp[/code] autoload. [code]res://mcp/register.gd[/code] receives
+## it as its argument, in the game and, if that script is a tool, in the editor.
+## The addon declares no global class names, because those exist only after an editor has run.
+
+## A client presented a valid token. [param client] numbers its connection.
+signal client_connected(client: int)
+signal client_disconnected(client: int)
+## A command passed every check and its handler is about to run.
+signal command_received(command: String, args: Dictionary)
+
+const Catalog := preload("core/catalog.gd")
+const Dispatcher := preload("core/dispatcher.gd")
+const EngineState := preload("core/engine_state.gd")
+const ErrorLog := preload("core/error_log.gd")
+const Identity := preload("core/identity.gd")
+const Pacer := preload("core/pacer.gd")
+const Problems := preload("core/problems.gd")
+const Publisher := preload("core/publisher.gd")
+const Reply := preload("core/reply.gd")
+const Listener := preload("net/listener.gd")
+const Server := preload("net/server.gd")
+
+const PROJECT_SCRIPT := "res://mcp/register.gd"
+
+var _catalog := Catalog.new()
+var _problems := Problems.new()
+var _pacer := Pacer.new()
+var _errors := ErrorLog.new()
+var _engine: EngineState
+var _identity: Identity
+var _listener: Listener
+var _publisher: Publisher
+var _dispatcher: Dispatcher
+var _server: Server
+var _started := false
+## Callables do not keep their objects alive, so the owners of handlers are kept here.
+var _handler_owners: Array[Object] = []
+
+
+## Offers a command, in place of any of that name. [param schema] is the JSON Schema of its
+## arguments. [param handler] takes them as a Dictionary, may await, and returns the data, an Image,
+## [method reply] or [method fail]. [param options] may hold access, needs_idle and timeout_ms.
+func register_command(
+	command: String,
+	description: String,
+	schema: Dictionary,
+	handler: Callable,
+	options: Dictionary = {}
+) -> Error:
+	return _catalog.add_command(command, description, schema, handler, options)
+
+
+## Withdraws a command, and tells whether there was one.
+func unregister_command(command: String) -> bool:
+	return _catalog.remove_command(command)
+
+
+## Offers an MCP prompt. Each of [param arguments] has a name, and may have a description and
+## "required". [param handler] takes their values as a Dictionary and returns the prompt's text.
+func register_prompt(
+	prompt: String, description: String, arguments: Array, handler: Callable
+) -> Error:
+	return _catalog.add_prompt(prompt, description, arguments, handler)
+
+
+## Withdraws a prompt, and tells whether there was one.
+func unregister_prompt(prompt: String) -> bool:
+	return _catalog.remove_prompt(prompt)
+
+
+## What a handler returns to send both data and an image.
+func reply(data: Variant, image: Image = null) -> Reply:
+	return Reply.ok(data, image)
+
+
+## What a handler returns to report an error.
+func fail(message: String, code: String = "COMMAND_FAILED", hint: String = "") -> Reply:
+	return Reply.fail(code, message, hint)
+
+
+## The id, port (0 until it listens), number of clients and current problems of this instance.
+func status() -> Dictionary:
+	return {
+		"id": _identity.id if _identity else "",
+		"port": _listener.port() if _listener else 0,
+		"clients": _server.client_count() if _server else 0,
+		"problems": _problems.current(),
+	}
+
+
+## Makes this node an instance. It begins to listen once [param engine] is ready.
+func _activate(engine: EngineState) -> void:
+	process_mode = Node.PROCESS_MODE_ALWAYS
+	_engine = engine
+	_identity = Identity.new()
+	if _identity.error:
+		_problems.report("launch", _identity.error)
+		return
+	_errors.attach()
+	_listener = Listener.new(engine.kind(), _identity.port, _problems)
+	_publisher = Publisher.new(_identity, engine, _problems)
+	_dispatcher = Dispatcher.new(_identity.id, _catalog, engine, _errors)
+	_dispatcher.command_received.connect(command_received.emit)
+	_server = Server.new(_identity.token, _dispatcher)
+	_server.client_connected.connect(client_connected.emit)
+	_server.client_disconnected.connect(client_disconnected.emit)
+
+
+func _add_commands(commands: Object) -> void:
+	_handler_owners.append(commands)
+	commands.call("register", self)
+
+
+func _process(_delta: float) -> void:
+	if _server == null:
+		return
+	_engine.poll()
+	if not _started:
+		if not _engine.is_ready():
+			return
+		_started = true
+		_load_project_script()
+	_listener.poll()
+	if _listener.port() == 0:
+		return
+	_publisher.poll(_listener.port())
+	_dispatcher.poll()
+	_pacer.update(_server.poll(_listener.socket))
+
+
+func _exit_tree() -> void:
+	if _server == null:
+		return
+	_publisher.withdraw()
+	_server.close()
+	_listener.socket.stop()
+	_pacer.restore()
+	_errors.detach()
+	_server = null
+
+
+func _load_project_script() -> void:
+	if not ResourceLoader.exists(PROJECT_SCRIPT):
+		return
+	var script := load(PROJECT_SCRIPT) as GDScript
+	if script and Engine.is_editor_hint() and not script.is_tool():
+		return
+	if script == null or not script.can_instantiate():
+		_problems.report("script", "%s does not compile; see the error above." % PROJECT_SCRIPT)
+		return
+	var commands: Object = script.new()
+	if commands is Node:
+		add_child(commands as Node)
+	if commands.has_method("register"):
+		_add_commands(commands)
+	else:
+		_problems.report("script", "%s needs a `func register(mcp: Node)`." % PROJECT_SCRIPT)

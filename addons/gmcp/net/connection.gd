@@ -1,0 +1,96 @@
+@tool
+extends RefCounted
+## One client's socket: whole lines in, whole messages out, and never a wait.
+
+const JsonLine := preload("json_line.gd")
+const Reply := preload("../core/reply.gd")
+
+const MAX_MESSAGE_BYTES := 64 << 20
+const CHUNK_BYTES := 1 << 18
+const NEWLINE := 10
+
+var number: int
+var opened_ms := Time.get_ticks_msec()
+var authorized := false
+## Requests that were read and have not been dispatched.
+var inbox: Array[Dictionary] = []
+
+var _peer: StreamPeerTCP
+var _incoming := PackedByteArray()
+var _outgoing: Array[PackedByteArray] = []
+## How much of the first outgoing message has been sent.
+var _sent := 0
+var _closing := false
+
+
+func _init(peer: StreamPeerTCP, connection_number: int) -> void:
+	_peer = peer
+	number = connection_number
+	peer.set_no_delay(true)
+
+
+func is_open() -> bool:
+	return _peer.get_status() == StreamPeerTCP.STATUS_CONNECTED
+
+
+## The lines completed since the last call.
+func receive() -> Array[PackedByteArray]:
+	var lines: Array[PackedByteArray] = []
+	_peer.poll()
+	_flush()
+	# A client that does not read its replies gets no more of them queued.
+	if not is_open() or _closing or _outgoing:
+		return lines
+	var available := _peer.get_available_bytes()
+	if available <= 0:
+		return lines
+	var searched := _incoming.size()
+	_incoming.append_array(_peer.get_partial_data(available)[1])
+	var start := 0
+	var end := _incoming.find(NEWLINE, searched)
+	while end >= 0 and end - start <= MAX_MESSAGE_BYTES:
+		lines.append(_incoming.slice(start, end))
+		start = end + 1
+		end = _incoming.find(NEWLINE, start)
+	if start > 0:
+		_incoming = _incoming.slice(start)
+	if _incoming.size() > MAX_MESSAGE_BYTES:
+		reject(null, Reply.refuse("INVALID_PARAMS", "the request is over the limit of 64 MiB"))
+		lines.clear()
+	return lines
+
+
+func send(message: Dictionary) -> void:
+	var bytes := JsonLine.encode(message)
+	if bytes.size() > MAX_MESSAGE_BYTES:
+		var cause := "the reply is %d bytes, over the limit of 64 MiB" % bytes.size()
+		var reply := Reply.fail("RESPONSE_TOO_LARGE", cause, "The command ran. Ask for less.")
+		bytes = JsonLine.encode(reply.to_message(message["id"]))
+	_outgoing.append(bytes)
+	_flush()
+
+
+## Sends a last reply, then closes.
+func reject(id: Variant, reply: Reply) -> void:
+	_closing = true
+	inbox.clear()
+	send(reply.to_message(id))
+
+
+func close() -> void:
+	inbox.clear()
+	_peer.disconnect_from_host()
+
+
+func _flush() -> void:
+	while _outgoing and is_open():
+		var chunk := _outgoing[0].slice(_sent, _sent + CHUNK_BYTES)
+		var accepted: int = _peer.put_partial_data(chunk)[1]
+		if accepted == 0:
+			return
+		_sent += accepted
+		if _sent == _outgoing[0].size():
+			_outgoing.pop_front()
+			_sent = 0
+	if _closing:
+		close()

@@ -1,0 +1,39 @@
+@tool
+extends EditorPlugin
+## Makes the editor an instance, and shows its dock.
+
+const Settings := preload("core/settings.gd")
+const Dock := preload("editor/dock.gd")
+const EditorHost := preload("editor/editor_host.gd")
+
+const AUTOLOAD := "Gmcp"
+
+var _host: EditorHost
+var _dock: Dock
+
+
+func _enter_tree() -> void:
+	Settings.declare()
+	_host = EditorHost.new(get_undo_redo())
+	add_child(_host)
+	_dock = Dock.new(_host)
+	add_control_to_dock(DOCK_SLOT_RIGHT_BL, _dock)
+
+
+func _exit_tree() -> void:
+	remove_control_from_docks(_dock)
+	_dock.free()
+	_host.queue_free()
+
+
+func _enable_plugin() -> void:
+	if not ProjectSettings.has_setting("autoload/" + AUTOLOAD):
+		add_autoload_singleton(AUTOLOAD, "res://addons/gmcp/runtime.gd")
+
+
+func _disable_plugin() -> void:
+	remove_autoload_singleton(AUTOLOAD)
+
+
+func _run_scene(_scene: String, args: PackedStringArray) -> PackedStringArray:
+	return _host.playtest.engine_flags() + args

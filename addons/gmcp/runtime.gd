@@ -1,0 +1,23 @@
+extends "host.gd"
+## The Gmcp autoload: makes a running game an instance.
+##
+## Where it is off, the API is still there and does nothing, so a game needs no checks of its own.
+
+const Settings := preload("core/settings.gd")
+const GameState := preload("game/game_state.gd")
+const InputCommands := preload("game/input_commands.gd")
+const NodeCommands := preload("game/node_commands.gd")
+const RunCommands := preload("game/run_commands.gd")
+const WatchCommands := preload("game/watch_commands.gd")
+
+
+func _enter_tree() -> void:
+	var wanted := OS.is_debug_build() or Settings.flag(Settings.IN_RELEASE)
+	if not wanted or not OS.has_feature("pc"):
+		return
+	var game := GameState.new(get_tree())
+	_activate(game)
+	_add_commands(NodeCommands.new(game, _errors))
+	_add_commands(InputCommands.new(game))
+	_add_commands(RunCommands.new(game))
+	_add_commands(WatchCommands.new(game, _errors))
