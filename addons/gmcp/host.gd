@@ -43,7 +43,8 @@ var _handler_owners: Array[Object] = []
 
 ## Offers a command, in place of any of that name. [param schema] is the JSON Schema of its
 ## arguments. [param handler] takes them as a Dictionary, may await, and returns the data, an Image,
-## [method reply] or [method fail]. [param options] may hold access, needs_idle and timeout_ms.
+## [method reply] or [method fail]. [param options] may hold access, needs_idle, any_scene and
+## timeout_ms.
 func register_command(
 	command: String,
 	description: String,
@@ -86,7 +87,7 @@ func fail(message: String, code: String = "COMMAND_FAILED", hint: String = "") -
 func status() -> Dictionary:
 	return {
 		"id": _identity.id if _identity else "",
-		"port": _listener.port() if _listener else 0,
+		"port": _listener.port if _listener else 0,
 		"clients": _server.client_count() if _server else 0,
 		"problems": _problems.current(),
 	}
@@ -124,10 +125,10 @@ func _process(_delta: float) -> void:
 			return
 		_started = true
 		_load_project_script()
-	_listener.poll()
-	if _listener.port() == 0:
+	if _listener.port == 0:
+		_listener.poll()
 		return
-	_publisher.poll(_listener.port())
+	_publisher.poll(_listener.port)
 	_dispatcher.poll()
 	_pacer.update(_server.poll(_listener.socket))
 

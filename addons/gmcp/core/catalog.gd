@@ -11,6 +11,7 @@ const OPTIONS := {
 	{
 		"access": {"enum": ACCESS_CLASSES, "default": "write"},
 		"needs_idle": {"type": "boolean", "default": false},
+		"any_scene": {"type": "boolean"},
 		"timeout_ms": {"type": "integer", "minimum": 1},
 	},
 	"additionalProperties": false,

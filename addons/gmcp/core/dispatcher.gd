@@ -38,7 +38,7 @@ class Call:
 	var id: Variant
 	var handler: Callable
 	## Turns the handler's reply into the one to send, if set.
-	var wrap: Callable
+	var shape: Callable
 	var ticket := 0
 	var first_error := 0
 	var suspended := false
@@ -179,7 +179,7 @@ func _start_prompt(job: Call, args: Dictionary) -> Reply:
 		if argument["required"] and not values.has(argument["name"]):
 			var cause := 'the prompt needs the argument "%s"' % argument["name"]
 			return Reply.refuse("INVALID_PARAMS", cause)
-	job.wrap = _as_prompt.bind(found["listing"]["description"])
+	job.shape = _as_prompt.bind(found["listing"]["description"])
 	_start(job, found["handler"], values, "")
 	return null
 
@@ -228,7 +228,7 @@ func _finish(job: Call, reply: Reply) -> void:
 		return
 	_running.erase(job)
 	_fencing.end(job.ticket)
-	_answer(job, job.wrap.call(reply) if job.wrap.is_valid() else reply)
+	_answer(job, job.shape.call(reply) if job.shape.is_valid() else reply)
 
 
 func _answer(job: Call, reply: Reply) -> void:

@@ -33,7 +33,7 @@ func register(mcp: Node) -> void:
 		_play,
 		{"needs_idle": true, "timeout_ms": START_WITHIN_MS + 5000}
 	)
-	mcp.register_command("stop", "End the playtest.", Schema.object(), _stop)
+	mcp.register_command("stop", "End the playtest.", Schema.object(), _stop, {"any_scene": true})
 
 
 ## What to add to the command line of the playtest that is being started.

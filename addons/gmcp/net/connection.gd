@@ -8,6 +8,7 @@ const Reply := preload("../core/reply.gd")
 const MAX_MESSAGE_BYTES := 64 << 20
 const CHUNK_BYTES := 1 << 18
 const NEWLINE := 10
+const FRAMES_PER_CHECK := 16
 
 var number: int
 var opened_ms := Time.get_ticks_msec()
@@ -31,6 +32,14 @@ func _init(peer: StreamPeerTCP, connection_number: int) -> void:
 
 func is_open() -> bool:
 	return _peer.get_status() == StreamPeerTCP.STATUS_CONNECTED
+
+
+## Whether this frame can pass the connection by. Clients keep idle connections open for hours, so
+## one costs a single system call a frame, and a hang-up is looked for only now and then.
+func is_quiet(frame: int) -> bool:
+	if frame % FRAMES_PER_CHECK == 0 or inbox or _outgoing or not is_open():
+		return false
+	return _peer.get_available_bytes() == 0
 
 
 ## The lines completed since the last call.

@@ -11,13 +11,14 @@ const RETRY_MS := 250
 const PIN_ATTEMPTS := 12
 
 var socket := TCPServer.new()
+## 0 until it listens.
+var port := 0
 
 var _plan: PortPlan
 var _problems: Problems
 var _attempts := 0
 var _next_attempt_ms := 0
 var _gave_up := false
-var _port := 0
 
 
 func _init(kind: String, launcher_port: int, problems: Problems) -> void:
@@ -29,13 +30,9 @@ func _init(kind: String, launcher_port: int, problems: Problems) -> void:
 		print("gmcp: " + _plan.note)
 
 
-## 0 until it listens.
-func port() -> int:
-	return _port
-
-
+## Call it every frame until there is a port.
 func poll() -> void:
-	if _port != 0 or _gave_up or Time.get_ticks_msec() < _next_attempt_ms:
+	if _gave_up or Time.get_ticks_msec() < _next_attempt_ms:
 		return
 	_attempts += 1
 	_next_attempt_ms = Time.get_ticks_msec() + RETRY_MS
@@ -68,7 +65,7 @@ func poll() -> void:
 func _listen(candidate: int) -> bool:
 	if socket.listen(candidate, HOST) != OK:
 		return false
-	_port = socket.get_local_port()
+	port = socket.get_local_port()
 	_problems.clear("port")
 	return true
 

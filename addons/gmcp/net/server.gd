@@ -38,7 +38,10 @@ func poll(socket: TCPServer) -> bool:
 		_accepted += 1
 		_connections.append(Connection.new(peer, _accepted))
 	var active := false
+	var frame := Engine.get_process_frames()
 	for connection: Connection in _connections.duplicate():
+		if connection.is_quiet(frame):
+			continue
 		active = _read(connection) or active
 		_serve(connection)
 		if not connection.is_open():
