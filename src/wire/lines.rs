@@ -69,6 +69,23 @@ pub fn encode(message: &impl Serialize) -> Result<Vec<u8>> {
     Ok(line)
 }
 
+/// Like [`encode`], with every other character escaped: Blazium and Redot decode their input a
+/// chunk at a time, and would garble a character that straddles two.
+pub fn encode_ascii(message: &serde_json::Value) -> Result<Vec<u8>> {
+    let mut line = Vec::new();
+    for unit in message.to_string().encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => line.push(byte),
+            _ => line.extend(format!("\\u{unit:04x}").bytes()),
+        }
+        if line.len() > MESSAGE_LIMIT {
+            return Err(too_long(Code::InvalidParams));
+        }
+    }
+    line.push(b'\n');
+    Ok(line)
+}
+
 pub fn too_long(code: Code) -> Error {
     code.error("a message is over the limit of 64 MiB").hint("ask for less at a time")
 }
@@ -78,6 +95,11 @@ pub fn broken(what: String) -> Error {
     Code::ProtocolError
         .error(format!("received {what}"))
         .hint("check that this port speaks the protocol in its registry entry")
+}
+
+/// The other side sent `message` where `expected` was due.
+pub fn unexpected(message: &serde_json::Value, expected: &str) -> Error {
+    broken(format!("{} in place of {expected}", excerpt(message.to_string().as_bytes())))
 }
 
 pub fn lost(cause: &io::Error) -> Error {

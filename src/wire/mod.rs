@@ -3,9 +3,14 @@
 //! Nothing above this layer knows which protocol is in use. What differs between them reaches
 //! the client as data, in the [`Catalog`].
 
+mod blazium;
 mod catalog;
+mod jsonrpc;
 pub mod lines;
+pub mod mcp;
 pub mod ndjson;
+mod pair;
+mod toolkit;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -15,6 +20,7 @@ use tokio::net::TcpStream;
 pub use catalog::{Access, Catalog, CommandSpec, Connections, Effect, ReadsWhen, SceneOpener};
 
 use crate::error::{Code, Error, Result};
+use crate::platform::files;
 use crate::registry::{Address, Instance, Protocol};
 
 /// The most that one message may hold, in either direction.
@@ -66,6 +72,15 @@ pub struct Image {
 impl Image {
     pub(crate) fn png(base64: String) -> Self {
         Self { base64, mime_type: "image/png".into() }
+    }
+
+    /// Takes the base64 PNG under `key` out of `data`.
+    fn take(data: &mut Value, key: &str) -> Option<Self> {
+        data[key].as_str().filter(|base64| !base64.is_empty())?;
+        match data.as_object_mut()?.shift_remove(key)? {
+            Value::String(base64) => Some(Self::png(base64)),
+            _ => None,
+        }
     }
 
     /// The contents of the image file.
@@ -171,10 +186,40 @@ pub trait Wire: Send {
 pub async fn dial(instance: &Instance) -> Result<Box<dyn Wire>> {
     match &instance.control().protocol {
         Protocol::Ndjson => Ok(Box::new(ndjson::Ndjson::dial(instance).await?)),
+        Protocol::GodotToolkit => Ok(Box::new(toolkit::Toolkit::dial(instance).await?)),
+        Protocol::McpHttp | Protocol::BlaziumBridge => dial_http_and_bridge(instance).await,
         other => Err(Code::Unreachable
             .error(format!("{instance} speaks {other}, which this gmcp cannot dial"))
             .hint("upgrade gmcp, or check the protocol in its registry entry")),
     }
+}
+
+/// A Blazium process may have both, under one lease, whichever of them was published first.
+async fn dial_http_and_bridge(instance: &Instance) -> Result<Box<dyn Wire>> {
+    let others = instance.entry.endpoints.others.values();
+    let endpoints = || [instance.control()].into_iter().chain(others.clone());
+    let bridge = endpoints().find(|it| it.protocol == Protocol::BlaziumBridge);
+    let Some(http) = endpoints().find(|it| it.protocol == Protocol::McpHttp) else {
+        return Ok(Box::new(blazium::Bridge::dial(instance.address()).await?));
+    };
+    let http = Box::new(mcp::http::Http::dial(http, token(instance)?).await?);
+    let Some(bridge) = bridge else { return Ok(http) };
+    Ok(Box::new(pair::Pair::new(http, Box::new(blazium::Bridge::dial(bridge.address).await?))))
+}
+
+/// The secret of an instance that may keep it in a file, which is read anew as it can change.
+fn token(instance: &Instance) -> Result<Option<String>> {
+    let (None, Some(path)) = (&instance.entry.token, &instance.entry.token_path) else {
+        return Ok(instance.entry.token.clone());
+    };
+    let unreadable = |cause: String| {
+        Code::Unreachable
+            .error(format!("cannot read the token of {instance} in {}: {cause}", path.display()))
+            .hint("check that file; GODOT_MCP_TOKEN_PATH names another for a toolkit game")
+    };
+    let bytes = files::read(path, 4096).map_err(|cause| unreadable(cause.to_string()))?;
+    let bytes = bytes.ok_or_else(|| unreadable("there is no such file".into()))?;
+    Ok(Some(crate::text::decode(&bytes).map_err(unreadable)?.trim().into()))
 }
 
 /// Whether connecting might cut off another client, when no [`Catalog`] says so yet.

@@ -1,0 +1,153 @@
+//! Blazium's TCP game-control bridge, as a client. Requests are lines; replies also have their
+//! length in front.
+
+use std::io;
+
+use async_trait::async_trait;
+use futures_util::{FutureExt, StreamExt};
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
+
+use super::{Access, Catalog, CommandSpec, Connections, Failure, Image, MESSAGE_LIMIT, Reply};
+use super::{Request, Status, Wire, lines};
+use crate::error::{Code, Error, Result};
+use crate::registry::Address;
+use crate::text;
+
+/// The engine drops a client that has sent more than this without a line end.
+const REQUEST_LIMIT: usize = 16 << 20;
+
+pub struct Bridge {
+    frames: FramedRead<TcpStream, LengthDelimitedCodec>,
+    awaited: String,
+}
+
+impl Bridge {
+    pub async fn dial(address: Address) -> Result<Self> {
+        let mut framing = LengthDelimitedCodec::builder();
+        framing.little_endian().max_frame_length(MESSAGE_LIMIT);
+        let frames = framing.new_read(super::connect(address).await?);
+        let mut bridge = Self { frames, awaited: String::new() };
+        match bridge.next().await? {
+            welcome if welcome["type"] == "welcome" => Ok(bridge),
+            other => Err(lines::unexpected(&other, "Blazium's welcome")),
+        }
+    }
+
+    /// The next message. Safe to cancel.
+    async fn next(&mut self) -> Result<Value> {
+        // A game that streams signal events must not keep the caller's timer from running.
+        tokio::task::consume_budget().await;
+        match self.frames.next().await {
+            Some(Ok(frame)) => lines::parse(&frame),
+            Some(Err(cause)) if cause.kind() == io::ErrorKind::InvalidData => {
+                Err(lines::broken("a frame whose length is over the limit of 64 MiB".into()))
+            }
+            Some(Err(cause)) => Err(lines::lost(&cause)),
+            None => Err(lines::lost(&io::Error::other("the game closed it without a reply"))),
+        }
+    }
+}
+
+#[async_trait]
+impl Wire for Bridge {
+    async fn greet(&mut self) -> Result<Catalog> {
+        let listed = self.ask(&Request::new("runtime_capabilities")).await?.data;
+        let mut commands = Vec::from(documented());
+        for name in listed["commands"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+            if commands.iter().all(|known| known.name != name) {
+                commands.push(command(name, "", Value::Null));
+            }
+        }
+        Ok(Catalog { commands, connections: Connections::Many, scene_opener: None })
+    }
+
+    async fn send(&mut self, request: &Request) -> Result<()> {
+        self.awaited = text::random(16);
+        let Request { command, args, .. } = request;
+        let message = json!({"id": self.awaited, "command": command, "params": args});
+        let line = lines::encode_ascii(&message)?;
+        if line.len() > REQUEST_LIMIT {
+            let message = "the request is over the Blazium bridge's limit of 16 MiB";
+            return Err(Code::InvalidParams.error(message).hint("send less at a time"));
+        }
+        self.frames.get_mut().write_all(&line).await.map_err(|cause| lines::lost(&cause))
+    }
+
+    async fn receive(&mut self) -> Result<Reply, Failure> {
+        loop {
+            let message = self.next().await.map_err(Failure::Broken)?;
+            // The engine cannot give the id of a request that it could not parse.
+            let unparsed = message["id"].is_null() && message["type"] == "error";
+            if unparsed || message["id"] == self.awaited.as_str() {
+                return interpret(message).map_err(Failure::Failed);
+            }
+        }
+    }
+
+    async fn status(&mut self, _fence: Option<u64>) -> Result<Status> {
+        self.ask(&Request::new("ping")).await?;
+        Ok(Status::default())
+    }
+
+    fn is_open(&mut self) -> bool {
+        // Signal events go to every client, and may be waiting in front of the end.
+        std::iter::from_fn(|| self.frames.next().now_or_never())
+            .all(|frame| matches!(frame, Some(Ok(_))))
+    }
+}
+
+/// There is no one success flag: a failure has the type `error`, `ok` false, or only an `error`.
+fn interpret(mut data: Value) -> Result<Reply> {
+    if let Some(fields) = data.as_object_mut() {
+        fields.shift_remove("id");
+    }
+    let only_error = data["type"].is_null() && data["ok"].is_null() && !data["error"].is_null();
+    if data["type"] == "error" || data["ok"] == false || only_error {
+        let said = [&data["message"], &data["error"], &data["error"]["message"]];
+        let said = said.into_iter().find_map(Value::as_str);
+        let message = said.map_or_else(|| data.to_string(), String::from);
+        return Err(Error::from_game(None, message, None));
+    }
+    let images = Vec::from_iter(Image::take(&mut data, "png_base64"));
+    Ok(Reply { images, ..data.into() })
+}
+
+/// The engine's own list has only names, and omits some.
+fn documented() -> [CommandSpec; 6] {
+    let named =
+        |args| json!({"name": {"type": "string"}, "args": {"type": args, "optional": true}});
+    let custom = "Calls a command that the game registered, with positional arguments";
+    [
+        command("run_custom_command", custom, named("array")),
+        command("tool_call", "Calls one of the tools in list_tools", named("object")),
+        command("list_tools", "The editor's tools, or an exported game's", json!({})),
+        command("capture_screenshot", "A picture of the game, at most 10 a second", json!({})),
+        command("ping", "Answers when the main thread is free", json!({})),
+        command("quit", "Ends the game at once; in the editor, stops play", json!({})),
+    ]
+}
+
+/// The engine declares no access classes, so reads are known by name.
+fn command(name: &str, description: &str, args: Value) -> CommandSpec {
+    const READS: [&str; 6] = [
+        "ping",
+        "batch_get_properties",
+        "runtime_info",
+        "runtime_get_errors",
+        "runtime_capabilities",
+        "list_tools",
+    ];
+    let reads = READS.contains(&name)
+        || ["get_", "find_", "capture_"].iter().any(|start| name.starts_with(start));
+    let access = if reads { Access::Read } else { Access::Write };
+    CommandSpec {
+        name: name.into(),
+        description: description.into(),
+        args,
+        access,
+        ..Default::default()
+    }
+}

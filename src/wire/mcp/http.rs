@@ -1,0 +1,102 @@
+//! Any MCP server on loopback that speaks Streamable HTTP, as an instance.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use serde_json::{Map, Value, json};
+use tokio::task::JoinSet;
+
+use super::transfer::Transfer;
+use super::{Session, Transport};
+use crate::error::{Code, Result};
+use crate::registry::Endpoint;
+use crate::wire::{Catalog, Connections, Failure, Refusal, Reply, Request, Status, Wire, jsonrpc};
+
+/// Servers end idle sessions, some after five minutes. An older one is replaced rather than tried.
+const TRUSTED_IDLE: Duration = Duration::from_secs(240);
+
+pub struct Http {
+    session: Arc<Session<Transfer>>,
+    /// The tool call under way, as a task so that waiting for it can be cancelled and resumed.
+    call: JoinSet<Result<Reply, Failure>>,
+    call_id: String,
+    may_write: bool,
+    /// `None` once the server has refused the session.
+    last_heard: Option<Instant>,
+}
+
+impl Http {
+    pub async fn dial(endpoint: &Endpoint, token: Option<String>) -> Result<Self> {
+        Ok(Self {
+            session: Arc::new(Session::begin(Transfer::new(endpoint, token)?).await?),
+            call: JoinSet::new(),
+            call_id: String::new(),
+            may_write: false,
+            last_heard: Some(Instant::now()),
+        })
+    }
+}
+
+#[async_trait]
+impl Wire for Http {
+    async fn greet(&mut self) -> Result<Catalog> {
+        let commands = self.session.commands().into();
+        Ok(Catalog { commands, connections: Connections::Many, scene_opener: None })
+    }
+
+    async fn send(&mut self, request: &Request) -> Result<()> {
+        if !self.may_write && self.session.needs_write_access(&request.command) {
+            self.session.ask_for_write_access().await?;
+            self.may_write = true;
+        }
+        let (id, message) = self.session.tool_request(&request.command, &request.args);
+        let session = Arc::clone(&self.session);
+        // A new set, so that the answer to an abandoned call cannot be taken for this one's.
+        (self.call_id, self.call) = (id, JoinSet::new());
+        self.call.spawn(async move { session.call(&message).await });
+        Ok(())
+    }
+
+    async fn receive(&mut self) -> Result<Reply, Failure> {
+        let Some(Ok(answer)) = self.call.join_next().await else {
+            return Err(Failure::Broken(Code::ProtocolError.error("no request is under way")));
+        };
+        let spent = matches!(answer, Err(Failure::Refused(Refusal::Final, _) | Failure::Broken(_)));
+        self.last_heard = (!spent).then(Instant::now);
+        answer
+    }
+
+    async fn status(&mut self, _fence: Option<u64>) -> Result<Status> {
+        self.session.ping().await.map(|()| Status::default())
+    }
+
+    fn is_open(&mut self) -> bool {
+        self.last_heard.is_some_and(|at| at.elapsed() < TRUSTED_IDLE)
+    }
+
+    async fn cancel(&mut self) -> bool {
+        let params = json!({"requestId": self.call_id});
+        let cancel = jsonrpc::notification("notifications/cancelled", params);
+        let _ = self.session.transport.tell(&cancel).await;
+        // MCP lets a server carry on regardless, and never says whether it did.
+        false
+    }
+
+    async fn prompts(&mut self) -> Result<Value> {
+        self.session.prompts().await
+    }
+
+    async fn prompt(&mut self, name: &str, arguments: Map<String, Value>) -> Result<Value> {
+        self.session.prompt(name, arguments).await
+    }
+}
+
+impl Drop for Http {
+    fn drop(&mut self) {
+        // Ending the session could cut a running tool short.
+        if self.call.is_empty() && self.is_open() {
+            let _ = self.session.transport.hang_up();
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! MCP as a client, whatever carries it: the handshake, tools as commands, results as replies.
+
+pub mod http;
+mod quirks;
+mod tools;
+mod transfer;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::{Map, Value, json};
+
+pub use self::tools::arguments;
+use super::{CommandSpec, Failure, MESSAGE_LIMIT, Reply, jsonrpc, lines};
+use crate::error::{Code, Result};
+
+/// The newest version that has `initialize`. Under the next, Blazium runs a tool without replying.
+const VERSION: &str = "2025-11-25";
+
+/// Carries messages to one server.
+#[async_trait]
+pub trait Transport: Send + Sync {
+    /// Sends `request` once, and returns the response to it.
+    async fn exchange(&self, request: &Value) -> Result<Value, Failure>;
+
+    /// Sends a message that has no response.
+    async fn tell(&self, message: &Value) -> Result<()>;
+
+    /// Takes note of the result of `initialize`.
+    fn agree(&self, initialized: &Value);
+}
+
+/// A server that has been greeted.
+pub struct Session<T> {
+    transport: T,
+    /// The result of `initialize`.
+    server: Value,
+    commands: Vec<CommandSpec>,
+    /// The tools that can only be called as tasks.
+    tasks: HashSet<String>,
+}
+
+impl<T: Transport> Session<T> {
+    pub async fn begin(transport: T) -> Result<Self> {
+        let mut session =
+            Self { transport, server: Value::Null, commands: Vec::new(), tasks: HashSet::new() };
+        let client = json!({"name": "gmcp", "version": env!("CARGO_PKG_VERSION")});
+        let hello = json!({"protocolVersion": VERSION, "capabilities": {}, "clientInfo": client});
+        session.server = session.request("initialize", hello).await?;
+        if !session.server["protocolVersion"].is_string() {
+            return Err(lines::unexpected(&session.server, "the result of MCP's initialize"));
+        }
+        session.transport.agree(&session.server);
+        let initialized = jsonrpc::notification("notifications/initialized", json!({}));
+        session.transport.tell(&initialized).await?;
+        for tool in session.list("tools").await? {
+            let Some(mut spec) = tools::command(&tool) else { continue };
+            quirks::amend(session.name(), &mut spec);
+            if tool["execution"]["taskSupport"] == "required" {
+                session.tasks.insert(spec.name.clone());
+            }
+            session.commands.push(spec);
+        }
+        Ok(session)
+    }
+
+    pub fn commands(&self) -> &[CommandSpec] {
+        &self.commands
+    }
+
+    fn name(&self) -> &str {
+        server_name(&self.server)
+    }
+
+    async fn request(&self, method: &str, params: Value) -> Result<Value, Failure> {
+        self.exchange(&jsonrpc::request(method, params).1).await
+    }
+
+    async fn exchange(&self, request: &Value) -> Result<Value, Failure> {
+        let response = self.transport.exchange(request).await?;
+        let outcome = jsonrpc::outcome(response).map_err(Failure::Broken)?;
+        outcome.map_err(|fault| quirks::failure(self.name(), fault))
+    }
+
+    /// Every page of the `tools` or the `prompts`.
+    async fn list(&self, what: &str) -> Result<Vec<Value>> {
+        let (mut items, mut cursors, mut size) = (Vec::new(), HashSet::new(), 0);
+        let mut params = json!({});
+        loop {
+            let mut page = match self.request(&format!("{what}/list"), params).await {
+                Err(Failure::Failed(_)) if self.server["capabilities"][what].is_null() => break,
+                page => page?,
+            };
+            size += page.to_string().len();
+            if size > MESSAGE_LIMIT {
+                return Err(lines::too_long(Code::ProtocolError));
+            }
+            if let Some(Value::Array(listed)) = page.get_mut(what) {
+                items.append(listed);
+            }
+            match page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()) {
+                Some(cursor) if cursors.insert(cursor.to_owned()) => {
+                    params = json!({"cursor": cursor});
+                }
+                Some(_) => return Err(lines::broken(format!("pages of {what} that never end"))),
+                None => break,
+            }
+        }
+        Ok(items)
+    }
+
+    /// The request that calls a tool, and its id.
+    pub fn tool_request(&self, name: &str, arguments: &Map<String, Value>) -> (String, Value) {
+        let mut params = json!({"name": name, "arguments": arguments});
+        if self.tasks.contains(name) {
+            params["task"] = json!({});
+        }
+        jsonrpc::request("tools/call", params)
+    }
+
+    /// Sends what [`Self::tool_request`] made, once, and waits for the tool to end.
+    pub async fn call(&self, request: &Value) -> Result<Reply, Failure> {
+        let mut result = self.exchange(request).await?;
+        if !request["params"]["task"].is_null() && result["task"].is_object() {
+            result = self.finish_task(result["task"].take()).await?;
+        }
+        let reply = tools::reply(result).map_err(Failure::Failed)?;
+        quirks::check(self.name(), reply)
+    }
+
+    async fn finish_task(&self, mut task: Value) -> Result<Value, Failure> {
+        // The tool has started, so no later refusal may pass for a promise that it did not.
+        let started = |failure| match failure {
+            Failure::Refused(_, error) => Failure::Broken(error),
+            other => other,
+        };
+        let which = json!({"taskId": task["taskId"]});
+        while task["status"] == "working" {
+            let pause = task["pollInterval"].as_f64().unwrap_or(0.0).clamp(100.0, 1000.0);
+            tokio::time::sleep(Duration::from_millis(pause as u64)).await;
+            let asked = self.request("tasks/get", which.clone()).await;
+            task = asked.map_err(|failure| Failure::Broken(failure.into()))?;
+        }
+        self.request("tasks/result", which).await.map_err(started)
+    }
+
+    /// Returns once the server answers. An error is an answer too.
+    pub async fn ping(&self) -> Result<()> {
+        match self.request("ping", json!({})).await {
+            Ok(_) | Err(Failure::Failed(_)) => Ok(()),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    pub async fn prompts(&self) -> Result<Value> {
+        Ok(json!({"prompts": self.list("prompts").await?}))
+    }
+
+    pub async fn prompt(&self, name: &str, arguments: Map<String, Value>) -> Result<Value> {
+        Ok(self.request("prompts/get", json!({"name": name, "arguments": arguments})).await?)
+    }
+}
+
+fn server_name(initialized: &Value) -> &str {
+    initialized["serverInfo"]["name"].as_str().unwrap_or_default()
+}
+
+/// Our response, if `message` is a request. gmcp declares no capabilities, yet Blazium asks for
+/// roots, and a server may wait for the response before it goes on.
+fn response_to(message: &Value) -> Option<Value> {
+    let (id, method) = (message.get("id")?, message.get("method")?);
+    if method == "ping" {
+        return Some(json!({"jsonrpc": "2.0", "id": id, "result": {}}));
+    }
+    let error = json!({"code": jsonrpc::METHOD_NOT_FOUND, "message": "gmcp does not offer that"});
+    Some(json!({"jsonrpc": "2.0", "id": id, "error": error}))
+}
