@@ -26,6 +26,11 @@ impl InstanceId {
         Self(text::random(12))
     }
 
+    /// An id for a process that gave none, on which every reader agrees.
+    pub(super) fn derived(prefix: &str, process: Process) -> Self {
+        Self(format!("{prefix}{}-{:x}", process.pid, process.start ^ u64::from(process.boot)))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -41,6 +41,12 @@ impl Registry {
                 Err(cause) => skipped.push((path, cause.to_string())),
             }
         }
+        for (path, cause) in self.adopt_toolkit(&mut live) {
+            if platform::is_out_of_descriptors(&cause) {
+                return Err(cause).at("read", &path);
+            }
+            skipped.push((path, cause.to_string()));
+        }
         let mut resolved = HashMap::new();
         for project in live.iter_mut().filter_map(|it| it.entry.facts.project.as_mut()) {
             let known = resolved.entry(project.clone()).or_insert_with(|| canonical(project));

@@ -11,6 +11,8 @@ mod project;
 mod publish;
 mod select;
 mod slot;
+pub mod toolkit;
+mod user_dir;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
