@@ -36,9 +36,13 @@ pub fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
     written.inspect_err(|_| remove(&draft))
 }
 
+pub fn open(path: &Path) -> io::Result<File> {
+    unshared(|| options().read(true).open(path))
+}
+
 /// Reads a file of at most `limit` bytes; `None` if there is none.
 pub fn read(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
-    match unshared(|| options().read(true).open(path)) {
+    match open(path) {
         Ok(file) => read_open(&file, limit).map(Some),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(cause) => Err(cause),

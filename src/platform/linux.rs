@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use rustix::process::{PidfdFlags, pidfd_open};
 use rustix::time::{ClockId, clock_gettime};
-use tokio::io::{Interest, unix::AsyncFd};
 
 pub use super::unix::*;
 
@@ -81,10 +80,7 @@ pub fn parents() -> Vec<(u32, u32)> {
 
 pub fn watch_exit(pid: u32) -> io::Result<impl Future<Output = ()> + Send> {
     let pid = as_pid(pid).ok_or(io::ErrorKind::InvalidInput)?;
-    let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
-    // SAFETY: the `AsyncFd` owns the descriptor, which is never taken out or replaced.
-    let handle = unsafe { AsyncFd::register_with_interest(pidfd, Interest::READABLE) }?;
-    Ok(async move { drop(handle.readable().await) })
+    when_readable(pidfd_open(pid, PidfdFlags::empty())?)
 }
 
 /// A listening TCP socket, found without connecting to it.

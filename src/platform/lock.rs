@@ -57,7 +57,7 @@ impl FileLock {
 
     /// Asks with a shared lock, so that readers do not look like holders to each other.
     pub fn probe(path: &Path) -> io::Result<Probe> {
-        match files::options().read(true).open(path).map(|file| FileExt::try_lock_shared(&file)) {
+        match files::open(path).map(|file| FileExt::try_lock_shared(&file)) {
             Ok(Ok(())) => Ok(Probe::Free),
             Ok(Err(TryLockError::WouldBlock)) => Ok(Probe::Held),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Probe::Missing),

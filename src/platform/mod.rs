@@ -8,11 +8,19 @@ mod clock;
 pub mod files;
 mod lock;
 mod process;
+#[cfg(test)]
+mod tests;
 mod tether;
 mod watch;
 
 #[cfg(target_os = "linux")]
 #[path = "linux.rs"]
+mod sys;
+#[cfg(target_os = "macos")]
+#[path = "macos.rs"]
+mod sys;
+#[cfg(windows)]
+#[path = "windows/mod.rs"]
 mod sys;
 #[cfg(unix)]
 mod unix;

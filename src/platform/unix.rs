@@ -2,12 +2,14 @@
 
 use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io::{self, BufRead, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tokio::io::{Interest, unix::AsyncFd};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Attachment, Process, Stop};
@@ -26,8 +28,9 @@ pub fn private_file() -> OpenOptions {
 }
 
 /// The owner, if it is not this user.
-pub fn other_owner(folder: &Metadata) -> Option<String> {
-    (folder.uid() != rustix::process::geteuid().as_raw()).then(|| format!("uid {}", folder.uid()))
+pub fn other_owner(folder: &Path) -> Option<String> {
+    let owner = folder.metadata().ok()?.uid();
+    (owner != rustix::process::geteuid().as_raw()).then(|| format!("uid {owner}"))
 }
 
 /// Whether `path` still names the open `file`.
@@ -51,6 +54,12 @@ pub fn parent_pid() -> Option<u32> {
 
 pub(super) fn as_pid(pid: u32) -> Option<Pid> {
     Pid::from_raw(i32::try_from(pid).ok()?)
+}
+
+pub(super) fn when_readable(source: OwnedFd) -> io::Result<impl Future<Output = ()> + Send> {
+    // SAFETY: the `AsyncFd` owns the descriptor, which is never taken out or replaced.
+    let source = unsafe { AsyncFd::register_with_interest(source, Interest::READABLE) }?;
+    Ok(async move { drop(source.readable().await) })
 }
 
 pub fn stop(pid: u32, how: Stop) {

@@ -67,7 +67,7 @@ impl Registry {
             .or_else(platform::default_registry_dir)
             .ok_or_else(|| Code::InvalidConfig.error("there is no home folder").hint(choose))?;
         let dir = std::path::absolute(&dir).at("resolve", &dir)?;
-        let fault = dir.metadata().ok().and_then(|found| match files::other_owner(&found) {
+        let fault = dir.metadata().ok().and_then(|found| match files::other_owner(&dir) {
             _ if !found.is_dir() => Some("is not a folder".into()),
             // Its owner could read the tokens, and point entries at any port.
             owner => owner.map(|owner| format!("belongs to another user ({owner})")),

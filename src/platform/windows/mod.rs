@@ -1,0 +1,68 @@
+//! Windows: process facts from handles, process trees in job objects.
+
+mod children;
+mod files;
+mod listener;
+mod process;
+
+use std::ffi::c_void;
+use std::io;
+use std::os::windows::io::{FromRawHandle, OwnedHandle};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use windows_sys::Win32::Foundation::HANDLE;
+use windows_sys::Win32::System::WindowsProgramming::QueryUnbiasedInterruptTime;
+use windows_sys::core::BOOL;
+
+pub use children::*;
+pub use files::*;
+pub use listener::*;
+pub use process::*;
+
+pub fn default_registry_dir() -> Option<PathBuf> {
+    // The shell is asked, not `LOCALAPPDATA`, which an MCP client may have stripped.
+    Some(directories::BaseDirs::new()?.data_local_dir().join("gmcp"))
+}
+
+pub fn awake_time() -> Duration {
+    let mut tenths_of_microseconds = 0;
+    // SAFETY: the pointer is to a live integer. The call fails only for a null one.
+    unsafe { QueryUnbiasedInterruptTime(&mut tenths_of_microseconds) };
+    Duration::from_micros(tenths_of_microseconds / 10)
+}
+
+/// A start time is a date here, so it differs between boots by itself.
+pub fn boot() -> u32 {
+    0
+}
+
+pub fn pid_namespace() -> u32 {
+    0
+}
+
+fn checked(succeeded: BOOL) -> io::Result<()> {
+    if succeeded == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Takes over what a call that fails with null has just returned.
+///
+/// # Safety
+/// `handle` is null, or open and owned by nothing else.
+unsafe fn owned(handle: HANDLE) -> io::Result<OwnedHandle> {
+    checked((!handle.is_null()).into())?;
+    // SAFETY: by the caller's promise.
+    Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
+}
+
+/// Gets a table of unknown size. `fill` is given a buffer and its size in bytes, and says whether
+/// that was enough. The buffer is of words so that any of the system's structures is aligned in it.
+fn table(mut fill: impl FnMut(*mut c_void, u32) -> io::Result<bool>) -> io::Result<Vec<u64>> {
+    for size in (16..30).step_by(2).map(|power| 1_u32 << power) {
+        let mut words = vec![0_u64; size as usize / size_of::<u64>()];
+        if fill(words.as_mut_ptr().cast(), size)? {
+            return Ok(words);
+        }
+    }
+    Err(io::ErrorKind::OutOfMemory.into())
+}
