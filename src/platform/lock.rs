@@ -1,13 +1,11 @@
 //! Kernel file locks: they end with their process, however it ends.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use fs4::{FileExt, TryLockError};
-
-use super::files;
+use super::{files, sys};
 use crate::error::{Code, Error, FileContext, Result};
 
 /// How long one attempt may block its thread. Locks are held for well under a millisecond.
@@ -34,7 +32,7 @@ impl FileLock {
         loop {
             let file = files::create(files::options().read(true).write(true), path);
             let file = file.at("open", path)?;
-            while let Err(refusal) = FileExt::try_lock(&file) {
+            while let Err(refusal) = sys::try_lock(&file) {
                 match refusal {
                     TryLockError::Error(cause) => return Err(cause).at("lock", path),
                     TryLockError::WouldBlock if started.elapsed() > BRIEFLY => {
@@ -57,7 +55,7 @@ impl FileLock {
 
     /// Asks with a shared lock, so that readers do not look like holders to each other.
     pub fn probe(path: &Path) -> io::Result<Probe> {
-        match files::open(path).map(|file| FileExt::try_lock_shared(&file)) {
+        match files::open(path).map(|file| sys::try_lock_shared(&file)) {
             Ok(Ok(())) => Ok(Probe::Free),
             Ok(Err(TryLockError::WouldBlock)) => Ok(Probe::Held),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Probe::Missing),
@@ -78,7 +76,7 @@ impl FileLock {
 impl Drop for FileLock {
     fn drop(&mut self) {
         // Closing is not enough: a child between fork and exec shares the lock.
-        let _ = FileExt::unlock(&self.0);
+        let _ = sys::unlock(&self.0);
     }
 }
 

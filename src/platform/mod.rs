@@ -30,7 +30,7 @@ pub use clock::{Moment, unix_time};
 pub use lock::{FileLock, Probe, patiently, patiently_blocking};
 pub use process::{Life, Process, Stop};
 pub use sys::{
-    Interrupts, Listener, default_registry_dir, detach, exit_code, is_out_of_descriptors,
+    Interrupts, Listener, default_registry_dir, detach, dial, exit_code, is_out_of_descriptors,
     parent_pid,
 };
 pub use tether::{Attachment, Tether, guard_if_asked};

@@ -88,6 +88,7 @@ fn a_lock_excludes_others_until_dropped() {
     assert!(matches!(FileLock::probe(&path), Ok(Probe::Held)));
     assert!(FileLock::take(&path).unwrap_err().contended);
     assert!(lock.is_at(&path));
+    assert_eq!(files::read(&path, 9).unwrap(), Some(Vec::new()), "a locked file can be read");
     drop(lock);
     assert!(matches!(FileLock::probe(&path), Ok(Probe::Free)));
     assert_eq!(files::other_owner(folder.path()), None);

@@ -1,7 +1,8 @@
 //! What Linux and macOS share: modes, signals and process groups.
 
-use std::fs::{DirBuilder, File, Metadata, OpenOptions};
+use std::fs::{DirBuilder, File, Metadata, OpenOptions, TryLockError};
 use std::io::{self, BufRead, Write};
+use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -10,6 +11,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::io::{Interest, unix::AsyncFd};
+use tokio::net::TcpStream;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Attachment, Process, Stop};
@@ -37,6 +39,23 @@ pub fn other_owner(folder: &Path) -> Option<String> {
 pub fn is_linked(file: &File, path: &Path) -> bool {
     let identity = |of: io::Result<Metadata>| of.ok().map(|of| (of.dev(), of.ino()));
     identity(file.metadata()).is_some_and(|open| Some(open) == identity(path.metadata()))
+}
+
+pub fn try_lock(file: &File) -> Result<(), TryLockError> {
+    file.try_lock()
+}
+
+pub fn try_lock_shared(file: &File) -> Result<(), TryLockError> {
+    file.try_lock_shared()
+}
+
+pub fn unlock(file: &File) -> io::Result<()> {
+    file.unlock()
+}
+
+/// Connects to a loopback address.
+pub async fn dial(address: SocketAddr) -> io::Result<TcpStream> {
+    TcpStream::connect(address).await
 }
 
 /// Whether another process has the file open in a way that will pass.

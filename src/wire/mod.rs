@@ -228,7 +228,7 @@ pub fn may_serve_only_one(instance: &Instance) -> bool {
 }
 
 async fn connect(address: Address) -> Result<TcpStream> {
-    let stream = TcpStream::connect(address.socket()).await;
+    let stream = crate::platform::dial(address.socket()).await;
     stream.and_then(|stream| stream.set_nodelay(true).map(|()| stream)).map_err(|cause| {
         Code::Unreachable
             .error(format!("cannot connect to {address}: {cause}"))

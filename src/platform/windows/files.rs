@@ -1,6 +1,6 @@
-//! Who owns a file, which file it is, and who else has it open.
+//! Who owns a file, which file it is, and who else has it open or locked.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
 use std::io;
 use std::os::windows::ffi::OsStrExt;
 use std::os::windows::fs::OpenOptionsExt;
@@ -9,8 +9,8 @@ use std::path::Path;
 use std::ptr::null_mut;
 
 use windows_sys::Win32::Foundation::{
-    ERROR_ACCESS_DENIED, ERROR_DELETE_PENDING, ERROR_NO_SYSTEM_RESOURCES, ERROR_SHARING_VIOLATION,
-    ERROR_TOO_MANY_OPEN_FILES, HANDLE, LocalFree,
+    ERROR_ACCESS_DENIED, ERROR_DELETE_PENDING, ERROR_LOCK_VIOLATION, ERROR_NO_SYSTEM_RESOURCES,
+    ERROR_SHARING_VIOLATION, ERROR_TOO_MANY_OPEN_FILES, HANDLE, LocalFree,
 };
 use windows_sys::Win32::Security::Authorization::{
     ConvertSidToStringSidW, GetNamedSecurityInfoW, SE_FILE_OBJECT,
@@ -20,8 +20,10 @@ use windows_sys::Win32::Security::{
     TokenUser, WinBuiltinAdministratorsSid, WinLocalSystemSid,
 };
 use windows_sys::Win32::Storage::FileSystem::{
-    BY_HANDLE_FILE_INFORMATION, GetFileInformationByHandle,
+    BY_HANDLE_FILE_INFORMATION, GetFileInformationByHandle, LOCKFILE_EXCLUSIVE_LOCK,
+    LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, UnlockFile,
 };
+use windows_sys::Win32::System::IO::OVERLAPPED;
 
 use super::checked;
 
@@ -106,6 +108,34 @@ fn identity(file: &File) -> io::Result<[u32; 3]> {
     // SAFETY: the handle is open and `facts` is writable.
     checked(unsafe { GetFileInformationByHandle(file.as_raw_handle(), &mut facts) })?;
     Ok([facts.dwVolumeSerialNumber, facts.nFileIndexHigh, facts.nFileIndexLow])
+}
+
+/// The high half of the offset of the one byte that is locked, which is 2^62. Nobody else can read
+/// locked bytes here, so the lock keeps clear of the contents, which makes it advisory as on Unix.
+const FAR_PAST_THE_END: u32 = 1 << 30;
+
+pub fn try_lock(file: &File) -> Result<(), TryLockError> {
+    lock(file, LOCKFILE_FAIL_IMMEDIATELY | LOCKFILE_EXCLUSIVE_LOCK)
+}
+
+pub fn try_lock_shared(file: &File) -> Result<(), TryLockError> {
+    lock(file, LOCKFILE_FAIL_IMMEDIATELY)
+}
+
+fn lock(file: &File, flags: u32) -> Result<(), TryLockError> {
+    let mut at = OVERLAPPED::default();
+    at.Anonymous.Anonymous.OffsetHigh = FAR_PAST_THE_END;
+    // SAFETY: the handle is open and synchronous, so `at` is not used after the call.
+    let locked = checked(unsafe { LockFileEx(file.as_raw_handle(), flags, 0, 1, 0, &mut at) });
+    locked.map_err(|cause| match code(&cause) {
+        Some(ERROR_LOCK_VIOLATION) => TryLockError::WouldBlock,
+        _ => TryLockError::Error(cause),
+    })
+}
+
+pub fn unlock(file: &File) -> io::Result<()> {
+    // SAFETY: the handle is open.
+    checked(unsafe { UnlockFile(file.as_raw_handle(), 0, FAR_PAST_THE_END, 1, 0) })
 }
 
 /// Whether another process has the file open in a way that will pass. Replacing an open file, or

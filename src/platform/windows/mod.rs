@@ -2,8 +2,8 @@
 
 mod children;
 mod files;
-mod listener;
 mod process;
+mod sockets;
 
 use std::ffi::c_void;
 use std::io;
@@ -17,8 +17,8 @@ use windows_sys::core::BOOL;
 
 pub use children::*;
 pub use files::*;
-pub use listener::*;
 pub use process::*;
+pub use sockets::*;
 
 pub fn default_registry_dir() -> Option<PathBuf> {
     // The shell is asked, not `LOCALAPPDATA`, which an MCP client may have stripped.

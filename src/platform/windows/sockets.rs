@@ -1,13 +1,40 @@
-//! Listening sockets, from the system's TCP tables.
+//! Finding who listens, and connecting without a wait if nobody does.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::os::windows::io::AsRawSocket;
+use std::ptr::null_mut;
 
+use tokio::net::{TcpSocket, TcpStream};
 use windows_sys::Win32::Foundation::{ERROR_INSUFFICIENT_BUFFER, NO_ERROR};
 use windows_sys::Win32::NetworkManagement::IpHelper::{
     GetExtendedTcpTable, MIB_TCP6ROW_OWNER_PID, MIB_TCPROW_OWNER_PID, TCP_TABLE_OWNER_PID_LISTENER,
 };
-use windows_sys::Win32::Networking::WinSock::{AF_INET, AF_INET6};
+use windows_sys::Win32::Networking::WinSock::{
+    AF_INET, AF_INET6, SIO_TCP_INITIAL_RTO, SOCKET, TCP_INITIAL_RTO_DEFAULT_RTT,
+    TCP_INITIAL_RTO_NO_SYN_RETRANSMISSIONS, TCP_INITIAL_RTO_PARAMETERS, WSAIoctl,
+};
+
+/// Connects to a loopback address. Windows repeats a refused attempt for two seconds unless told
+/// not to, and a port where nothing listens must be reported at once.
+pub async fn dial(address: SocketAddr) -> io::Result<TcpStream> {
+    impatient_socket(address)?.connect(address).await
+}
+
+fn impatient_socket(address: SocketAddr) -> io::Result<TcpSocket> {
+    let once = TCP_INITIAL_RTO_PARAMETERS {
+        Rtt: TCP_INITIAL_RTO_DEFAULT_RTT as u16,
+        MaxSynRetransmissions: TCP_INITIAL_RTO_NO_SYN_RETRANSMISSIONS as u8,
+    };
+    let (input, size) = ((&raw const once).cast(), size_of_val(&once) as u32);
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // SAFETY: the socket is open and the input has that size. If this fails, a refusal is slow.
+    unsafe {
+        let raw = socket.as_raw_socket() as SOCKET;
+        WSAIoctl(raw, SIO_TCP_INITIAL_RTO, input, size, null_mut(), 0, &mut 0, null_mut(), None);
+    }
+    Ok(socket)
+}
 
 /// A listening TCP socket, found without connecting to it.
 pub struct Listener {
