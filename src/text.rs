@@ -15,7 +15,12 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
 
 /// Parses the JSON in a file.
 pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    serde_json::from_str(&decode(bytes)?).map_err(|cause| cause.to_string())
+    serde_json::from_str(&decode(bytes)?).map_err(|cause| json_fault(&cause))
+}
+
+/// Why some JSON was refused, naming the limit if it was nested too deeply.
+pub fn json_fault(cause: &serde_json::Error) -> String {
+    cause.to_string().replace("recursion limit exceeded", "nested over the limit of 128 levels")
 }
 
 /// `text` on one line, with anything that a terminal would act on spelled out.

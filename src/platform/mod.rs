@@ -35,3 +35,12 @@ pub use sys::{
 };
 pub use tether::{Attachment, Tether, guard_if_asked};
 pub use watch::Watch;
+
+/// The variable from which programs derive the folder for a user's saved data.
+pub const DATA_HOME_VARIABLE: &str = if cfg!(windows) {
+    "APPDATA"
+} else if cfg!(target_os = "macos") {
+    "HOME"
+} else {
+    "XDG_DATA_HOME"
+};

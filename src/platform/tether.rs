@@ -45,14 +45,14 @@ impl Tether {
         running.map(Process::tree).unwrap_or_default()
     }
 
-    /// Asks the tree to end, and kills what is left of it after `grace`.
-    pub async fn end(self, child: &mut Child, grace: Duration) -> io::Result<ExitStatus> {
+    /// Asks the tree to end, and kills what is left of it after `grace`. The anchor lives on.
+    pub async fn end(&self, child: &mut Child, grace: Duration) -> io::Result<ExitStatus> {
         let tree = self.tree();
         let all_exited = || futures_util::future::join_all(tree.iter().map(|one| one.exited()));
         tree.iter().for_each(|process| process.stop(Stop::Ask));
         let _ = tokio::time::timeout(grace, all_exited()).await;
-        drop(self);
-        tree.iter().for_each(|process| process.stop(Stop::Kill));
+        self.tree().iter().chain(&tree).for_each(|process| process.stop(Stop::Kill));
+        self.group.clear();
         // Bounded, since a process stuck in the kernel outlasts even a kill.
         let _ = tokio::time::timeout(Duration::from_secs(5), all_exited()).await;
         child.wait().await

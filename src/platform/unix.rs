@@ -164,6 +164,15 @@ impl Group {
         }
         Ok(child)
     }
+
+    /// Kills every member, and leaves the anchor alive.
+    pub fn clear(&self) {
+        let others = super::sys::parents().into_iter().filter(|(pid, _)| *pid != self.guard.id());
+        // SAFETY: the call takes no pointers. rustix's own rejects the kernel's group 0.
+        let is_member = |pid| unsafe { libc::getpgid(pid as i32) } == self.guard.id() as i32;
+        let members = others.filter(|(pid, _)| is_member(*pid));
+        members.filter_map(|(pid, _)| Process::find(pid).ok()?).for_each(|it| it.stop(Stop::Kill));
+    }
 }
 
 impl Drop for Group {

@@ -26,6 +26,11 @@ impl Address {
         }
     }
 
+    #[must_use]
+    pub fn with_port(self, port: u16) -> Self {
+        Self((self.0.ip(), port).into())
+    }
+
     pub fn socket(self) -> SocketAddr {
         self.0
     }

@@ -21,13 +21,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use address::Address;
-pub use entry::{Endpoint, Entry, Facts, InstanceId, Kind, Labels, Protocol, Published};
+pub use entry::{Endpoint, Entry, Facts, InstanceId, Kind, Labels, Protocol};
 pub use instance::Instance;
 pub use journal::{Event, Happening};
 pub use project::{Scope, canonical};
 pub use publish::Publication;
 pub use select::{Filter, Selector, parse_label};
-pub use slot::{Pool, Slot};
+pub use slot::{Launch, Order, Pool, Slot};
 
 use crate::error::{Code, FileContext, Result};
 use crate::platform::{self, Process, files};

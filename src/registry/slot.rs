@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, InstanceId, Registry, entry::ENTRY_LIMIT, read_json, write_json};
+use super::{Facts, Instance, InstanceId, Registry, entry::ENTRY_LIMIT, read_json, write_json};
 use crate::error::{FileContext, Result};
 use crate::platform::{BellPort, Life, Process, files};
 
@@ -18,6 +18,27 @@ const KEPT_AFTER_FAILURE: usize = 32;
 pub struct Pool {
     /// Whether it also resets it after an orderly release.
     pub resets: bool,
+    /// Rung when there is something to do.
+    pub bell: Option<BellPort>,
+}
+
+/// What a launcher tells one of our own instances, so that the two make one entry.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub id: InstanceId,
+    pub token: String,
+    pub port: u16,
+    /// Where the instance writes the entry that it would have published.
+    pub report: PathBuf,
+}
+
+impl Launch {
+    pub const VARIABLE: &str = "GMCP_LAUNCH";
+
+    /// The instance's report; `None` from a game that knows nothing of gmcp.
+    pub fn read_report(&self) -> Option<super::Entry> {
+        super::Entry::parse(&files::read(&self.report, ENTRY_LIMIT).ok()??).ok()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,7 +54,26 @@ pub struct Slot {
     pub failed: bool,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum Order {
+    Stop,
+    Restart,
+}
+
+impl Order {
+    fn ending(self) -> &'static str {
+        match self {
+            Self::Stop => "stop",
+            Self::Restart => "restart",
+        }
+    }
+}
+
 impl Slot {
+    pub fn holds(&self, instance: &Instance) -> bool {
+        instance.entry.slot.as_ref() == Some(&self.facts.id)
+    }
+
     pub fn is_running(&self) -> bool {
         !self.failed && !self.supervisor.is_dead()
     }
@@ -69,21 +109,34 @@ impl Registry {
         slots
     }
 
+    /// What is not in `live` now, but that a supervisor is starting or restarting.
+    pub fn coming(&self, live: &[Instance]) -> Vec<Facts> {
+        let filled = |slot: &Slot| live.iter().any(|it| slot.holds(it));
+        let slots =
+            self.slots().into_iter().filter(|it| it.refills && it.is_running() && !filled(it));
+        slots.map(|slot| slot.facts).collect()
+    }
+
     pub fn write_slot(&self, slot: &Slot) -> Result<()> {
         write_json(&self.slot_file(&slot.facts.id, "json"), slot)
     }
 
-    /// Asks a supervisor to end its instance. A file does on every system what a signal would not:
-    /// it reaches one copy of several.
-    pub fn request_stop(&self, slot: &Slot) -> Result<()> {
-        let path = self.slot_file(&slot.facts.id, "stop");
+    /// Gives a supervisor an order. A file does on every system what a signal would not: it
+    /// reaches one copy of several.
+    pub fn request(&self, slot: &Slot, order: Order) -> Result<()> {
+        let path = self.slot_file(&slot.facts.id, order.ending());
         files::create(files::options().write(true), &path).at("write", &path)?;
         slot.ring();
         Ok(())
     }
 
-    pub fn is_stop_requested(&self, id: &InstanceId) -> bool {
-        self.slot_file(id, "stop").exists()
+    /// Whether `order` has been given. A restart is then taken as done; a stop stands.
+    pub fn take_order(&self, id: &InstanceId, order: Order) -> bool {
+        let path = self.slot_file(id, order.ending());
+        match order {
+            Order::Stop => path.exists(),
+            Order::Restart => std::fs::remove_file(path).is_ok(),
+        }
     }
 
     pub fn remove_slot(&self, id: &InstanceId) {

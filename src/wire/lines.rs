@@ -8,7 +8,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 use super::MESSAGE_LIMIT;
 use crate::error::{Code, Error, Result};
-use crate::text::excerpt;
+use crate::text::{excerpt, json_fault};
 
 /// Reads lines, and never holds more than the limit of one.
 pub struct LineReader<R> {
@@ -50,11 +50,8 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
 }
 
 pub fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<T> {
-    serde_json::from_slice(line).map_err(|cause| match cause.to_string() {
-        deep if deep.starts_with("recursion limit") => {
-            broken("JSON nested over the limit of 128 levels".into())
-        }
-        cause => broken(format!("{}, which is not the JSON expected ({cause})", excerpt(line))),
+    serde_json::from_slice(line).map_err(|cause| {
+        broken(format!("{}, which is not the JSON expected: {}", excerpt(line), json_fault(&cause)))
     })
 }
 

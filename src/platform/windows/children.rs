@@ -17,6 +17,7 @@ use windows_sys::Win32::System::JobObjects::{
     AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_BREAKAWAY_OK,
     JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
     JobObjectExtendedLimitInformation, QueryInformationJobObject, SetInformationJobObject,
+    TerminateJobObject,
 };
 use windows_sys::Win32::System::Threading::{
     CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED,
@@ -166,6 +167,12 @@ impl Group {
             let _ = child.start_kill();
         }
         started.map(|()| child)
+    }
+
+    /// Kills every member, and leaves the anchor alive.
+    pub fn clear(&self) {
+        // SAFETY: the call takes no pointers, and the handle is ours.
+        unsafe { TerminateJobObject(self.0.0.as_raw_handle(), 1) };
     }
 }
 

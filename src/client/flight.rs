@@ -1,0 +1,86 @@
+//! A mutation from its sending to its reply, which may come after its caller has gone.
+
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
+
+use super::turn::Turn;
+use crate::wire::{Failure, Refusal, Reply, Request, Wire};
+
+/// How a mutation ended for its caller.
+pub(super) enum Landing {
+    /// The instance has spoken, and the connection and the turn can be used further.
+    Answered(Box<dyn Wire>, Box<Turn>, Result<Reply, Failure>),
+    /// No usable reply came. The mutation keeps its place.
+    Broken(crate::error::Error),
+    /// No reply came in time; this is what came instead. The mutation keeps its place.
+    Overdue(Option<String>),
+}
+
+/// Sends `request` once, under an armed `turn`. It runs as a task of its own, so that neither a
+/// timeout nor a cancellation frees the instance early or leaves the reply for another caller.
+pub(super) async fn fly(
+    wire: Box<dyn Wire>,
+    turn: Turn,
+    request: Request,
+    timeout: Duration,
+) -> Landing {
+    let (caller, landing) = oneshot::channel();
+    tokio::spawn(attend(wire, turn, request, Instant::now() + timeout, caller));
+    landing.await.unwrap_or(Landing::Overdue(None))
+}
+
+async fn attend(
+    mut wire: Box<dyn Wire>,
+    mut turn: Turn,
+    request: Request,
+    overdue: Instant,
+    mut caller: oneshot::Sender<Landing>,
+) {
+    if caller.is_closed() {
+        return turn.unsent();
+    }
+    let answer = match timeout_at(overdue, wire.send(&request)).await {
+        Ok(Ok(())) => tokio::select! {
+            answer = timeout_at(overdue, wire.receive()) => answer.ok(),
+            () = caller.closed() => None,
+        },
+        Ok(Err(error)) => Some(Err(Failure::Refused(Refusal::Final, error))),
+        Err(_) => return drop(caller.send(Landing::Overdue(None))),
+    };
+    let landing = match answer {
+        Some(Err(Failure::Broken(error))) => {
+            drop((wire, turn));
+            Landing::Broken(error)
+        }
+        Some(answer) => {
+            if matches!(answer, Err(Failure::Refused(..))) {
+                turn.unsent()
+            } else {
+                turn.answered()
+            }
+            Landing::Answered(wire, Box::new(turn), answer)
+        }
+        None => {
+            let cancelled = caller.is_closed();
+            drop(caller.send(Landing::Overdue(wire.stray())));
+            return await_late_reply(wire, turn, cancelled).await;
+        }
+    };
+    drop(caller.send(landing));
+}
+
+async fn await_late_reply(mut wire: Box<dyn Wire>, mut turn: Turn, cancelled: bool) {
+    let late = async {
+        if cancelled && wire.cancel().await {
+            return false;
+        }
+        !matches!(wire.receive().await, Err(Failure::Broken(_)))
+    };
+    if tokio::time::timeout(turn.left(), late).await == Ok(true) {
+        turn.answered();
+    }
+    // Before the turn ends, since the next client's connection may cut this one off.
+    drop(wire);
+}

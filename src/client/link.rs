@@ -1,0 +1,242 @@
+//! Connections to an instance, and what is known of its commands.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use super::turn::Want;
+use super::{Client, Progress, Target};
+use crate::error::{Code, Error, Result};
+use crate::lease::Lease;
+use crate::platform::Moment;
+use crate::registry::{Instance, Record, read_json, write_json};
+use crate::text;
+use crate::wire::{self, Catalog, CommandSpec, Connections, MESSAGE_LIMIT, Wire};
+
+/// How many idle connections a client keeps to one instance.
+const KEPT_IDLE: usize = 4;
+
+impl Client {
+    /// What the instance offers. A game that serves one client is asked once, under the lease.
+    pub async fn catalog(
+        &self,
+        target: &Target,
+        wait: Duration,
+        progress: Progress<'_>,
+    ) -> Result<Arc<Catalog>> {
+        let instance = &target.instance;
+        match self.known_catalog(instance) {
+            Some(known) if known.connections == Connections::One => Ok(known),
+            None if wire::may_serve_only_one(instance) => {
+                let had_lease = self.kept_implicit(instance).is_some();
+                let catalog = self.greet_alone(target, Moment::now() + wait, progress).await;
+                self.with_tie(instance, |tie| tie.implicit.take_if(|_| !had_lease));
+                catalog
+            }
+            _ => self.greet_freely(instance).await,
+        }
+    }
+
+    pub(super) fn known_catalog(&self, instance: &Instance) -> Option<Arc<Catalog>> {
+        self.with_tie(instance, |tie| {
+            if tie.catalog.is_none() {
+                let path = self.context.registry.record(Record::Commands, instance.process);
+                tie.catalog = read_json(&path, MESSAGE_LIMIT as u64).map(Arc::new);
+            }
+            tie.catalog.clone()
+        })
+    }
+
+    pub(super) async fn greet_alone(
+        &self,
+        target: &Target,
+        until: Moment,
+        progress: Progress<'_>,
+    ) -> Result<Arc<Catalog>> {
+        let want = Want { name: "list_commands", lease_optional: false, alone: true, until };
+        let _turn = self.take_turn(target, want, progress).await?;
+        match self.known_catalog(&target.instance) {
+            Some(cached_meanwhile) => Ok(cached_meanwhile),
+            None => self.greet_freely(&target.instance).await,
+        }
+    }
+
+    pub(super) async fn greet_freely(&self, instance: &Instance) -> Result<Arc<Catalog>> {
+        let (wire, catalog) = self.greeted(instance, self.idle(instance)).await?;
+        self.keep_idle(instance, wire, &catalog);
+        Ok(catalog)
+    }
+
+    /// While a new holder may connect, learns the commands for the clients that then may not.
+    pub(super) async fn cache_catalog(&self, instance: &Instance, lease: &Lease) {
+        if wire::may_serve_only_one(instance) && self.known_catalog(instance).is_none() {
+            let target = Target { instance: instance.clone(), lease: Some(lease.clone()) };
+            let greeting = self.greet_alone(&target, Moment::now(), &|_| ());
+            let _ = tokio::time::timeout(Duration::from_millis(500), greeting).await;
+        }
+    }
+
+    /// A connection that is ready for a command, and the catalog as of that connection.
+    pub(super) async fn link(
+        &self,
+        instance: &Instance,
+        known: Arc<Catalog>,
+    ) -> Result<(Box<dyn Wire>, Arc<Catalog>)> {
+        match self.idle(instance) {
+            Some(wire) => Ok((wire, known)),
+            None if known.connections == Connections::One => {
+                Ok((self.in_time(instance, wire::dial(instance)).await?, known))
+            }
+            None => self.greeted(instance, None).await,
+        }
+    }
+
+    /// A new connection on which to ask for the status; the caller limits the time.
+    pub(super) async fn dial_for_status(&self, instance: &Instance) -> Result<Box<dyn Wire>> {
+        let mut wire = wire::dial(instance).await?;
+        if self.known_catalog(instance).is_none_or(|it| it.connections != Connections::One) {
+            wire.greet().await?;
+        }
+        Ok(wire)
+    }
+
+    async fn greeted(
+        &self,
+        instance: &Instance,
+        open: Option<Box<dyn Wire>>,
+    ) -> Result<(Box<dyn Wire>, Arc<Catalog>)> {
+        let mut wire = match open {
+            Some(wire) => wire,
+            None => self.in_time(instance, wire::dial(instance)).await?,
+        };
+        let greeting = self.in_time(instance, wire.greet()).await;
+        let mut catalog = greeting.map_err(|error| with_stray(error, wire.stray()))?;
+        for (name, &access) in &instance.entry.access {
+            match catalog.commands.iter_mut().find(|spec| spec.name == *name) {
+                Some(spec) => spec.access = access,
+                None => catalog.commands.push(CommandSpec {
+                    name: name.clone(),
+                    access,
+                    ..Default::default()
+                }),
+            }
+        }
+        if self.known_catalog(instance).is_none_or(|known| *known != catalog) {
+            // Only a cache: without it the next client asks again.
+            let _ = write_json(
+                &self.context.registry.record(Record::Commands, instance.process),
+                &catalog,
+            );
+        }
+        if self.context.leases.activity(instance.process).silent_at.is_some() {
+            self.note_silence(instance, false);
+        }
+        let catalog = Arc::new(catalog);
+        self.with_tie(instance, |tie| tie.catalog = Some(Arc::clone(&catalog)));
+        Ok((wire, catalog))
+    }
+
+    fn idle(&self, instance: &Instance) -> Option<Box<dyn Wire>> {
+        self.with_tie(instance, |tie| {
+            tie.idle.retain_mut(|wire| wire.is_open());
+            tie.idle.pop()
+        })
+    }
+
+    /// Keeps a connection on which no answer is outstanding, if the instance allows.
+    pub(super) fn keep_idle(&self, instance: &Instance, wire: Box<dyn Wire>, catalog: &Catalog) {
+        if catalog.connections == Connections::Many {
+            self.with_tie(instance, |tie| {
+                tie.idle.truncate(KEPT_IDLE - 1);
+                tie.idle.push(wire);
+            });
+        }
+    }
+
+    /// Gives a step that changes nothing the connect timeout, and explains its failure.
+    pub(super) async fn in_time<T>(
+        &self,
+        instance: &Instance,
+        step: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let limit = self.context.settings.connect_timeout();
+        match tokio::time::timeout(limit, step).await {
+            Ok(Err(error)) if matches!(error.code, Code::Unreachable | Code::ProtocolError) => {
+                Err(self.explain(instance, error).await)
+            }
+            Ok(done) => done,
+            Err(_) => {
+                self.note_silence(instance, true);
+                Err(silent(instance, limit, "CONNECT_TIMEOUT_MS"))
+            }
+        }
+    }
+
+    pub(super) fn note_silence(&self, instance: &Instance, silent: bool) {
+        let record = (instance.process, instance.facts());
+        let _ = self.context.leases.update(record, |it, now| it.silent_at = silent.then_some(now));
+    }
+
+    /// Says whose connection broke, or that the instance has ended.
+    pub(super) async fn explain(&self, instance: &Instance, mut error: Error) -> Error {
+        if ends_within(instance, Duration::from_millis(100)).await {
+            return self.context.gone(instance.facts());
+        }
+        error.message = format!("{instance}: {}", error.message);
+        error
+    }
+
+    /// The instance's prompts, as the result of MCP's `prompts/list`.
+    pub async fn prompts(&self, instance: &Instance) -> Result<Value> {
+        match self.shared_link(instance).await? {
+            Some(mut wire) => self.in_time(instance, wire.prompts()).await,
+            None => Ok(serde_json::json!({"prompts": []})),
+        }
+    }
+
+    /// One prompt, as the result of MCP's `prompts/get`.
+    pub async fn prompt(
+        &self,
+        instance: &Instance,
+        name: &str,
+        arguments: Map<String, Value>,
+    ) -> Result<Value> {
+        match self.shared_link(instance).await? {
+            Some(mut wire) => self.in_time(instance, wire.prompt(name, arguments)).await,
+            None => Err(Code::InvalidParams.error(format!("{instance} has no prompts"))),
+        }
+    }
+
+    /// A connection outside any turn; `None` if that could cut off another client.
+    pub(super) async fn shared_link(&self, instance: &Instance) -> Result<Option<Box<dyn Wire>>> {
+        let known = self.known_catalog(instance).map(|it| it.connections == Connections::One);
+        if known.unwrap_or_else(|| wire::may_serve_only_one(instance)) {
+            return Ok(None);
+        }
+        Ok(Some(self.greeted(instance, self.idle(instance)).await?.0))
+    }
+}
+
+/// A dying process closes its sockets a moment before the kernel calls it dead.
+pub(super) async fn ends_within(instance: &Instance, span: Duration) -> bool {
+    tokio::time::timeout(span, instance.process.exited()).await.is_ok()
+}
+
+pub(super) fn silent(instance: &Instance, limit: Duration, setting: &str) -> Error {
+    Code::Timeout
+        .error(format!(
+            "{instance} did not answer within {}; nothing was changed",
+            text::duration(limit)
+        ))
+        .hint(format!("it may be loading, or at a breakpoint; try again, or raise {setting}"))
+}
+
+pub(super) fn with_stray(mut error: Error, stray: Option<String>) -> Error {
+    if let Some(stray) =
+        stray.filter(|_| matches!(error.code, Code::Timeout | Code::OutcomeUnknown))
+    {
+        error.message += &format!("; it sent only {stray}");
+    }
+    error
+}

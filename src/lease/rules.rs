@@ -1,0 +1,325 @@
+//! The rules of the table, as pure functions: no files, no sockets, no clock.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::activity::Activity;
+use super::matching::{self, Choices};
+use super::table::{Ending, Handle, Lease, Need, Purpose, Seat, Table, Upkeep, Waiter};
+use crate::platform::{Moment, Process};
+use crate::registry::{Instance, Pool};
+use crate::text;
+
+/// How long a pool is granted around an instance that left a request unanswered.
+const SHUNNED_FOR: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Request<'a> {
+    /// Joins the queue, unless it is there or granted already. Repeating it is harmless.
+    Ask(&'a Waiter),
+    /// Gives up a lease or a place in the queue.
+    Release(&'a Handle),
+    Break {
+        instance: Process,
+        by: &'a str,
+    },
+    /// Asks for nothing, but brings these instances up to date.
+    Look(&'a [Process]),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Queued(Waiter),
+    Left(Waiter),
+    Granted(Lease, Waiter),
+    Ended(Lease, Ending),
+    /// A supervisor has work to do.
+    Upkeep(Process, Pool),
+}
+
+/// Everything that the rules know besides the table.
+pub struct World<'a> {
+    pub now: Moment,
+    pub live: &'a [Instance],
+    /// Of each instance that [`wanted_instances`] names, and whichever share a lease with one.
+    pub activity: &'a BTreeMap<Process, Activity>,
+    /// Instances whose activity could not be read: they are neither granted nor taken away.
+    pub unknown: &'a BTreeSet<Process>,
+    /// Asked only of processes that matter, since a queue can be long.
+    pub is_dead: &'a dyn Fn(Process) -> bool,
+}
+
+/// For each instance that someone waits for: the first in line, and since when.
+pub type Wanted = BTreeMap<Process, (Handle, Moment)>;
+
+/// Applies `request`. [`settle`] comes next.
+pub fn apply(table: &mut Table, request: Request<'_>) -> Vec<Change> {
+    let mut changes = Vec::new();
+    match request {
+        Request::Ask(waiter) => {
+            let handle = &waiter.terms.handle;
+            if table.lease(handle).is_none() && table.place_of(handle).is_none() {
+                let place = table.queue.partition_point(|other| other.since <= waiter.since);
+                table.queue.insert(place, waiter.clone());
+                changes.push(Change::Queued(waiter.clone()));
+            }
+        }
+        Request::Release(handle) => {
+            changes.extend(table.place_of(handle).map(|at| Change::Left(table.queue.remove(at))));
+            end(table, handle, Ending::Released, &mut changes);
+        }
+        Request::Break { instance, by } => {
+            if let Some(handle) = table.lease_on(instance).map(|lease| lease.handle().clone()) {
+                end(table, &handle, Ending::Broken { by: by.into() }, &mut changes);
+            }
+        }
+        Request::Look(_) => {}
+    }
+    changes
+}
+
+/// Every instance that some waiter could use.
+pub fn wanted_instances(table: &Table, live: &[Instance]) -> BTreeSet<Process> {
+    let mut needs: Vec<&Need> = table.queue.iter().flat_map(|waiter| &waiter.needs).collect();
+    needs.dedup();
+    needs.iter().flat_map(|need| need.filter.select(live)).map(|it| it.process).collect()
+}
+
+/// Ends what has to end and grants what can be granted.
+pub fn settle(table: &mut Table, world: &World<'_>, changes: &mut Vec<Change>) -> Wanted {
+    bury(table, world, changes);
+    // A request that will not wait at all still gets this one look.
+    let is_new =
+        |waiter: &Waiter| matches!(changes.first(), Some(Change::Queued(it)) if it == waiter);
+    let expired = |it: &mut Waiter| it.until.is_some_and(|until| until < world.now) && !is_new(it);
+    let left: Vec<_> = table.queue.extract_if(.., expired).collect();
+    changes.extend(left.into_iter().map(Change::Left));
+    // An ending can free seats for a waiter that was passed already, so start again after one.
+    loop {
+        let mut round =
+            Round { table, world, changes, wanted: Wanted::new(), kept: BTreeSet::new() };
+        if round.serve_queue().is_ok() {
+            return round.wanted;
+        }
+    }
+}
+
+/// Ends the leases of the dead. A lease outlives some of its instances, but not all.
+fn bury(table: &mut Table, world: &World<'_>, changes: &mut Vec<Change>) {
+    let live: BTreeSet<_> = world.live.iter().map(|instance| instance.process).collect();
+    let has_ended = |process: Process| !live.contains(&process) && (world.is_dead)(process);
+    let ending = |lease: &Lease| {
+        let matters = lease.processes().any(|process| world.activity.contains_key(&process));
+        if (matters || !live.is_empty()) && lease.processes().all(has_ended) {
+            return Some(Ending::InstancesEnded);
+        }
+        (matters && lease.terms.tied_to.is_some_and(world.is_dead)).then_some(Ending::HolderDied)
+    };
+    let ended = table.leases.iter().filter_map(|it| Some((it.handle().clone(), ending(it)?)));
+    for (handle, ending) in ended.collect::<Vec<_>>() {
+        end(table, &handle, ending, changes);
+    }
+    table.upkeep.retain(|&process, _| !has_ended(process));
+}
+
+fn end(table: &mut Table, handle: &Handle, ending: Ending, changes: &mut Vec<Change>) {
+    let Some(place) = table.leases.iter().position(|lease| lease.handle() == handle) else {
+        return;
+    };
+    let lease = table.leases.remove(place);
+    for (process, pool) in lease.seats.iter().filter_map(|seat| Some((seat.process, seat.pool?))) {
+        match (&ending, lease.terms.purpose) {
+            (Ending::HolderDied, _) => require(table, process, pool, Upkeep::Recycle, changes),
+            (Ending::Released, Purpose::Upkeep) => drop(table.upkeep.remove(&process)),
+            _ if !pool.resets => {}
+            (_, Purpose::Implicit) => require(table, process, pool, Upkeep::Used, changes),
+            _ => require(table, process, pool, Upkeep::Reset, changes),
+        }
+    }
+    changes.push(Change::Ended(lease, ending));
+}
+
+fn require(table: &mut Table, of: Process, pool: Pool, upkeep: Upkeep, changes: &mut Vec<Change>) {
+    if table.upkeep.get(&of) < Some(&upkeep) {
+        table.upkeep.insert(of, upkeep);
+        changes.extend((upkeep != Upkeep::Used).then_some(Change::Upkeep(of, pool)));
+    }
+}
+
+/// How soon an instance could be granted. The order is the order of preference.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Availability {
+    Free,
+    /// Its holder is silent past the TTL.
+    Lapsed,
+    Taken,
+}
+
+/// A lease ended, so what was decided before it may no longer hold.
+struct StartAgain;
+
+/// One walk along the queue.
+struct Round<'a> {
+    table: &'a mut Table,
+    world: &'a World<'a>,
+    changes: &'a mut Vec<Change>,
+    wanted: Wanted,
+    /// Places in `world.live` kept for a request that cannot be granted whole yet. This is what
+    /// stops smaller requests from starving it.
+    kept: BTreeSet<usize>,
+}
+
+impl Round<'_> {
+    fn serve_queue(&mut self) -> Result<(), StartAgain> {
+        let mut place = 0;
+        // A request like the one before it, which had nothing to take or keep, fares the same.
+        let mut hopeless: Option<usize> = None;
+        while let Some(waiter) = self.table.queue.get(place) {
+            let same = |other: &Waiter| {
+                other.needs == waiter.needs && other.terms.purpose == waiter.terms.purpose
+            };
+            if hopeless.is_some_and(|earlier| same(&self.table.queue[earlier])) {
+                place += 1;
+            } else if (self.world.is_dead)(waiter.process) {
+                self.changes.push(Change::Left(self.table.queue.remove(place)));
+            } else {
+                let (waiter, kept) = (waiter.clone(), self.kept.len());
+                if self.serve(&waiter)? {
+                    self.table.queue.remove(place);
+                    continue;
+                }
+                hopeless = (self.kept.len() == kept).then_some(place);
+                place += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Grants `waiter` if it can be. Otherwise stakes its claim.
+    fn serve(&mut self, waiter: &Waiter) -> Result<bool, StartAgain> {
+        let Some(choices) = self.choices(&waiter.needs) else {
+            return Ok(false);
+        };
+        let mut open = choices.clone();
+        for (_, places) in &mut open {
+            let rank = |&place: &usize| (self.availability(place, waiter), place);
+            let mut ranked: Vec<_> = places.iter().map(rank).collect();
+            ranked.retain(|it| it.0 != Availability::Taken && !self.kept.contains(&it.1));
+            ranked.sort_unstable();
+            *places = ranked.into_iter().map(|(_, place)| place).collect();
+        }
+        let (places, complete) = matching::assign(&open);
+        if complete {
+            self.grant(waiter, &places)?;
+            return Ok(true);
+        }
+        self.kept.extend(places);
+        for place in choices.into_iter().flat_map(|(_, places)| places) {
+            self.claim(&self.world.live[place], waiter)?;
+        }
+        Ok(false)
+    }
+
+    /// The instances that could serve `needs`; `None` if nothing live could, and so blocks nobody.
+    fn choices(&self, needs: &[Need]) -> Option<Choices> {
+        let all = matching::choices(needs, self.world.live);
+        let is_shunned = |place: &usize| {
+            let activity = self.world.activity.get(&self.world.live[*place].process);
+            activity.and_then(|it| it.silent_at).is_some_and(|at| self.world.now < at + SHUNNED_FOR)
+        };
+        let mut responsive = all.clone();
+        responsive.iter_mut().for_each(|(_, places)| places.retain(|place| !is_shunned(place)));
+        [responsive, all].into_iter().find(|choices| matching::assign(choices).1)
+    }
+
+    fn availability(&self, place: usize, waiter: &Waiter) -> Availability {
+        let instance = &self.world.live[place];
+        let activity = self.world.activity.get(&instance.process);
+        let commanded = activity.is_some_and(|it| it.commands.iter().any(|command| command.alone));
+        let ready = matches!(
+            (self.upkeep_due(instance), waiter.terms.purpose),
+            (None, _)
+                | (Some(Upkeep::Used), Purpose::Implicit)
+                | (Some(Upkeep::Reset), Purpose::Upkeep)
+        );
+        if commanded || !ready || self.world.unknown.contains(&instance.process) {
+            return Availability::Taken;
+        }
+        match self.table.lease_on(instance.process) {
+            None => Availability::Free,
+            Some(lease) if self.lapses_at(lease).is_some_and(|at| at <= self.world.now) => {
+                Availability::Lapsed
+            }
+            Some(_) => Availability::Taken,
+        }
+    }
+
+    fn upkeep_due(&self, instance: &Instance) -> Option<Upkeep> {
+        let tainted = self.world.activity.get(&instance.process).is_some_and(|it| it.tainted);
+        let recycle = (tainted && instance.entry.pool.is_some()).then_some(Upkeep::Recycle);
+        recycle.or(self.table.upkeep.get(&instance.process).copied())
+    }
+
+    /// `None` while the lease may be in use.
+    fn lapses_at(&self, lease: &Lease) -> Option<Moment> {
+        let known = lease.processes().all(|process| !self.world.unknown.contains(&process));
+        let seats = lease.processes().filter_map(|process| self.world.activity.get(&process));
+        lease.lapses_at(seats).filter(|_| known)
+    }
+
+    /// Marks `instance` as wanted, and sets going whatever must happen before it can be granted.
+    fn claim(&mut self, instance: &Instance, waiter: &Waiter) -> Result<(), StartAgain> {
+        let first = (waiter.terms.handle.clone(), waiter.since);
+        let since = self.wanted.entry(instance.process).or_insert(first).1;
+        let due = self
+            .upkeep_due(instance)
+            .filter(|&due| due != Upkeep::Used || waiter.terms.purpose == Purpose::Explicit);
+        let Some(lease) = self.table.lease_on(instance.process) else {
+            if let Some((pool, due)) = instance.entry.pool.zip(due) {
+                require(self.table, instance.process, pool, due.max(Upkeep::Reset), self.changes);
+            }
+            return Ok(());
+        };
+        let (Some(lapses_at), now) = (self.lapses_at(lease), self.world.now) else {
+            return Ok(());
+        };
+        let orphaned = self.world.activity.get(&instance.process).and_then(Activity::mutation);
+        let other = waiter.terms.holder.clone();
+        let ending = if lease.yields_at(since).is_some_and(|at| at <= now) {
+            Ending::Displaced { by: other }
+        } else if lapses_at <= now && (orphaned.is_some() || due.is_some()) {
+            // Neither asking after an orphan nor upkeep can begin under another's lease.
+            Ending::Lapsed { to: other }
+        } else {
+            return Ok(());
+        };
+        end(self.table, &lease.handle().clone(), ending, self.changes);
+        Err(StartAgain)
+    }
+
+    fn grant(&mut self, waiter: &Waiter, places: &[usize]) -> Result<(), StartAgain> {
+        let instances = || places.iter().map(|&place| &self.world.live[place]);
+        if let Some(lapsed) = instances().find_map(|it| self.table.lease_on(it.process)) {
+            let ending = Ending::Lapsed { to: waiter.terms.holder.clone() };
+            end(self.table, &lapsed.handle().clone(), ending, self.changes);
+            return Err(StartAgain);
+        }
+        let published = instances().filter_map(|it| it.entry.settings.lease_ttl_ms).max();
+        let ttl_ms = waiter.ttl_ms.or(published.filter(|&ms| ms > 0));
+        let seat = |it: &Instance| Seat {
+            facts: it.facts().clone(),
+            process: it.process,
+            pool: it.entry.pool,
+        };
+        let lease = Lease {
+            terms: waiter.terms.clone(),
+            fence: self.table.next_fence(self.world.now),
+            ttl_ms: ttl_ms.unwrap_or(text::millis(Lease::DEFAULT_TTL)),
+            granted_at: self.world.now,
+            seats: instances().map(seat).collect(),
+        };
+        self.table.leases.push(lease.clone());
+        self.changes.push(Change::Granted(lease, waiter.clone()));
+        Ok(())
+    }
+}

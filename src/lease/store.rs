@@ -1,0 +1,269 @@
+//! Applying the rules to the shared files: one lock, one read, one rename.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use super::activity::Activity;
+use super::announce::{events, ring};
+use super::record::{self, Open};
+use super::rules::{self, Change, Request, Wanted, World};
+use super::table::{Ending, Handle, Lease, Table, Upkeep};
+use crate::error::{Code, Error, FileContext, Result};
+use crate::platform::{FileLock, Moment, Process, files};
+use crate::registry::{Event, FORMAT, Facts, Happening, Instance, Registry};
+use crate::registry::{warn_skipped, write_json};
+use crate::text;
+
+const TABLE_LIMIT: u64 = 64 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    registry: Registry,
+}
+
+/// How things stand after a step.
+pub struct Standing {
+    pub table: Table,
+    pub wanted: Wanted,
+    /// Of the instances that the step had to consider.
+    pub activity: BTreeMap<Process, Activity>,
+    /// Those whose record another process keeps locked.
+    pub unknown: BTreeSet<Process>,
+    pub ended: Vec<Lease>,
+}
+
+/// The records that a step holds locked, and those that it could not lock.
+#[derive(Default)]
+struct Records {
+    open: BTreeMap<Process, Open>,
+    activity: BTreeMap<Process, Activity>,
+    unknown: BTreeSet<Process>,
+    contention: Option<Error>,
+}
+
+impl Store {
+    pub fn new(registry: Registry) -> Self {
+        Self { registry }
+    }
+
+    fn path(&self) -> PathBuf {
+        self.registry.dir().join("leases.json")
+    }
+
+    /// The table, without a lock: it is only ever replaced whole.
+    pub fn table(&self) -> Result<Table> {
+        let path = self.path();
+        let bytes = match files::read(&path, TABLE_LIMIT) {
+            Err(cause) if cause.kind() == std::io::ErrorKind::FileTooLarge => Vec::new(),
+            read => match read.at("read", &path)? {
+                Some(bytes) => bytes,
+                None => return Ok(Table::default()),
+            },
+        };
+        let table = text::parse_json::<Table>(&bytes);
+        let version = table.as_ref().map(|table| table.version.into()).ok().or_else(|| {
+            text::parse_json::<serde_json::Value>(&bytes).ok()?.get("version")?.as_u64()
+        });
+        if let Some(newer) = version.filter(|&version| version > FORMAT.into()) {
+            // Granting from an empty table would give a second client the same instances.
+            let message = format!("{} has format version {newer}", path.display());
+            return Err(Code::InvalidConfig.error(message).hint("upgrade this gmcp"));
+        }
+        Ok(table.inspect_err(|cause| warn_skipped(&path, cause)).unwrap_or_default())
+    }
+
+    /// Applies `request` and settles the queue. `live` saves a listing if the caller has one.
+    pub fn step(&self, request: Request<'_>, live: Option<&[Instance]>) -> Result<Standing> {
+        let lock_path = self.registry.dir().join("leases.lock");
+        let lock = FileLock::take(&lock_path)?;
+        let mut table = self.table()?;
+        let upkeep_before = table.upkeep.clone();
+        let mut changes = rules::apply(&mut table, request);
+        refuse_overflow(&mut table, &mut changes)?;
+        let must_list = live.is_none() && !table.queue.is_empty();
+        let listed = if must_list { self.registry.list()? } else { Vec::new() };
+        let live = live.unwrap_or(&listed);
+
+        let mut records = self.open_records(&table, live, request, &changes)?;
+        let world = World {
+            now: Moment::now(),
+            live,
+            activity: &records.activity,
+            unknown: &records.unknown,
+            is_dead: &Process::is_dead,
+        };
+        let wanted = rules::settle(&mut table, &world, &mut changes);
+
+        // Gates first: if we are killed before the table is written, a holder finds its gate shut,
+        // consults the table, and has it opened again. The other order could leave two ways in.
+        self.write_gates(&mut records, &table, &wanted, live)?;
+        if !lock.is_at(&lock_path) {
+            // The folder was deleted under us, and another process may be granting from a new one.
+            return Err(Error { contended: true, ..Code::Busy.error("the registry was deleted") });
+        }
+        if !changes.is_empty() || table.upkeep != upkeep_before {
+            table.version = FORMAT;
+            write_json(&self.path(), &table)?;
+        }
+        drop(records.open);
+        self.registry.journal(&events(&changes, live));
+        drop(lock);
+        ring(&changes, &table, &wanted, request);
+        let ended = changes.into_iter().filter_map(|change| match change {
+            Change::Ended(lease, _) => Some(lease),
+            _ => None,
+        });
+        let (activity, unknown) = (records.activity, records.unknown);
+        Ok(Standing { table, wanted, activity, unknown, ended: ended.collect() })
+    }
+
+    fn open_records(
+        &self,
+        table: &Table,
+        live: &[Instance],
+        request: Request<'_>,
+        changes: &[Change],
+    ) -> Result<Records> {
+        let mut relevant = rules::wanted_instances(table, live);
+        let named = match request {
+            Request::Break { instance, .. } => vec![instance],
+            Request::Look(instances) => instances.into(),
+            Request::Ask(_) | Request::Release(_) => Vec::new(),
+        };
+        relevant.extend(&named);
+        let touched = |lease: &&Lease| lease.processes().any(|it| relevant.contains(&it));
+        let ended = changes.iter().filter_map(|change| match change {
+            Change::Ended(lease, _) => Some(lease),
+            _ => None,
+        });
+        let leases = table.leases.iter().filter(touched).chain(ended);
+        let held: BTreeSet<_> = leases.flat_map(Lease::processes).chain(named).collect();
+
+        let mut records = Records::default();
+        for &process in relevant.union(&held) {
+            // Only a holder can race with us. The rest are not kept open: a pool can be large.
+            if !held.contains(&process) {
+                let activity = self.read_unheld(process, live, &mut records)?;
+                records.activity.insert(process, activity);
+            } else if let Some(mut open) = self.open_unless_frozen(process, &mut records)? {
+                if let Request::Break { instance, by } = request
+                    && instance == process
+                {
+                    let mutations = open.activity.clear(by);
+                    open.cleared.extend(mutations);
+                }
+                records.activity.insert(process, open.activity.clone());
+                records.open.insert(process, open);
+            }
+        }
+        match (request, records.contention.take()) {
+            (Request::Break { .. } | Request::Look(_), Some(contention)) => Err(contention),
+            _ => Ok(records),
+        }
+    }
+
+    fn read_unheld(&self, of: Process, live: &[Instance], into: &mut Records) -> Result<Activity> {
+        if !self.registry.record(crate::registry::Record::Activity, of).exists() {
+            return Ok(Activity::default());
+        }
+        let Some(mut open) = self.open_unless_frozen(of, into)? else {
+            return Ok(Activity::default());
+        };
+        open.save(&self.registry, facts_of(of, live))?;
+        Ok(open.activity)
+    }
+
+    /// A process frozen with one record locked must not stop grants of other instances.
+    fn open_unless_frozen(&self, process: Process, into: &mut Records) -> Result<Option<Open>> {
+        match Open::new(&self.registry, process) {
+            Err(error) if error.contended => {
+                into.unknown.insert(process);
+                into.activity.insert(process, Activity::default());
+                into.contention = Some(error);
+                Ok(None)
+            }
+            open => open.map(Some),
+        }
+    }
+
+    fn write_gates(
+        &self,
+        records: &mut Records,
+        table: &Table,
+        wanted: &Wanted,
+        live: &[Instance],
+    ) -> Result<()> {
+        for (&process, activity) in &mut records.activity {
+            let (lease, since) = (table.lease_on(process), wanted.get(&process).map(|it| it.1));
+            let before = activity.gate;
+            activity.admit(lease, since);
+            let mut opened = None;
+            let open = match records.open.get_mut(&process) {
+                Some(open) => open,
+                None if activity.gate == before || records.unknown.contains(&process) => continue,
+                None => opened.insert(Open::new(&self.registry, process)?),
+            };
+            open.activity.admit(lease, since);
+            open.save(&self.registry, facts_of(process, live))?;
+        }
+        Ok(())
+    }
+
+    /// Changes one instance's activity, under that record's lock alone.
+    pub fn update<T>(
+        &self,
+        (instance, facts): (Process, &Facts),
+        change: impl FnOnce(&mut Activity, Moment) -> T,
+    ) -> Result<T> {
+        let mut open = Open::new(&self.registry, instance)?;
+        let outcome = change(&mut open.activity, Moment::now());
+        open.save(&self.registry, Some(facts))?;
+        Ok(outcome)
+    }
+
+    pub fn activity(&self, instance: Process) -> Activity {
+        record::peek(&self.registry, instance)
+    }
+
+    /// What a pool's supervisor has to do for `instance` now.
+    pub fn upkeep(&self, instance: Process) -> Option<Upkeep> {
+        self.table().ok()?.upkeep.get(&instance).copied().filter(|&due| due != Upkeep::Used)
+    }
+
+    /// Why `handle` names no lease, as far as the journal remembers.
+    pub fn explain_loss(&self, handle: &Handle) -> Error {
+        let tag = Some(handle.tag());
+        let is_end = |event: &Event| matches!(event.event, Happening::Loss | Happening::Release);
+        let end = self.registry.events().into_iter().rfind(|it| it.lease == tag && is_end(it));
+        let again = "acquire a new lease; the game may have changed since";
+        match end.and_then(|event| event.instance.zip(event.detail)) {
+            Some((instance, why)) if why == Ending::InstancesEnded.to_string() => {
+                Code::InstanceGone
+                    .error(format!("{instance} has ended, and its lease with it"))
+                    .hint(again)
+            }
+            Some((instance, why)) => {
+                Code::LeaseLost.error(format!("the lease on {instance} is over: {why}")).hint(again)
+            }
+            None => Code::LeaseLost
+                .error(format!("no lease in {} has this handle", self.registry.dir().display()))
+                .hint("check the handle, or acquire a new lease"),
+        }
+    }
+}
+
+fn facts_of(process: Process, live: &[Instance]) -> Option<&Facts> {
+    live.iter().find(|instance| instance.process == process).map(Instance::facts)
+}
+
+fn refuse_overflow(table: &mut Table, changes: &mut Vec<Change>) -> Result<()> {
+    if table.queue.len() > Table::WAITER_LIMIT {
+        changes.extend(table.queue.extract_if(.., |it| it.process.is_dead()).map(Change::Left));
+    }
+    let joined = matches!(changes.first(), Some(Change::Queued(_)));
+    if joined && table.queue.len() > Table::WAITER_LIMIT {
+        let message = "the queue is at its limit of 4,096 waiters";
+        return Err(Code::Busy.error(message).hint("try again when `gmcp ls` shows fewer"));
+    }
+    Ok(())
+}

@@ -1,0 +1,208 @@
+//! The holders and the queue: the contents of `leases.json`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::platform::{BellPort, Moment, Process};
+use crate::registry::{Facts, Filter, Pool};
+use crate::text;
+
+/// Whoever presents this acts as the holder.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Handle(String);
+
+impl Handle {
+    pub fn random() -> Self {
+        Self(text::random(32))
+    }
+
+    /// Enough to tell leases apart in the journal, and far too little to act with.
+    pub fn tag(&self) -> String {
+        self.0.chars().take(8).collect()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for Handle {
+    fn from(text: &str) -> Self {
+        Self(text.trim().into())
+    }
+}
+
+/// Rises with every grant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Fence(pub u64);
+
+/// Why a lease is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// It was asked for.
+    Explicit,
+    /// A command came without one.
+    Implicit,
+    /// A pool's supervisor resets the instance.
+    Upkeep,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub handle: Handle,
+    pub holder: String,
+    pub purpose: Purpose,
+    /// The process whose death ends the lease.
+    pub tied_to: Option<Process>,
+}
+
+/// One instance of a lease.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seat {
+    #[serde(flatten)]
+    pub facts: Facts,
+    pub process: Process,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<Pool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lease {
+    #[serde(flatten)]
+    pub terms: Terms,
+    pub fence: Fence,
+    pub ttl_ms: u64,
+    pub granted_at: Moment,
+    /// In the order asked.
+    pub seats: Vec<Seat>,
+}
+
+impl Lease {
+    pub const DEFAULT_TTL: Duration = Duration::from_secs(8);
+
+    pub fn handle(&self) -> &Handle {
+        &self.terms.handle
+    }
+
+    pub fn ttl(&self) -> Duration {
+        Duration::from_millis(self.ttl_ms)
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = Process> + '_ {
+        self.seats.iter().map(|seat| seat.process)
+    }
+
+    pub fn covers(&self, instance: Process) -> bool {
+        self.processes().any(|process| process == instance)
+    }
+}
+
+/// `count` instances that match `filter`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Need {
+    pub filter: Filter,
+    pub count: usize,
+}
+
+impl fmt::Display for Need {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = if self.count == 1 { "" } else { "s" };
+        write!(f, "{} instance{plural}{}", self.count, self.filter)
+    }
+}
+
+/// A request in the queue. Its grant has the same handle.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiter {
+    pub terms: Terms,
+    pub needs: Vec<Need>,
+    /// Without it, the longest that the granted instances publish, or the default.
+    pub ttl_ms: Option<u64>,
+    /// The process that waits.
+    pub process: Process,
+    pub bell: Option<BellPort>,
+    /// Its place in the queue.
+    pub since: Moment,
+    pub until: Option<Moment>,
+}
+
+/// What stands between a pooled instance and its next holder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Upkeep {
+    /// Commands ran without an explicit lease. More may; an explicit holder gets a reset first.
+    Used,
+    Reset,
+    Recycle,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Table {
+    pub version: u32,
+    pub last_fence: Fence,
+    pub leases: Vec<Lease>,
+    pub upkeep: BTreeMap<Process, Upkeep>,
+    /// First come, first.
+    pub queue: Vec<Waiter>,
+}
+
+impl Table {
+    pub const WAITER_LIMIT: usize = 4096;
+
+    pub fn lease(&self, handle: &Handle) -> Option<&Lease> {
+        self.leases.iter().find(|lease| lease.handle() == handle)
+    }
+
+    pub fn lease_on(&self, instance: Process) -> Option<&Lease> {
+        self.leases.iter().find(|lease| lease.covers(instance))
+    }
+
+    pub fn place_of(&self, handle: &Handle) -> Option<usize> {
+        self.queue.iter().position(|waiter| waiter.terms.handle == *handle)
+    }
+
+    /// The clock keeps fences rising even when this file has been deleted.
+    pub fn next_fence(&mut self, now: Moment) -> Fence {
+        // A fence far ahead of the clock is from an earlier boot. Counting on from it would make
+        // fences fall at the next deletion.
+        let this_boot = self.last_fence.0 < (now + Duration::from_millis(100)).0;
+        self.last_fence = Fence(now.0.max(if this_boot { self.last_fence.0 + 1 } else { 0 }));
+        self.last_fence
+    }
+}
+
+/// Why a lease ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Released,
+    HolderDied,
+    InstancesEnded,
+    Lapsed {
+        to: String,
+    },
+    /// An implicit lease ran out its one more TTL.
+    Displaced {
+        by: String,
+    },
+    Broken {
+        by: String,
+    },
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Released => f.write_str("it was released"),
+            Self::HolderDied => f.write_str("its holder's process ended"),
+            Self::InstancesEnded => f.write_str("its instance ended"),
+            Self::Lapsed { to } => write!(f, "it was silent past its TTL, and passed to {to}"),
+            Self::Displaced { by } => write!(f, "{by} waited for a whole TTL"),
+            Self::Broken { by } => write!(f, "it was broken by {by}"),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! `gmcp.toml`: a project's settings and its launch profiles.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+
+use crate::error::{Code, FileContext, Result};
+use crate::platform::files;
+use crate::registry::{Kind, Labels, Protocol};
+use crate::text;
+use crate::wire::Access;
+
+const FILE_LIMIT: u64 = 1 << 20;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    #[serde(deserialize_with = "positive")]
+    pub lease_ttl: Option<Duration>,
+    #[serde(deserialize_with = "duration")]
+    pub scan_idle_timeout: Option<Duration>,
+    #[serde(deserialize_with = "duration")]
+    pub watchdog_grace: Option<Duration>,
+    #[serde(deserialize_with = "positive")]
+    pub connect_timeout: Option<Duration>,
+    #[serde(deserialize_with = "positive")]
+    pub command_timeout: Option<Duration>,
+    pub profiles: BTreeMap<String, Profile>,
+}
+
+/// A named way to launch the project. Flags of `gmcp run` override it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Profile {
+    #[serde(deserialize_with = "command")]
+    pub command: Vec<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    #[serde(default, deserialize_with = "protocol")]
+    pub protocol: Option<Protocol>,
+    pub kind: Option<Kind>,
+    #[serde(default)]
+    pub labels: Labels,
+    pub count: Option<std::num::NonZero<u16>>,
+    #[serde(default)]
+    pub restart: bool,
+    #[serde(default)]
+    pub private_data: bool,
+    pub reset: Option<Reset>,
+    #[serde(default, deserialize_with = "positive")]
+    pub timeout: Option<Duration>,
+    #[serde(default)]
+    pub access: BTreeMap<String, Access>,
+}
+
+/// How a pool makes an instance fresh: `"relaunch"`, a command's name, or `{command, args}`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+#[serde(expecting = "reset is \"relaunch\", a command's name, or { command = …, args = { … } }")]
+pub enum Reset {
+    Named(String),
+    Command {
+        command: String,
+        #[serde(default)]
+        args: Map<String, Value>,
+    },
+}
+
+impl Reset {
+    /// The command and its arguments; `None` for a relaunch.
+    pub fn command(&self) -> Option<(&str, Map<String, Value>)> {
+        match self {
+            Self::Named(name) if name == "relaunch" => None,
+            Self::Named(command) => Some((command, Map::new())),
+            Self::Command { command, args } => Some((command, args.clone())),
+        }
+    }
+}
+
+pub fn read(path: &Path) -> Result<File> {
+    let bytes = match files::read(path, FILE_LIMIT) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::NotADirectory => None,
+        read => read.at("read", path)?,
+    };
+    parse(&bytes.unwrap_or_default()).map_err(|cause| {
+        Code::InvalidConfig.error(format!("{}: {cause}", path.display())).hint("correct that file")
+    })
+}
+
+fn parse(bytes: &[u8]) -> Result<File, String> {
+    toml::from_str(&text::decode(bytes)?).map_err(|cause| cause.to_string().trim_end().into())
+}
+
+fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    super::parse_duration(&String::deserialize(from)?).map(Some).map_err(D::Error::custom)
+}
+
+fn positive<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    super::parse_positive(&String::deserialize(from)?).map(Some).map_err(D::Error::custom)
+}
+
+fn protocol<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Protocol>, D::Error> {
+    let name = String::deserialize(from)?;
+    clap::ValueEnum::from_str(&name, true).map(Some).map_err(|_| {
+        let known = <Protocol as clap::ValueEnum>::value_variants().iter().map(ToString::to_string);
+        D::Error::custom(format!("unknown protocol, expected {}", Vec::from_iter(known).join(", ")))
+    })
+}
+
+fn command<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    let words = Vec::<String>::deserialize(from).ok().filter(|words| !words.is_empty());
+    words.ok_or_else(|| D::Error::custom(r#"command is a list of words, such as ["godot", "-e"]"#))
+}
