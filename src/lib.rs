@@ -1,7 +1,25 @@
 //! Finds running games and game editors, and decides which client may drive which.
-pub mod error;
-pub mod number;
-pub mod platform;
-pub mod registry;
-pub mod text;
-pub mod wire;
+//!
+//! [`game`] publishes a Rust game, so that `gmcp` and any MCP client can drive it.
+
+#![warn(missing_docs)]
+
+#[doc(hidden)]
+pub mod cli;
+mod client;
+mod error;
+pub mod game;
+mod launch;
+mod lease;
+mod mcp;
+mod number;
+mod platform;
+mod registry;
+mod sample;
+mod settings;
+mod text;
+mod wire;
+
+pub use error::{Code, Error, Result};
+pub use registry::{Kind, Selector};
+pub use wire::{Image, Reply};

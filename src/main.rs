@@ -1,1 +1,5 @@
-fn main() {}
+//! The `gmcp` command.
+
+fn main() {
+    std::process::exit(gmcp::cli::main());
+}

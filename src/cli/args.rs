@@ -1,0 +1,114 @@
+//! Options that several commands share.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::Shell;
+use super::output::note;
+use crate::client::{Ask, Client, Context, Held, Wait};
+use crate::error::Result;
+use crate::lease::Purpose;
+use crate::platform::Process;
+use crate::registry::{Kind, Selector, parse_label};
+use crate::settings::{parse_duration, parse_positive};
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Selector", about = None, long_about = None)]
+pub struct Select {
+    /// An id, the start of one, a name, or the name of a pool
+    #[arg(short, long, value_name = "ID|NAME")]
+    instance: Option<String>,
+    /// The project's folder [default: the project around the working directory]
+    #[arg(long, value_name = "PATH")]
+    project: Option<PathBuf>,
+    #[arg(long, value_enum, ignore_case = true)]
+    kind: Option<Kind>,
+    /// Only with this label; may be repeated
+    #[arg(short, long = "label", value_name = "K=V", value_parser = parse_label)]
+    labels: Vec<(String, String)>,
+}
+
+impl Select {
+    pub fn selector(&self) -> Selector {
+        Selector {
+            instance: self.instance.clone(),
+            project: self.project.clone(),
+            kind: self.kind,
+            labels: self.labels.iter().cloned().collect(),
+        }
+    }
+
+    pub fn context(&self, shell: &Shell) -> Result<Context> {
+        shell.context(self.project.as_deref())
+    }
+}
+
+/// What `exec`, `lease acquire` and `lease hold` ask for.
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct Asking {
+    /// How many instances; all or none
+    #[arg(long, value_name = "N", conflicts_with = "needs")]
+    count: Option<NonZero<usize>>,
+    /// Instances with these labels, as part of one grant; may be repeated
+    #[arg(long = "need", value_name = "[N:]K=V[,K=V]", value_parser = parse_need)]
+    needs: Vec<(usize, Vec<(String, String)>)>,
+    /// The holder's name, as others see it
+    #[arg(long = "as", value_name = "NAME")]
+    name: Option<String>,
+    /// How long the holder may stay silent [default: 8s]
+    #[arg(long, value_name = "D", value_parser = parse_positive)]
+    ttl: Option<Duration>,
+    /// How long to wait, also for instances to appear [default: no limit, for live instances]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    wait: Option<Duration>,
+    #[command(flatten)]
+    select: Select,
+}
+
+impl Asking {
+    /// Waits for the lease, saying on stderr for whom. `what` names a holder without a name.
+    pub async fn acquire(
+        &self,
+        shell: &Shell,
+        what: &str,
+        tied_to: Option<Process>,
+    ) -> Result<(Context, Held)> {
+        let context = self.select.context(shell)?;
+        let client = match &self.name {
+            Some(name) => Client::new(context.clone(), name),
+            None => Client::unnamed(context.clone(), what),
+        };
+        let narrowed = |(count, labels): &(usize, Vec<(String, String)>)| {
+            let selector =
+                labels.iter().fold(self.select.selector(), |it, (key, value)| it.label(key, value));
+            (*count, selector)
+        };
+        let mut wanted: Vec<_> = self.needs.iter().map(narrowed).collect();
+        if wanted.is_empty() {
+            wanted.push((self.count.map_or(1, Into::into), self.select.selector()));
+        }
+        let wait = self.wait.map_or(Wait::ForTurn, Wait::UpTo);
+        let ask = Ask {
+            needs: context.needs(&wanted)?,
+            purpose: Purpose::Explicit,
+            ttl: self.ttl,
+            tied_to,
+            wait,
+        };
+        let held = client.acquire(ask, &note).await?;
+        client.take_notices().iter().for_each(|notice| note(notice));
+        Ok((context, held))
+    }
+}
+
+fn parse_need(text: &str) -> Result<(usize, Vec<(String, String)>), String> {
+    let counted = text.split_once(':').filter(|(count, _)| !count.contains('='));
+    let (count, labels) = counted.unwrap_or(("1", text));
+    let count = count.trim().parse::<NonZero<usize>>();
+    let count = count.map_err(|_| format!("{text:?} is not [N:]KEY=VALUE with N above 0"))?;
+    Ok((count.into(), labels.split(',').map(parse_label).collect::<Result<_, _>>()?))
+}

@@ -1,0 +1,164 @@
+//! `gmcp call` and `gmcp commands`.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use serde_json::{Map, Value};
+
+use super::args::Select;
+use super::output::note;
+use super::{Shell, table};
+use crate::client::{Call, Client};
+use crate::error::{Code, Error, FileContext, Result};
+use crate::lease::Handle;
+use crate::settings::{parse_duration, parse_positive};
+use crate::text;
+use crate::wire::{CommandSpec, MESSAGE_LIMIT, Reply, lines};
+
+/// Run one command in an instance, and print its data as JSON
+#[derive(Args)]
+#[command(after_help = "Examples:\n  gmcp call teleport '{\"x\":3,\"y\":1}'\n  \
+    gmcp call screenshot --image shot.png")]
+pub struct CallArgs {
+    /// A name from `gmcp commands`
+    command: String,
+    /// Its arguments, as a JSON object; - reads them from stdin
+    #[arg(value_name = "JSON")]
+    args: Option<String>,
+    /// Act under this lease [default: that of `gmcp exec`, else one for this command]
+    #[arg(long, value_name = "H")]
+    lease: Option<String>,
+    /// In an editor, the scene to work in
+    #[arg(long, value_name = "PATH")]
+    scene: Option<String>,
+    /// How long to wait for the lease [default: 30s]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    wait: Option<Duration>,
+    /// How long the command may take [default: what it declares, or 10s]
+    #[arg(long, value_name = "D", value_parser = parse_positive)]
+    timeout: Option<Duration>,
+    /// Save the reply's image here
+    #[arg(long, value_name = "FILE")]
+    image: Option<PathBuf>,
+    /// Follow the command's pages to the end, printing one line of JSON for each
+    #[arg(long)]
+    all_pages: bool,
+    /// The command ends the game: succeed once it has gone, with or without a reply
+    #[arg(long)]
+    expect_exit: bool,
+    #[command(flatten)]
+    select: Select,
+}
+
+impl CallArgs {
+    pub async fn run(self, shell: &Shell) -> Result<()> {
+        let call = Call {
+            scene: self.scene.clone(),
+            wait: self.wait.unwrap_or(Call::DEFAULT_WAIT),
+            timeout: self.timeout,
+            expect_exit: self.expect_exit,
+            ..Call::new(&self.command, parse_arguments(self.args.as_deref())?)
+        };
+        self.image.as_deref().map(check_destination).transpose()?;
+        let client = Client::unnamed(self.select.context(shell)?, "gmcp call");
+        let handle = self.lease.as_deref().map(Handle::from);
+        let target = client.target(&self.select.selector(), handle.as_ref())?;
+        let print = |reply| self.print(shell, reply);
+        let done = match self.all_pages {
+            true => client.call_all_pages(&target, call, &note, print).await,
+            false => client.call(&target, &call, &note).await.and_then(print),
+        };
+        client.take_notices().iter().for_each(|notice| note(notice));
+        done
+    }
+
+    fn print(&self, shell: &Shell, reply: Reply) -> Result<()> {
+        reply.notices.iter().for_each(|notice| note(notice));
+        match (&self.image, reply.images.first()) {
+            (Some(path), Some(image)) => std::fs::write(path, image.bytes()?).at("write", path)?,
+            (Some(_), None) => {
+                let message =
+                    format!("{:?} ran, but returned no image: {}", self.command, reply.data);
+                return Err(Code::CommandFailed.error(message).hint("leave out --image"));
+            }
+            (None, Some(_)) => note("the reply has an image; --image FILE saves it"),
+            (None, None) => {}
+        }
+        shell.output.data(&reply.data)
+    }
+}
+
+/// Found before the command runs, since it may not be safe to run again.
+fn check_destination(file: &Path) -> Result<()> {
+    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty());
+    if file.is_dir() || folder.is_some_and(|folder| !folder.is_dir()) {
+        let message = format!("--image {} is not a file in a folder that exists", file.display());
+        return Err(Code::InvalidParams
+            .error(message)
+            .hint("create the folder, or name another file"));
+    }
+    Ok(())
+}
+
+fn parse_arguments(given: Option<&str>) -> Result<Map<String, Value>> {
+    let mut bytes = Vec::from(given.unwrap_or("{}"));
+    if bytes == b"-" {
+        bytes.clear();
+        let read = std::io::stdin().take(MESSAGE_LIMIT as u64 + 1).read_to_end(&mut bytes);
+        if read.map_err(|cause| Error::system("read stdin", &cause))? > MESSAGE_LIMIT {
+            return Err(lines::too_long(Code::InvalidParams));
+        }
+    }
+    text::parse_json(&bytes).map_err(|cause| {
+        Code::InvalidParams
+            .error(format!("the arguments are not a JSON object: {cause}"))
+            .hint(r#"quote them for your shell, as in '{"x":3}', or pipe them in with -"#)
+    })
+}
+
+/// List what an instance offers
+#[derive(Args)]
+#[command(after_help = "Example:\n  gmcp commands --kind editor")]
+pub struct Commands {
+    #[command(flatten)]
+    select: Select,
+}
+
+impl Commands {
+    pub async fn run(self, shell: &Shell) -> Result<()> {
+        let client = Client::unnamed(self.select.context(shell)?, "gmcp commands");
+        let target = client.target(&self.select.selector(), None)?;
+        let catalog = client.catalog(&target, Call::DEFAULT_WAIT, &note).await?;
+        if shell.output.json {
+            return shell.output.data(&catalog.commands);
+        }
+        let mut table = table::plain(&["COMMAND", "ACCESS", "ARGUMENTS", "DESCRIPTION"]);
+        for spec in &catalog.commands {
+            let cells = [&spec.name, &spec.access.to_string(), &arguments(spec), &spec.description];
+            table.add_row(cells.map(|cell| text::printable(cell)));
+        }
+        table.set_constraints([comfy_table::ColumnConstraint::ContentWidth; 2]);
+        shell.output.raw(&(table.trim_fmt() + "\n"))
+    }
+}
+
+/// The names of a command's arguments, with `?` after those that may be left out.
+fn arguments(spec: &CommandSpec) -> String {
+    let required = |name: &str| {
+        spec.schema["required"].as_array().is_some_and(|all| all.contains(&name.into()))
+    };
+    let names: Vec<_> = match (
+        spec.args.as_object().filter(|it| !it.is_empty()),
+        spec.schema["properties"].as_object(),
+    ) {
+        (Some(args), _) => args.iter().map(|(name, arg)| (name, arg["optional"] == true)).collect(),
+        (None, properties) => {
+            properties.into_iter().flatten().map(|(name, _)| (name, !required(name))).collect()
+        }
+    };
+    let shown =
+        names.iter().map(|(name, optional)| format!("{name}{}", if *optional { "?" } else { "" }));
+    shown.collect::<Vec<_>>().join(" ")
+}

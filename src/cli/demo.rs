@@ -1,0 +1,234 @@
+//! `gmcp demo`: three games, six workers, two kills, and a verdict from the games' own counts.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use clap::Args;
+use serde_json::{Map, Value, json};
+use tokio::process::{Child, Command};
+
+use super::{Shell, table};
+use crate::client::{Ask, Call, Client, Context, Listed, Target, Wait};
+use crate::error::{Code, Error, Result};
+use crate::lease::Purpose;
+use crate::platform::{Attachment, Stop, Tether};
+use crate::registry::{Instance, Registry, Selector};
+use crate::settings::Settings;
+
+const GAMES: usize = 3;
+const WORKERS: usize = 6;
+const TURNS: usize = 20;
+/// The time between a worker's read and its write, in which only the lease protects it.
+const THINKING: Duration = Duration::from_millis(40);
+
+/// Watch six workers share three games, while one of each is killed
+#[derive(Args)]
+#[command(
+    after_help = "It uses a scratch registry and leaves nothing behind.\n\nExample:\n  gmcp demo"
+)]
+pub struct Demo {}
+
+#[derive(Args)]
+pub struct Worker {
+    name: String,
+}
+
+/// The demo's processes, which end when this is dropped, and then their registry.
+struct Stage<'a> {
+    shell: &'a Shell,
+    client: Client,
+    children: Vec<(String, Child, Tether)>,
+    scratch: tempfile::TempDir,
+}
+
+impl Demo {
+    pub async fn run(self, shell: &Shell) -> Result<()> {
+        let mut stage = Stage::new(shell)?;
+        stage.tell(&format!(
+            "Starting {GAMES} games, each a process that publishes its own port."
+        ))?;
+        for game in 1..=GAMES {
+            let name = format!("demo-{game}");
+            stage.start(&name, &["sample", "--name", &name])?;
+        }
+        stage.client.context.wait_for(&games(), GAMES, Some(Duration::from_secs(30))).await?;
+        stage.show(|_| true).await?;
+
+        stage.tell(&format!(
+            "{WORKERS} workers take {TURNS} turns each: lease any game, read its score, write score + 1."
+        ))?;
+        for worker in 1..=WORKERS {
+            let name = format!("worker-{worker}");
+            stage.start(&name, &["demo-worker", &name])?;
+        }
+        stage
+            .show(|rows| rows.iter().all(|row| row.usage.lease.is_some() && row.usage.waiters > 0))
+            .await?;
+
+        stage.let_play(WORKERS * TURNS / 4).await?;
+        stage.kill_a_holder().await?;
+        stage.let_play(WORKERS * TURNS / 2).await?;
+        let mut counts = vec![stage.kill_a_game().await?];
+        stage.finish_workers().await?;
+        for game in stage.live()? {
+            counts.push(stage.count(&game).await?);
+        }
+        stage.verdict(&counts)
+    }
+}
+
+fn games() -> Selector {
+    Selector::new().instance("demo")
+}
+
+impl<'a> Stage<'a> {
+    fn new(shell: &'a Shell) -> Result<Self> {
+        let scratch = tempfile::Builder::new().prefix("gmcp-demo-").tempdir();
+        let scratch = scratch.map_err(|cause| Error::system("make a scratch folder", &cause))?;
+        let registry = Registry::open(Some(scratch.path().join("registry")))?;
+        let settings = Settings::read(Some(scratch.path()))?;
+        let client = Client::new(Context::new(registry, settings)?, "demo");
+        Ok(Self { shell, client, children: Vec::new(), scratch })
+    }
+
+    fn start(&mut self, name: &str, words: &[&str]) -> Result<()> {
+        let system = |cause| Error::system(format_args!("start {name}"), &cause);
+        let mut command = Command::new(std::env::current_exe().map_err(system)?);
+        command.args(words).arg("--registry").arg(self.client.context.registry.dir());
+        command.env("GAME_PROJECT_PATH", self.scratch.path()).env_remove("GMCP_LEASE");
+        command.stdin(Stdio::null()).stdout(Stdio::null());
+        let mut tether = Tether::new().map_err(system)?;
+        let child = tether.spawn(&mut command, Attachment::Background).map_err(system)?;
+        self.children.push((name.into(), child, tether));
+        Ok(())
+    }
+
+    fn tell(&self, line: &str) -> Result<()> {
+        if self.shell.output.json { Ok(()) } else { self.shell.output.line(line) }
+    }
+
+    fn live(&self) -> Result<Vec<Instance>> {
+        let live = self.client.context.registry.list()?;
+        Ok(games().everywhere().select(&live).into_iter().cloned().collect())
+    }
+
+    /// The table, once `ready` holds of it or a moment has passed.
+    async fn rows(&self, ready: impl Fn(&[Listed]) -> bool) -> Result<Vec<Listed>> {
+        for _ in 0..200 {
+            let rows = self.client.context.listing(&games().everywhere())?;
+            if ready(&rows) {
+                return Ok(rows);
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        self.client.context.listing(&games().everywhere())
+    }
+
+    async fn show(&self, ready: impl Fn(&[Listed]) -> bool) -> Result<()> {
+        let table = table::instances(&self.rows(ready).await?);
+        if self.shell.output.json { Ok(()) } else { self.shell.output.raw(&format!("\n{table}\n")) }
+    }
+
+    async fn count(&self, game: &Instance) -> Result<(String, Value)> {
+        let target = Target { instance: game.clone(), lease: None };
+        let state = self.client.call(&target, &Call::new("state", Map::new()), &|_| ()).await?;
+        Ok((game.facts().name.clone(), state.data))
+    }
+
+    /// Waits until the games have seen `writes` between them, or the workers have all ended.
+    async fn let_play(&mut self, writes: usize) -> Result<()> {
+        while self.children.iter_mut().skip(GAMES).any(|it| matches!(it.1.try_wait(), Ok(None))) {
+            let mut seen = 0;
+            for game in self.live()? {
+                seen += self.count(&game).await?.1["writes"].as_u64().unwrap_or(0);
+            }
+            if seen >= writes as u64 {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Ok(())
+    }
+
+    async fn kill_a_holder(&mut self) -> Result<()> {
+        let holder = |rows: &[Listed]| {
+            rows.iter().find_map(|row| Some(row.usage.lease.as_ref()?.holder.clone()))
+        };
+        let victim = holder(&self.rows(|rows| holder(rows).is_some()).await?);
+        let place = self.children.iter().position(|(name, ..)| Some(name) == victim.as_ref());
+        let place = place.ok_or_else(|| Code::CommandFailed.error("no worker held a lease"))?;
+        let (name, mut child, _) = self.children.remove(place);
+        child.kill().await.map_err(|cause| Error::system("kill a worker", &cause))?;
+        self.tell(&format!("Killed {name} while it held a lease. The next in line has the game."))?;
+        self.show(|rows| rows.iter().all(|row| row.usage.lease.is_some())).await
+    }
+
+    /// Returns its last counts.
+    async fn kill_a_game(&self) -> Result<(String, Value)> {
+        let victim = self.client.context.find(&Selector::new().instance("demo-2"))?;
+        let counts = self.count(&victim).await?;
+        victim.process.stop(Stop::Kill);
+        victim.process.exited().await;
+        self.tell(
+            "Killed demo-2. It is gone from the table, and its worker moves to another game.",
+        )?;
+        self.show(|rows| rows.iter().all(|row| row.usage.lease.is_some())).await?;
+        Ok(counts)
+    }
+
+    async fn finish_workers(&mut self) -> Result<()> {
+        for (name, child, _) in self.children.iter_mut().skip(GAMES) {
+            if !child.wait().await.is_ok_and(|status| status.success()) {
+                return Err(Code::CommandFailed
+                    .error(format!("{name} failed"))
+                    .hint("see its error above"));
+            }
+        }
+        Ok(())
+    }
+
+    fn verdict(&self, counts: &[(String, Value)]) -> Result<()> {
+        self.tell(
+            "Each game counted its writes. Two overlapping turns would have lost a point.\n",
+        )?;
+        let mut games = Vec::new();
+        for (name, state) in counts {
+            let (writes, score) = (&state["writes"], &state["score"]);
+            self.tell(&format!("  {name}: {writes} writes, score {score}"))?;
+            if writes != score {
+                return Err(Code::CommandFailed.error(format!("turns overlapped on {name}")));
+            }
+            games.push(json!({"name": name, "writes": writes, "score": score}));
+        }
+        self.shell
+            .output
+            .either(&json!({"overlapped": false, "games": games}), "\nNo turns overlapped.")
+    }
+}
+
+impl Worker {
+    pub async fn run(self, shell: &Shell) -> Result<()> {
+        let client = Client::new(shell.context(None)?, &self.name);
+        let mut turns = 0;
+        while turns < TURNS {
+            match take_turn(&client).await {
+                Ok(()) => turns += 1,
+                Err(error) if matches!(error.code, Code::InstanceGone | Code::OutcomeUnknown) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn take_turn(client: &Client) -> Result<()> {
+    let (needs, tied_to) = (client.context.needs(&[(1, games())])?, Some(client.context.process));
+    let ask = Ask { needs, purpose: Purpose::Explicit, ttl: None, tied_to, wait: Wait::ForTurn };
+    let held = client.acquire(ask, &|_| ()).await?;
+    let target = client.target(&Selector::new(), Some(held.lease().handle()))?;
+    let state = client.call(&target, &Call::new("state", Map::new()), &|_| ()).await?;
+    tokio::time::sleep(THINKING).await;
+    let score = state.data["score"].as_i64().unwrap_or(0) + 1;
+    let write = Call::new("set_score", Map::from_iter([("score".into(), score.into())]));
+    client.call(&target, &write, &|_| ()).await.map(drop)
+}

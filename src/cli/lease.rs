@@ -1,0 +1,109 @@
+//! `gmcp lease`.
+
+use clap::Subcommand;
+use serde_json::json;
+
+use super::Shell;
+use super::args::{Asking, Select};
+use super::output::Output;
+use crate::error::{Error, Result};
+use crate::lease::Handle;
+use crate::platform::{self, Process};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Take a lease and print its handle; only its TTL or a release ends it
+    #[command(after_help = "Example:\n  lease=$(gmcp lease acquire --as me --ttl 1m)\n  \
+        gmcp call --lease \"$lease\" move '{\"dx\":1}'\n  gmcp lease release \"$lease\"")]
+    Acquire(Asking),
+    /// Take a lease, print it as one line of JSON, and hold it until stdin closes
+    ///
+    /// It also ends when the parent process does. If the lease is lost, this prints an error line
+    /// and exits with status 4.
+    #[command(after_help = "Example:\n  gmcp lease hold --count 2 --as my-harness")]
+    Hold(Asking),
+    /// Restart a lease's TTL
+    #[command(after_help = "Example:\n  gmcp lease renew \"$lease\"")]
+    Renew {
+        #[arg(value_name = "H")]
+        handle: String,
+    },
+    /// Give a lease back
+    #[command(after_help = "Example:\n  gmcp lease release \"$lease\"")]
+    Release {
+        #[arg(value_name = "H")]
+        handle: String,
+    },
+    /// Free an instance by force, its mutation in flight included
+    #[command(after_help = "Example:\n  gmcp lease break -i arena-2")]
+    Break(Select),
+}
+
+impl Command {
+    pub async fn run(self, shell: &Shell) -> Result<()> {
+        let output = shell.output;
+        let quietly = |value| if output.json { output.data(&value) } else { Ok(()) };
+        match self {
+            Self::Acquire(asking) => {
+                let (_, held) = asking.acquire(shell, "gmcp lease", None).await?;
+                output.either(&held.to_json(), held.lease().handle().as_str())?;
+                held.leave_standing();
+                Ok(())
+            }
+            Self::Hold(asking) => hold(&asking, shell).await.inspect_err(|error| {
+                if !output.json {
+                    let _ = Output { json: true }.data(&json!({"error": error}));
+                }
+            }),
+            Self::Renew { handle } => {
+                let context = shell.context(None)?;
+                let lease = context.lease(&Handle::from(handle.as_str()))?;
+                context.renew(&lease).await?;
+                quietly(json!({"lease": lease.handle(), "ttl_ms": lease.ttl_ms}))
+            }
+            Self::Release { handle } => {
+                shell.context(None)?.release(&Handle::from(handle.as_str())).await?;
+                quietly(json!({"released": true}))
+            }
+            Self::Break(select) => {
+                let context = select.context(shell)?;
+                let instance = context.find(&select.selector())?;
+                let by = format!("`gmcp lease break` (pid {})", context.process.pid);
+                let holder =
+                    context.break_lease(&instance, &by).await?.map(|lease| lease.terms.holder);
+                let line = match &holder {
+                    Some(holder) => format!("took {instance} from {holder}"),
+                    None => format!("{instance} had no holder"),
+                };
+                output.either(&json!({"instance": instance.id(), "holder": holder}), &line)
+            }
+        }
+    }
+}
+
+async fn hold(asking: &Asking, shell: &Shell) -> Result<()> {
+    let own = Process::current().map_err(|cause| Error::system("identify this process", &cause))?;
+    let parent = platform::parent_pid().and_then(|pid| Process::find(pid).ok()?);
+    let orphaned = async || match parent {
+        Some(parent) => parent.exited().await,
+        None => std::future::pending().await,
+    };
+    // A closed stdin does not end the wait: `gmcp lease hold </dev/null` still prints its grant.
+    let (context, held) = tokio::select! {
+        acquired = asking.acquire(shell, "gmcp lease hold", Some(own)) => acquired?,
+        () = orphaned() => return Ok(()),
+    };
+    Output { json: true }.data(&held.to_json())?;
+    let (mut stdin, mut nowhere) = (tokio::io::stdin(), tokio::io::sink());
+    tokio::select! {
+        lost = context.keep(held.lease()) => return Err(lost),
+        _ = tokio::io::copy(&mut stdin, &mut nowhere) => {}
+        () = orphaned() => {}
+    }
+    // A dead parent's lease ends as a dead holder's and not as a release, so that a pool replaces
+    // the game that it was using.
+    if parent.is_some_and(Process::is_dead) {
+        held.leave_standing();
+    }
+    Ok(())
+}

@@ -1,0 +1,234 @@
+//! `gmcp registry` and `gmcp ls`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::args::Select;
+use super::output::say;
+use super::{Shell, table};
+use crate::client::{Context, Listed};
+use crate::error::{Code, Error, Result};
+use crate::platform::Process;
+use crate::registry::{Address, Endpoint, Entry, Facts, Kind, Protocol, canonical, parse_label};
+use crate::settings::{parse_duration, parse_port};
+use crate::text;
+
+#[derive(Subcommand)]
+pub enum Command {
+    Ls(Ls),
+    /// Show one instance in full, with its queue
+    #[command(after_help = "Example:\n  gmcp registry show -i arena-2")]
+    Show(Select),
+    /// Print the registry's folder
+    #[command(after_help = "Example:\n  ls \"$(gmcp registry path)/instances\"")]
+    Path,
+    /// Print an instance's host:port
+    #[command(after_help = "Example:\n  gmcp registry resolve --kind editor --endpoint lsp")]
+    Resolve {
+        /// Which endpoint: control, lsp, dap, or another that it publishes
+        #[arg(long, default_value = "control", value_name = "NAME")]
+        endpoint: String,
+        #[command(flatten)]
+        select: Select,
+    },
+    /// Return once enough instances are live
+    #[command(after_help = "Example:\n  gmcp registry wait --count 4 --timeout 30s")]
+    Wait {
+        /// How many
+        #[arg(long, default_value_t = 1, value_name = "N")]
+        count: usize,
+        /// When to give up [default: never]
+        #[arg(long, value_name = "D", value_parser = parse_duration)]
+        timeout: Option<Duration>,
+        #[command(flatten)]
+        select: Select,
+    },
+    Add(Add),
+    /// Withdraw what `registry add` published; the process is left alone
+    #[command(after_help = "Example:\n  gmcp registry rm -i old-game")]
+    Rm {
+        /// The same as --instance
+        #[arg(value_name = "ID|NAME", conflicts_with = "instance")]
+        which: Option<String>,
+        #[command(flatten)]
+        select: Select,
+    },
+}
+
+/// List the live instances
+#[derive(Args)]
+#[command(after_help = "Example:\n  gmcp ls --kind game -l role=server")]
+pub struct Ls {
+    #[command(flatten)]
+    select: Select,
+}
+
+/// Publish a game that was started elsewhere, for as long as its process lives
+#[derive(Args)]
+#[command(after_help = "Example:\n  gmcp registry add --port 6789 --pid 4242 --name old-game")]
+pub struct Add {
+    /// The loopback port that it listens on
+    #[arg(long, value_name = "N", value_parser = parse_port)]
+    port: u16,
+    /// Its process
+    #[arg(long, value_name = "P")]
+    pid: u32,
+    /// What it speaks
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    protocol: Protocol,
+    /// [default: port-N]
+    #[arg(long)]
+    name: Option<String>,
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    kind: Kind,
+    /// Its project's folder [default: the project around the working directory]
+    #[arg(long, value_name = "PATH")]
+    project: Option<PathBuf>,
+    /// A label to be selected by; may be repeated
+    #[arg(short, long = "label", value_name = "K=V", value_parser = parse_label)]
+    labels: Vec<(String, String)>,
+}
+
+impl Command {
+    pub async fn run(self, shell: &Shell) -> Result<()> {
+        let output = shell.output;
+        match self {
+            Self::Ls(ls) => ls.run(shell).await,
+            Self::Add(add) => add.run(shell),
+            Self::Path => {
+                let folder = shell.registry.dir().display().to_string();
+                output.either(&json!({"path": folder}), &folder)
+            }
+            Self::Show(select) => {
+                let context = select.context(shell)?;
+                show(shell, &context.listed(&context.find(&select.selector())?)?)
+            }
+            Self::Resolve { endpoint, select } => {
+                let address = select.context(shell)?.resolve(&select.selector(), &endpoint)?;
+                let (host, port) = (address.socket().ip(), address.port());
+                output.either(
+                    &json!({"address": address, "host": host, "port": port}),
+                    &address.to_string(),
+                )
+            }
+            Self::Wait { count, timeout, select } => {
+                let context = select.context(shell)?;
+                let filter = context.wait_for(&select.selector(), count, timeout).await?;
+                if output.json { output.data(&context.listing(&filter)?) } else { Ok(()) }
+            }
+            Self::Rm { which, select } => {
+                let selector =
+                    which.into_iter().fold(select.selector(), |it, word| it.instance(word));
+                let instance = select.context(shell)?.find(&selector)?;
+                shell.registry.withdraw(&instance)?;
+                output.either(&json!({"withdrawn": instance.id()}), &format!("withdrew {instance}"))
+            }
+        }
+    }
+}
+
+impl Ls {
+    pub async fn run(self, shell: &Shell) -> Result<()> {
+        let (context, filter) = (self.select.context(shell)?, self.select.selector().everywhere());
+        let rows = context.listing(&filter)?;
+        context.registry.tidy();
+        if rows.is_empty() && !shell.output.json {
+            return shell.output.line(&format!(
+                "No live instances{filter} in {}\n\
+                 Start one with `gmcp run -- COMMAND` (to try it: `gmcp run -- gmcp sample`), \
+                 or publish a\nrunning one with `gmcp registry add`. \
+                 A Godot project appears by itself after `gmcp init godot`.",
+                shell.registry.dir().display()
+            ));
+        }
+        print(shell, &rows)
+    }
+}
+
+pub fn print(shell: &Shell, rows: &[Listed]) -> Result<()> {
+    if shell.output.json {
+        shell.output.data(&rows)
+    } else {
+        shell.output.raw(&table::instances(rows))
+    }
+}
+
+impl Add {
+    fn run(self, shell: &Shell) -> Result<()> {
+        if self.protocol == Protocol::McpStdio {
+            return Err(Code::InvalidParams
+                .error("a stdio server has no port to publish")
+                .hint("start it with `gmcp run --protocol mcp-stdio`"));
+        }
+        let context: Context = shell.context(self.project.as_deref())?;
+        let process =
+            Process::find(self.pid).map_err(|it| Error::system("look up the pid", &it))?;
+        let process = process.ok_or_else(|| {
+            Code::InvalidParams
+                .error(format!("no running process has pid {}", self.pid))
+                .hint("check --pid")
+        })?;
+        let facts = Facts {
+            kind: self.kind,
+            project: Some(canonical(&context.settings.root)),
+            labels: self.labels.into_iter().collect(),
+            ..Facts::named(self.name.unwrap_or_else(|| format!("port-{}", self.port)))
+        };
+        let control = Endpoint::new(self.protocol, Address::local(self.port));
+        let instance = shell.registry.add(Entry::new(facts, process, control))?;
+        if !crate::platform::Listener::on(self.port).is_ok_and(|found| !found.is_empty()) {
+            say(&format!("warning: nothing listens on port {} yet", self.port));
+        }
+        shell.output.either(&context.listed(&instance)?, instance.id().as_str())
+    }
+}
+
+fn show(shell: &Shell, row: &Listed) -> Result<()> {
+    let (entry, usage) = (&row.entry, &row.usage);
+    if shell.output.json {
+        let mut whole = json!(row);
+        whole["queue"] = json!(usage.queue);
+        return shell.output.data(&whole);
+    }
+    let span = |ms| table::rough(Duration::from_millis(ms));
+    let mut lines = vec![
+        ("id", entry.facts.id.to_string()),
+        ("name", entry.facts.name.clone()),
+        ("kind", entry.facts.kind.to_string()),
+        ("pid", entry.pid.to_string()),
+    ];
+    lines.extend(entry.engine.clone().map(|engine| ("engine", engine)));
+    lines.extend(entry.facts.project.iter().map(|it| ("project", it.display().to_string())));
+    lines.extend(entry.facts.labels.iter().map(|(key, value)| ("label", format!("{key}={value}"))));
+    let others = entry.endpoints.others.iter().map(|(name, endpoint)| (name.as_str(), endpoint));
+    let endpoints = [("control", &entry.endpoints.control)].into_iter().chain(others);
+    lines.extend(endpoints.map(|(name, it)| (name, format!("{} ({})", it.address, it.protocol))));
+    lines.push(("state", usage.state.to_string()));
+    lines.extend(usage.lease.iter().map(|it| {
+        (
+            "holder",
+            format!(
+                "{}, for {}, {} left, fence {}",
+                it.holder,
+                span(it.held_ms),
+                span(it.left_ms),
+                it.fence.0
+            ),
+        )
+    }));
+    lines.extend(usage.mutation.iter().map(|it| {
+        let (running, left) = (span(it.running_ms), span(it.left_ms));
+        ("mutation", format!("{} of {}, for {running}, watchdog in {left}", it.command, it.holder))
+    }));
+    lines.extend(
+        usage
+            .queue
+            .iter()
+            .map(|it| ("waiting", format!("{}, for {}", it.holder, span(it.waited_ms)))),
+    );
+    let line = |(key, value): &(&str, String)| text::printable(&format!("{key:<9} {value}"));
+    shell.output.line(&lines.iter().map(line).collect::<Vec<_>>().join("\n"))
+}

@@ -1,0 +1,196 @@
+//! `gmcp run`, `stop` and `logs`.
+
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use serde_json::json;
+
+use super::args::Select;
+use super::output::note;
+use super::{Shell, registry};
+use crate::error::{Code, Result};
+use crate::launch::{self, Echo, LogReader, Plan, Report};
+use crate::registry::{Filter, Kind, Protocol, Selector, parse_label};
+use crate::settings::{Reset, Settings, parse_positive};
+
+/// Start a game on a free port, publish it once it listens, withdraw it when it ends
+///
+/// The port is in GAME_PORT, and replaces {port} in the command.
+#[derive(Args)]
+#[command(after_help = "Examples:\n  \
+    gmcp run --name arena -n 4 --detach --restart -- godot --headless --path .\n  \
+    gmcp run tests    # a profile in gmcp.toml")]
+pub struct Run {
+    /// A profile in the project's gmcp.toml
+    profile: Option<String>,
+    /// [default: what the game calls itself, or the program's name]
+    #[arg(long)]
+    name: Option<String>,
+    #[arg(long, value_enum, ignore_case = true)]
+    kind: Option<Kind>,
+    /// A label to be selected by; may be repeated
+    #[arg(short, long = "label", value_name = "K=V", value_parser = parse_label)]
+    labels: Vec<(String, String)>,
+    /// The project's folder [default: the project around the working directory]
+    #[arg(long, value_name = "PATH")]
+    project: Option<PathBuf>,
+    /// What the game speaks [default: ndjson]
+    #[arg(long, value_enum, ignore_case = true)]
+    protocol: Option<Protocol>,
+    /// Start N copies, called NAME-1 to NAME-N
+    #[arg(short = 'n', long, value_name = "N")]
+    count: Option<NonZero<u16>>,
+    /// Return once all are live, and leave them running
+    #[arg(long)]
+    detach: bool,
+    /// Start a copy again when it exits with a status other than 0
+    #[arg(long)]
+    restart: bool,
+    /// Between holders, run this game command; or "relaunch"
+    #[arg(long, value_name = "COMMAND")]
+    reset: Option<String>,
+    /// Give each copy an empty data folder, so that saves do not collide
+    #[arg(long)]
+    private_data: bool,
+    /// How long a copy may take to listen [default: CONNECT_TIMEOUT_MS if set, else 60s]
+    #[arg(long, value_name = "D", value_parser = parse_positive)]
+    timeout: Option<Duration>,
+    /// The program and its arguments; after a profile, further arguments
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub async fn run(self, shell: &Shell) -> Result<i32> {
+        let (context, detach) = (shell.context(self.project.as_deref())?, self.detach);
+        let plan = self.plan(&context.settings)?;
+        if detach {
+            let Some(ids) =
+                shell.interrupted.run_until_cancelled(launch::detach(&context, &plan, &note)).await
+            else {
+                return Ok(1);
+            };
+            let (ids, mut rows) = (ids?, context.listing(&Filter::default())?);
+            rows.retain(|row| ids.contains(&row.entry.facts.id));
+            return registry::print(shell, &rows).map(|()| 0);
+        }
+        let report = |news| match news {
+            Report::Live(facts, address) if shell.output.json => {
+                let _ = shell
+                    .output
+                    .data(&json!({"id": facts.id, "name": facts.name, "address": address}));
+            }
+            Report::Live(facts, address) => note(&format!("{facts} is live on {address}")),
+            Report::Note(text) => note(&text),
+            Report::Ready | Report::Failed(_) => {}
+        };
+        let echo = if shell.output.json { Echo::Stderr } else { Echo::Stdout };
+        launch::supervise(&context, &plan, echo, &shell.interrupted.child_token(), &report).await
+    }
+
+    fn plan(self, settings: &Settings) -> Result<Plan> {
+        let name = self.profile.as_deref().or(self.command.is_empty().then_some("default"));
+        let mut plan = match name.map(|name| (name, settings.profiles.get(name))) {
+            None => Plan::new(Vec::new(), settings),
+            Some((name, Some(profile))) => Plan::of_profile(name, profile, settings),
+            Some((name, None)) => {
+                let known = Vec::from_iter(settings.profiles.keys().map(String::as_str)).join(", ");
+                let known =
+                    if known.is_empty() { known } else { format!(", or a profile: {known}") };
+                let file = settings.root.join("gmcp.toml");
+                return Err(Code::InvalidParams
+                    .error(format!(
+                        "there is no command, and no profile {name:?} in {}",
+                        file.display()
+                    ))
+                    .hint(format!(
+                        "give the command after --, as in `gmcp run -- ./game`{known}"
+                    )));
+            }
+        };
+        plan.command.extend(self.command);
+        plan.labels.extend(self.labels);
+        Ok(Plan {
+            name: self.name.or(plan.name),
+            kind: self.kind.or(plan.kind),
+            protocol: self.protocol.or(plan.protocol),
+            count: self.count.map(Into::into).or(plan.count),
+            restart: self.restart || plan.restart,
+            reset: self.reset.map(Reset::Named).or(plan.reset),
+            private_data: self.private_data || plan.private_data,
+            timeout: self.timeout.or(settings.connect_timeout).unwrap_or(plan.timeout),
+            ..plan
+        })
+    }
+}
+
+pub async fn supervise(shell: &Shell) -> Result<i32> {
+    launch::supervise_detached(&shell.context(None)?, &shell.interrupted.child_token()).await
+}
+
+/// Stop what gmcp started, with its whole process tree
+#[derive(Args)]
+#[command(after_help = "Example:\n  gmcp stop -i arena --all")]
+pub struct Stop {
+    /// Stop every match; without a selector, in every project
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    select: Select,
+}
+
+impl Stop {
+    pub async fn run(self, shell: &Shell) -> Result<()> {
+        let (context, selector) = (self.select.context(shell)?, self.select.selector());
+        let live = context.registry.list()?;
+        let filter = match self.all && selector == Selector::new() {
+            true => Filter::default(),
+            false => context.scoped(&selector, &live),
+        };
+        let slots = launch::slots_to_stop(&context, &filter, &live, self.all)?;
+        launch::stop(&context, &slots).await?;
+        let names: Vec<_> = slots.iter().map(|slot| slot.facts.name.as_str()).collect();
+        let line = match names.as_slice() {
+            [] => "nothing to stop".into(),
+            names => format!("stopped {}", names.join(", ")),
+        };
+        shell.output.either(&json!({"stopped": names}), &line)
+    }
+}
+
+/// Print the output of a game that gmcp started, also after a crash
+#[derive(Args)]
+#[command(after_help = "Example:\n  gmcp logs -i arena-2 -f")]
+pub struct Logs {
+    /// Go on printing until it is stopped
+    #[arg(short, long)]
+    follow: bool,
+    #[command(flatten)]
+    select: Select,
+}
+
+impl Logs {
+    pub async fn run(self, shell: &Shell) -> Result<()> {
+        let context = self.select.context(shell)?;
+        let live = context.registry.list()?;
+        let filter = context.scoped(&self.select.selector(), &live);
+        let slot = launch::slot_for_logs(&context, &filter, &live)?.facts.id;
+        let mut log = LogReader::new(&context.registry, &slot);
+        loop {
+            let running = context.registry.slot(&slot).is_some_and(|slot| slot.is_running());
+            match log.read() {
+                text if shell.output.json => {
+                    text.lines().try_for_each(|line| shell.output.data(&json!({"line": line})))?;
+                }
+                text => shell.output.raw(&text)?,
+            }
+            if !(self.follow && running) {
+                return Ok(());
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+}

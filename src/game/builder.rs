@@ -1,0 +1,181 @@
+//! Describing a game and its commands, and publishing it.
+
+use std::io::Write;
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Access, Game, server::Server};
+use crate::error::{Code, Error, FileContext, Result};
+use crate::platform::{Process, files};
+use crate::registry::{
+    Address, Endpoint, Entry, Facts, Kind, Launch, Protocol, Registry, canonical,
+};
+use crate::text;
+use crate::wire::{CommandSpec, Status};
+
+/// A command that a game offers. It is a [`Access::Write`] unless it says otherwise.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Command(pub(crate) CommandSpec);
+
+impl Command {
+    /// A command without arguments.
+    pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
+        let (name, description) = (name.into(), description.into());
+        Self(CommandSpec { name, description, args: json!({}), ..CommandSpec::default() })
+    }
+
+    /// Describes a required argument; `kind` is a JSON type such as `number`.
+    pub fn arg(mut self, name: &str, kind: &str) -> Self {
+        self.0.args[name] = json!({"type": kind, "optional": false});
+        self
+    }
+
+    /// Describes an argument that may be left out.
+    pub fn optional_arg(mut self, name: &str, kind: &str) -> Self {
+        self.0.args[name] = json!({"type": kind, "optional": true});
+        self
+    }
+
+    /// Describes the arguments in full, as a JSON Schema.
+    pub fn schema(self, schema: Value) -> Self {
+        Self(CommandSpec { schema, ..self.0 })
+    }
+
+    /// What it may touch.
+    pub fn access(self, access: Access) -> Self {
+        Self(CommandSpec { access, ..self.0 })
+    }
+
+    /// It never runs while the editor scans its files.
+    pub fn needs_idle(self) -> Self {
+        Self(CommandSpec { needs_idle: true, ..self.0 })
+    }
+
+    /// How long it may take.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self(CommandSpec { timeout_ms: Some(text::millis(timeout)), ..self.0 })
+    }
+}
+
+/// A game that is not published yet.
+#[derive(Debug)]
+#[must_use]
+pub struct Builder {
+    facts: Facts,
+    registry: Option<PathBuf>,
+    port: u16,
+    commands: Vec<CommandSpec>,
+}
+
+impl Builder {
+    pub(super) fn new(name: String) -> Self {
+        Self { facts: Facts::named(name), registry: None, port: 0, commands: Vec::new() }
+    }
+
+    /// Offers a command.
+    pub fn command(mut self, command: Command) -> Self {
+        self.commands.push(command.0);
+        self
+    }
+
+    /// Game (the default) or editor.
+    pub fn kind(mut self, kind: Kind) -> Self {
+        self.facts.kind = kind;
+        self
+    }
+
+    /// The folder of its project, by which clients inside that folder find it.
+    pub fn project(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.facts.project = Some(canonical(&folder.into()));
+        self
+    }
+
+    /// A label to be selected by.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.facts.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Listens on this port in place of any free one. Under `gmcp run`, the launcher's wins.
+    pub fn port(self, port: u16) -> Self {
+        Self { port, ..self }
+    }
+
+    /// Uses this registry folder in place of `GMCP_REGISTRY_DIR` or the default.
+    pub fn registry(self, folder: impl Into<PathBuf>) -> Self {
+        Self { registry: Some(folder.into()), ..self }
+    }
+
+    /// Listens on loopback and enters the registry.
+    pub fn publish(self) -> Result<Game> {
+        let process =
+            Process::current().map_err(|it| Error::system("identify this process", &it))?;
+        let entry = |facts, token: &str, port| Entry {
+            token: Some(token.into()),
+            ..Entry::new(facts, process, Endpoint::new(Protocol::Ndjson, Address::local(port)))
+        };
+        let (entry, listener, publication) = match claim_launch()? {
+            Some((launch, mut report)) => {
+                let entry =
+                    entry(Facts { id: launch.id, ..self.facts }, &launch.token, launch.port);
+                let bytes = serde_json::to_vec(&entry).unwrap_or_default();
+                report.write_all(&bytes).at("write", &launch.report)?;
+                (entry, listen(launch.port)?.0, None)
+            }
+            None => {
+                let (listener, port) = listen(self.port)?;
+                let entry = entry(self.facts, &text::random(32), port);
+                let publication = Registry::open(self.registry)?.publish(entry.clone())?;
+                (entry, listener, Some(publication))
+            }
+        };
+        let (server, incoming) =
+            Server::start(listener, entry.token.unwrap_or_default(), publication)
+                .map_err(|cause| Error::system("start the command server", &cause))?;
+        Ok(Game {
+            id: entry.facts.id,
+            address: entry.endpoints.control.address,
+            places: self.commands.iter().map(|spec| spec.name.clone()).zip(0..).collect(),
+            commands: self.commands,
+            incoming,
+            fence: 0,
+            status: Status::default(),
+            pending: None,
+            _server: server,
+        })
+    }
+}
+
+/// The launch that this process was started for. A child inherits the variable, but finds that
+/// its parent has made the report, and so is an instance of its own.
+fn claim_launch() -> Result<Option<(Launch, std::fs::File)>> {
+    let Some(value) = std::env::var(Launch::VARIABLE).ok().filter(|value| !value.is_empty()) else {
+        return Ok(None);
+    };
+    let launch: Launch = serde_json::from_str(&value).map_err(|cause| {
+        Code::InvalidConfig
+            .error(format!("{}: {cause}", Launch::VARIABLE))
+            .hint("only gmcp sets it")
+    })?;
+    match files::create(files::options().write(true).create_new(true), &launch.report) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::AlreadyExists => Ok(None),
+        report => {
+            let report = report.at("create", &launch.report)?;
+            Ok(Some((launch, report)))
+        }
+    }
+}
+
+fn listen(port: u16) -> Result<(TcpListener, u16)> {
+    let address = Address::local(port);
+    let listener = TcpListener::bind(address.socket());
+    listener.and_then(|it| it.local_addr().map(|own| (it, own.port()))).map_err(|cause| {
+        Code::IoError
+            .error(format!("cannot listen on {address}: {cause}"))
+            .hint("choose another port")
+    })
+}

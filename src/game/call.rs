@@ -1,0 +1,102 @@
+//! One command, in the hands of the game.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use tokio::sync::mpsc::OwnedPermit;
+
+use crate::wire::ndjson::{ReplyLine, RequestLine};
+
+/// A command to answer. It may be kept, or sent to another thread, and answered later; a
+/// mutation counts as running until then. Dropping it answers with an error.
+#[derive(Debug)]
+pub struct Call {
+    pub(super) request: RequestLine,
+    pub(super) pending: Option<Arc<()>>,
+    /// Room for the answer, so that answering never blocks the game.
+    answer: Option<OwnedPermit<ReplyLine>>,
+}
+
+impl Call {
+    pub(super) fn new(request: RequestLine, answer: OwnedPermit<ReplyLine>) -> Self {
+        Self { request, pending: None, answer: Some(answer) }
+    }
+
+    /// The command's name.
+    pub fn command(&self) -> &str {
+        &self.request.command
+    }
+
+    /// The fence of the lease that it runs under, if any.
+    pub fn fence(&self) -> Option<u64> {
+        self.request.fence
+    }
+
+    /// All of its arguments.
+    pub fn args(&self) -> Map<String, Value> {
+        self.request.args.clone().unwrap_or_default()
+    }
+
+    /// One argument; ask for an `Option` if it may be left out. The error suits [`Call::fail`].
+    pub fn arg<T: DeserializeOwned>(&self, name: &str) -> Result<T, String> {
+        match self.request.args.as_ref().and_then(|args| args.get(name)) {
+            Some(value) => T::deserialize(value).map_err(|cause| format!("{name}: {cause}")),
+            None => T::deserialize(&Value::Null).map_err(|_| format!("{name} is missing")),
+        }
+    }
+
+    /// Answers with `data`.
+    pub fn reply(self, data: impl Serialize) {
+        self.succeed(data, None);
+    }
+
+    /// Answers with `data` and the bytes of a PNG file.
+    pub fn reply_with_image(self, data: impl Serialize, png: &[u8]) {
+        self.succeed(data, Some(base64::prelude::BASE64_STANDARD.encode(png)));
+    }
+
+    /// Answers that the command failed.
+    pub fn fail(mut self, message: impl Into<String>) {
+        self.answer(failure(message.into()));
+    }
+
+    /// Like [`Call::fail`], with a code such as `INVALID_PARAMS` and the next step.
+    pub fn fail_with(mut self, code: &str, message: impl Into<String>, hint: &str) {
+        let (code, hint) = (code.into(), Some(hint.into()));
+        self.answer(ReplyLine { code, hint, ..failure(message.into()) });
+    }
+
+    pub(super) fn refuse(mut self, code: &str, message: &str) {
+        self.answer(ReplyLine { code: code.into(), ran: Some(false), ..failure(message.into()) });
+    }
+
+    fn succeed(mut self, data: impl Serialize, image: Option<String>) {
+        self.answer(match serde_json::to_value(data) {
+            Ok(data) => ReplyLine { success: Some(true), data, image, ..ReplyLine::default() },
+            Err(cause) => failure(format!("the game's answer is not JSON: {cause}")),
+        });
+    }
+
+    pub(crate) fn answer(&mut self, line: ReplyLine) {
+        // First, so that the caller's next mutation cannot find this one pending.
+        self.pending = None;
+        if let Some(room) = self.answer.take() {
+            room.send(ReplyLine { id: self.request.id.take(), ..line });
+        }
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        if self.answer.is_some() {
+            self.answer(failure("the game dropped the command without an answer".into()));
+        }
+    }
+}
+
+pub(super) fn failure(message: String) -> ReplyLine {
+    ReplyLine { success: Some(false), error: message.into(), ..ReplyLine::default() }
+}

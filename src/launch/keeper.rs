@@ -1,0 +1,241 @@
+//! Keeping one slot filled: start, publish, look after, and start again.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::log::{Echo, Log};
+use super::running::{Running, Stillborn};
+use super::start::Start;
+use super::{Plan, Report, upkeep};
+use crate::client::Context;
+use crate::error::{Code, Result};
+use crate::platform::{self, Bell, Listener, Moment};
+use crate::registry::{Entry, Facts, Instance, Order, Pool, Publication, Slot};
+use crate::text;
+
+/// A run shorter than this is a crash on the way up.
+const STEADY_AFTER: Duration = Duration::from_secs(10);
+/// So many of those in a row are a crash loop.
+const CRASH_LOOP: u32 = 5;
+const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
+
+pub struct Keeper<'a> {
+    context: &'a Context,
+    plan: &'a Plan,
+    copy: u16,
+    slot: Slot,
+    bell: Bell,
+    log: Log,
+    stop: &'a CancellationToken,
+    report: &'a dyn Fn(Report),
+}
+
+/// How one run of the instance ended.
+enum Ended {
+    Exited(i32),
+    Stopped,
+    /// A fresh one is wanted.
+    Worn,
+}
+
+impl<'a> Keeper<'a> {
+    pub fn new(
+        context: &'a Context,
+        (plan, copy): (&'a Plan, u16),
+        echo: Echo,
+        stop: &'a CancellationToken,
+        report: &'a dyn Fn(Report),
+    ) -> Result<Self> {
+        let bell = Bell::new();
+        let slot = Slot {
+            facts: plan.facts(copy, None),
+            supervisor: context.process,
+            bell: bell.port(),
+            started_at: platform::unix_time(),
+            refills: plan.restart || plan.is_pool(),
+            failed: false,
+        };
+        context.registry.write_slot(&slot)?;
+        let name = text::printable(&slot.facts.name);
+        let prefix = if plan.copies() > 1 { format!("[{name}] ") } else { String::new() };
+        let log = Log::new(&context.registry, &slot.facts.id, echo, prefix);
+        Ok(Self { context, plan, copy, slot, bell, log, stop, report })
+    }
+
+    /// Returns the last exit status, or 0 if it was stopped.
+    pub async fn keep(mut self) -> Result<i32> {
+        let outcome = self.refill().await;
+        if matches!(outcome, Ok(0)) {
+            self.context.registry.remove_slot(&self.slot.facts.id);
+        } else {
+            let _ = self.context.registry.write_slot(&Slot { failed: true, ..self.slot });
+        }
+        outcome
+    }
+
+    async fn refill(&mut self) -> Result<i32> {
+        let (mut crashes, mut first) = (0, true);
+        loop {
+            let began = Moment::now();
+            let ended = self.run_once().await;
+            let name = &self.slot.facts.name;
+            let cause = match ended {
+                Ok(Ended::Stopped) => return Ok(0),
+                Ok(Ended::Worn) => {
+                    (crashes, first) = (0, false);
+                    continue;
+                }
+                Ok(Ended::Exited(status)) => {
+                    let exited = format!("{name} exited with status {status}");
+                    self.tell(exited.clone());
+                    if status == 0 || !self.plan.restart {
+                        return Ok(status);
+                    }
+                    exited + &self.log.take_last_output()
+                }
+                // What has never worked is a mistake in the command, and no crash.
+                Err(error) if first || !self.plan.restart => return Err(error),
+                Err(error) => error.message,
+            };
+            first = false;
+            crashes = if Moment::now().since(began) < STEADY_AFTER { crashes + 1 } else { 1 };
+            if crashes == CRASH_LOOP {
+                self.log.note("crash loop: not restarting");
+                return Err(Code::LaunchFailed
+                    .error(format!("crash loop, {CRASH_LOOP} short runs in a row: {cause}"))
+                    .hint("fix the crash; `gmcp logs` has the whole log"));
+            }
+            let pause = FIRST_BACK_OFF * 2u32.pow(crashes - 1);
+            self.tell(format!("restarting {name} in {}", text::duration(pause)));
+            if tokio::time::timeout(pause, self.asked_to_stop()).await.is_ok() {
+                return Ok(0);
+            }
+        }
+    }
+
+    fn tell(&self, note: String) {
+        self.log.note(&note);
+        (self.report)(Report::Note(note));
+    }
+
+    async fn run_once(&mut self) -> Result<Ended> {
+        let Some((mut running, entry)) = self.start().await? else {
+            return Ok(Ended::Stopped);
+        };
+        let ended = self.look_after(&mut running, entry).await;
+        running.end().await;
+        // Now that it is dead, its lease and its records can go, and its waiters learn of it.
+        let live = self.context.registry.list().unwrap_or_default();
+        let _ = self.context.leases.overview(&live);
+        self.context.registry.tidy();
+        ended
+    }
+
+    /// Starts the child and waits until it listens; `None` if asked to stop meanwhile.
+    async fn start(&self) -> Result<Option<(Running, Entry)>> {
+        let mut ports_tried = 0;
+        loop {
+            let start =
+                Start::prepare(self.plan, self.copy, &self.slot.facts.id, &self.context.registry)?;
+            let mut running = Running::spawn(start, &self.log)?;
+            let fault = tokio::select! {
+                entry = running.listening() => match entry {
+                    Ok(entry) => return Ok(Some((running, entry))),
+                    Err(fault) => Some(fault),
+                },
+                () = self.asked_to_stop() => None,
+            };
+            let port = running.start.launch.port;
+            running.end().await;
+            let Some(fault) = fault else {
+                return Ok(None);
+            };
+            ports_tried += 1;
+            // A program that is not gmcp can take the port between our choice and the child's bind.
+            let taken = Listener::on(port).is_ok_and(|listeners| !listeners.is_empty());
+            if !taken || ports_tried == 3 {
+                let fault = if taken { Stillborn::PortTaken } else { fault };
+                return Err(fault.into_error(
+                    &self.slot.facts.name,
+                    port,
+                    self.plan.timeout,
+                    &self.log,
+                ));
+            }
+        }
+    }
+
+    async fn asked_to_stop(&self) {
+        while !self.should_stop() {
+            self.rest().await;
+        }
+    }
+
+    async fn rest(&self) {
+        self.stop.run_until_cancelled(self.bell.wait(Publication::CHECK_EVERY)).await;
+    }
+
+    fn should_stop(&self) -> bool {
+        self.stop.is_cancelled()
+            || self.context.registry.take_order(&self.slot.facts.id, Order::Stop)
+    }
+
+    async fn look_after(&mut self, running: &mut Running, mut entry: Entry) -> Result<Ended> {
+        let (registry, resets) = (&self.context.registry, self.plan.reset.is_some());
+        entry.slot = Some(self.slot.facts.id.clone());
+        entry.pool = self.plan.is_pool().then_some(Pool { resets, bell: self.bell.port() });
+        self.slot.facts = Facts { id: self.slot.facts.id.clone(), ..entry.facts.clone() };
+        registry.write_slot(&self.slot)?;
+        let instance = Instance::new(entry.clone(), entry.process.unwrap_or(self.context.process));
+        let mut publication = registry.publish(entry)?;
+        (self.report)(Report::Live(instance.facts().clone(), instance.address()));
+        loop {
+            if self.should_stop() || self.is_abandoned(&instance) {
+                return Ok(Ended::Stopped);
+            }
+            if !instance.process.is_dead() {
+                self.restore(&mut publication);
+            }
+            if let Some(why) = self.reason_to_relaunch(&instance).await {
+                self.tell(format!("relaunching {}: {why}", instance.facts().name));
+                return Ok(Ended::Worn);
+            }
+            tokio::select! {
+                status = running.child.wait() => {
+                    return Ok(Ended::Exited(status.map_or(1, platform::exit_code)));
+                }
+                () = self.rest() => {}
+            }
+        }
+    }
+
+    async fn reason_to_relaunch(&self, instance: &Instance) -> Option<String> {
+        if self.context.registry.take_order(&self.slot.facts.id, Order::Restart) {
+            return Some("a client asked".into());
+        }
+        let upkeep = upkeep::carry_out(self.context, instance, self.plan.reset.as_ref());
+        self.stop.run_until_cancelled(upkeep).await?.err()
+    }
+
+    fn restore(&self, publication: &mut Publication) {
+        let registry = &self.context.registry;
+        let mut restored = publication.restore();
+        if registry.slot(&self.slot.facts.id).is_none() {
+            restored = restored.and(registry.write_slot(&self.slot));
+        }
+        restored.unwrap_or_else(|error| tracing::info!("cannot restore the entry: {error}"));
+        self.log.restore();
+    }
+
+    /// Whether the client that launched it has gone, and no other is using it.
+    fn is_abandoned(&self, instance: &Instance) -> bool {
+        let in_use = || {
+            let live = self.context.registry.list().unwrap_or_default();
+            let usages = self.context.leases.overview(&live).unwrap_or_default();
+            let mut own = live.iter().zip(usages).filter(|(it, _)| it.process == instance.process);
+            own.any(|(_, usage)| usage.lease.is_some() || usage.waiters > 0)
+        };
+        self.plan.owner.is_some_and(|owner| owner.is_dead()) && !in_use()
+    }
+}

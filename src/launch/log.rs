@@ -1,0 +1,158 @@
+//! A slot's log: what its instances printed, in two files of bounded size.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+
+use crate::platform::files;
+use crate::registry::{InstanceId, Registry};
+use crate::text;
+
+/// The size at which the newer file becomes the older one.
+const ROTATE_AT: u64 = 4 << 20;
+/// A longer line is taken in pieces.
+const LONGEST_LINE: u64 = 16 << 10;
+const TAIL_LINES: usize = 20;
+
+/// Where a foreground `gmcp run` repeats its children's output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Echo {
+    Stdout,
+    Stderr,
+    Nowhere,
+}
+
+/// The older file, then the newer.
+fn paths(registry: &Registry, slot: &InstanceId) -> [PathBuf; 2] {
+    ["1.log", "log"].map(|ending| registry.slot_file(slot, ending))
+}
+
+#[derive(Clone)]
+pub struct Log {
+    writer: Arc<Mutex<Writer>>,
+    echo: Echo,
+    prefix: String,
+}
+
+struct Writer {
+    paths: [PathBuf; 2],
+    file: Option<File>,
+    size: u64,
+    /// In memory, so that an error can quote it even when the disk is full.
+    tail: VecDeque<String>,
+}
+
+impl Log {
+    pub fn new(registry: &Registry, slot: &InstanceId, echo: Echo, prefix: String) -> Self {
+        let writer =
+            Writer { paths: paths(registry, slot), file: None, size: 0, tail: VecDeque::new() };
+        Self { writer: Arc::new(Mutex::new(writer)), echo, prefix }
+    }
+
+    fn writer(&self) -> MutexGuard<'_, Writer> {
+        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Copies a child's output until it ends. A log that cannot be written must not stall the game.
+    pub async fn pump(self, output: impl AsyncRead + Unpin) {
+        let (mut output, mut line) = (BufReader::new(output), Vec::new());
+        while (&mut output)
+            .take(LONGEST_LINE)
+            .read_until(b'\n', &mut line)
+            .await
+            .is_ok_and(|n| n > 0)
+        {
+            let shown = shown(&line);
+            let echoed = format!("{}{}\n", self.prefix, shown.trim_end_matches('\n'));
+            self.writer().append(&std::mem::take(&mut line), Some(shown));
+            let _ = match self.echo {
+                Echo::Stdout => echo(tokio::io::stdout(), &echoed).await,
+                Echo::Stderr => echo(tokio::io::stderr(), &echoed).await,
+                Echo::Nowhere => Ok(()),
+            };
+        }
+    }
+
+    /// A line of the supervisor's own.
+    pub fn note(&self, note: &str) {
+        self.writer().append(format!("[gmcp] {note}\n").as_bytes(), None);
+    }
+
+    /// The last lines printed since this was last asked, to end an error message with.
+    pub fn take_last_output(&self) -> String {
+        match std::mem::take(&mut self.writer().tail) {
+            tail if tail.is_empty() => "; it printed nothing".into(),
+            tail => tail.iter().fold("; its last output:".into(), |all, line| all + "\n  " + line),
+        }
+    }
+
+    /// Lets go of a file that was deleted, so that the next line makes a new one.
+    pub fn restore(&self) {
+        let writer = &mut *self.writer();
+        writer.file.take_if(|file| !files::is_linked(file, &writer.paths[1]));
+    }
+}
+
+async fn echo(mut to: impl AsyncWriteExt + Unpin, line: &str) -> std::io::Result<()> {
+    to.write_all(line.as_bytes()).await?;
+    to.flush().await
+}
+
+impl Writer {
+    fn append(&mut self, bytes: &[u8], shown: Option<String>) {
+        self.tail.extend(shown.map(|line| line.trim_end().chars().take(400).collect()));
+        self.tail.drain(..self.tail.len().saturating_sub(TAIL_LINES));
+        let [older, newer] = &self.paths;
+        if self.size > ROTATE_AT {
+            (self.file, self.size) = (None, 0);
+            let _ = std::fs::rename(newer, older);
+        }
+        if self.file.is_none() {
+            self.file = files::create(files::options().read(true).append(true), newer).ok();
+        }
+        if self.file.as_mut().is_some_and(|file| file.write_all(bytes).is_ok()) {
+            self.size += bytes.len() as u64;
+        }
+    }
+}
+
+/// A game's output without its colours, and with nothing left that a terminal would act on.
+fn shown(bytes: &[u8]) -> String {
+    text::printable_lines(
+        &anstream::adapter::strip_str(&String::from_utf8_lossy(bytes)).to_string(),
+    )
+}
+
+/// Reads a slot's log from its start, and then whatever is added.
+pub struct LogReader {
+    paths: [PathBuf; 2],
+    newer: Option<File>,
+    started: bool,
+}
+
+impl LogReader {
+    pub fn new(registry: &Registry, slot: &InstanceId) -> Self {
+        Self { paths: paths(registry, slot), newer: None, started: false }
+    }
+
+    /// What has been written since the last call.
+    pub fn read(&mut self) -> String {
+        let [older, newer] = &self.paths;
+        let mut bytes = Vec::new();
+        if !std::mem::replace(&mut self.started, true) {
+            bytes = files::read(older, 2 * ROTATE_AT).ok().flatten().unwrap_or_default();
+        }
+        // Asked before the last read of the old file, so that none of it is missed.
+        let rotated = self.newer.as_ref().is_none_or(|file| !files::is_linked(file, newer));
+        if rotated {
+            self.newer.as_mut().map(|file| file.read_to_end(&mut bytes));
+            self.newer = files::options().read(true).open(newer).ok();
+        }
+        self.newer.as_mut().map(|file| file.read_to_end(&mut bytes));
+        shown(&bytes)
+    }
+}

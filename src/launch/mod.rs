@@ -1,0 +1,21 @@
+//! Starting instances and supervising them: `gmcp run`, `stop`, `logs` and `game_connect`.
+
+mod connect;
+mod detach;
+mod keeper;
+mod log;
+mod plan;
+mod port;
+mod running;
+mod start;
+mod stop;
+mod supervisor;
+mod upkeep;
+
+pub use connect::{Connect, connect, stop_as_client};
+pub use detach::{detach, supervise_detached};
+pub use log::{Echo, LogReader};
+pub use plan::Plan;
+pub use running::cannot_start;
+pub use stop::{slot_for_logs, slots_to_stop, stop};
+pub use supervisor::{Report, supervise};

@@ -1,0 +1,38 @@
+//! Reserving a port for a child that has yet to bind it.
+
+use std::net::{TcpListener, UdpSocket};
+use std::ops::Range;
+
+use crate::error::{Code, Result};
+use crate::registry::Address;
+
+/// Below the ports that systems give to outgoing connections, any of which could take ours.
+const BAND: Range<u16> = 20480..28672;
+
+/// A TCP port that no other `gmcp run` on the machine takes while this exists.
+///
+/// The reservation is a UDP socket: the kernel arbitrates, across registries and users, and
+/// nothing is left behind. It is on a twin port, so that the game may use UDP on its own.
+pub struct Port {
+    pub number: u16,
+    _reservation: UdpSocket,
+}
+
+impl Port {
+    /// `number`, if it is free.
+    pub fn exactly(number: u16) -> Option<Self> {
+        let twin = Some(number ^ 0x1000).filter(|&twin| twin >= 1024).unwrap_or(number);
+        let reservation = UdpSocket::bind(Address::local(twin).socket()).ok()?;
+        TcpListener::bind(Address::local(number).socket()).ok()?;
+        Some(Self { number, _reservation: reservation })
+    }
+
+    pub fn any() -> Result<Self> {
+        let skip = getrandom::u32().unwrap_or(0) as usize % BAND.len();
+        BAND.cycle().skip(skip).take(BAND.len()).find_map(Self::exactly).ok_or_else(|| {
+            Code::LaunchFailed
+                .error(format!("no port from {} to {} can be bound", BAND.start, BAND.end - 1))
+                .hint("stop some instances, or raise the limit on open files (ulimit -n)")
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! A started child, until it listens and until it ends.
+
+use std::io;
+use std::time::Duration;
+
+use tokio::process::Child;
+use tokio::task::JoinSet;
+
+use super::log::Log;
+use super::start::Start;
+use crate::error::{Code, Error, Result};
+use crate::platform::{self, Attachment, Listener, Moment, Process, Tether};
+use crate::registry::{Address, Entry};
+use crate::text;
+
+/// How long a game has to end by itself once it is asked to.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub struct Running {
+    pub start: Start,
+    pub child: Child,
+    tether: Tether,
+    pumps: JoinSet<()>,
+}
+
+/// Why a child never became an instance.
+pub enum Stillborn {
+    Exited(i32),
+    NeverListened,
+    /// Another process bound the port before the child could.
+    PortTaken,
+    Unknown(Error),
+}
+
+impl Running {
+    pub fn spawn(start: Start, log: &Log) -> Result<Self> {
+        let mut tether = Tether::new().map_err(|it| Error::system("start a guard process", &it))?;
+        let spawned = tether.spawn(&mut start.command(), Attachment::Background);
+        let mut child = spawned.map_err(|cause| cannot_start(start.plan.program(), &cause))?;
+        let mut pumps = JoinSet::new();
+        child.stdout.take().map(|output| pumps.spawn(log.clone().pump(output)));
+        child.stderr.take().map(|output| pumps.spawn(log.clone().pump(output)));
+        Ok(Self { start, child, tether, pumps })
+    }
+
+    /// Waits until a process of the child's tree listens on its port. It asks the kernel, and
+    /// connects to nothing: the listener could be anyone's.
+    pub async fn listening(&mut self) -> Result<Entry, Stillborn> {
+        let started = Moment::now();
+        let mut foreign_since = None;
+        loop {
+            let listeners = Listener::on(self.start.launch.port)
+                .map_err(|cause| Stillborn::Unknown(Error::system("list the ports", &cause)))?;
+            if let Some((process, address)) = self.own(&listeners) {
+                return Ok(self.start.entry(process, address));
+            }
+            // Our own child's socket looks foreign too, for the moment in which the child dies.
+            foreign_since = (!listeners.is_empty()).then(|| foreign_since.unwrap_or(Moment::now()));
+            let waited = Moment::now().since(started);
+            if foreign_since
+                .is_some_and(|since| Moment::now().since(since) > Duration::from_secs(1))
+            {
+                return Err(Stillborn::PortTaken);
+            }
+            if waited > self.start.plan.timeout {
+                return Err(Stillborn::NeverListened);
+            }
+            let pause = (waited / 10).clamp(Duration::from_millis(2), Duration::from_millis(50));
+            if let Ok(status) = tokio::time::timeout(pause, self.child.wait()).await {
+                return Err(Stillborn::Exited(status.map_or(1, platform::exit_code)));
+            }
+        }
+    }
+
+    fn own(&self, listeners: &[Listener]) -> Option<(Process, Address)> {
+        listeners.iter().find_map(|listener| {
+            let owner = self.tether.tree().into_iter().find(|it| listener.is_held_by(it.pid))?;
+            Some((owner, Address::of(listener)?))
+        })
+    }
+
+    /// Ends whatever is left of the child's tree.
+    pub async fn end(mut self) {
+        let _ = self.tether.end(&mut self.child, GRACE).await;
+        // A process that escaped the tree can keep the pipes open for ever.
+        let _ = tokio::time::timeout(Duration::from_secs(1), self.pumps.join_all()).await;
+    }
+}
+
+impl Stillborn {
+    pub fn into_error(self, name: &str, port: u16, timeout: Duration, log: &Log) -> Error {
+        let what = match self {
+            Self::Unknown(error) => return error,
+            Self::Exited(status) => {
+                format!("exited with status {status} before it listened on port {port}")
+            }
+            Self::NeverListened => {
+                format!("did not listen on port {port} within {}", text::duration(timeout))
+            }
+            Self::PortTaken => {
+                format!("does not own the listener on port {port}, or it is not on loopback")
+            }
+        };
+        Code::LaunchFailed.error(format!("{name} {what}{}", log.take_last_output())).hint(
+            "it must stay in the foreground and listen on 127.0.0.1, on the port in GAME_PORT or \
+             in place of {port}; for Godot, run `gmcp init godot` first",
+        )
+    }
+}
+
+pub fn cannot_start(program: &std::path::Path, cause: &io::Error) -> Error {
+    let hint = match cause.kind() {
+        io::ErrorKind::NotFound => "install it, or give its full path (for Godot: GODOT_PATH)",
+        _ => "check that it is a program which this user may run",
+    };
+    Code::LaunchFailed.error(format!("cannot start {}: {cause}", program.display())).hint(hint)
+}

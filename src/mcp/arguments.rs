@@ -1,0 +1,77 @@
+//! A tool call's arguments, checked and typed.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::tools::Spec;
+use crate::error::{Code, Error, Result};
+use crate::lease::Handle;
+use crate::registry::{Selector, parse_label};
+use crate::settings::from_millis;
+
+pub struct Arguments(Map<String, Value>);
+
+impl Arguments {
+    /// A misspelt `instance` or `lease` that was ignored would drive the wrong game.
+    pub fn new(tool: &Spec, mut given: Map<String, Value>) -> Result<Self> {
+        // Models fill optional fields with null or "".
+        given.retain(|_, value| !value.is_null() && value != "");
+        let known: Vec<_> = tool.arguments.iter().map(|argument| argument.0).collect();
+        match given.keys().find(|name| !known.contains(&name.as_str())) {
+            Some(unknown) => Err(Code::InvalidParams
+                .error(format!("{} has no argument {unknown:?}", tool.name))
+                .hint(format!("its arguments are {}", known.join(", ")))),
+            None => Ok(Self(given)),
+        }
+    }
+
+    pub fn take<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
+        let value = self.0.remove(name).map(serde_json::from_value).transpose();
+        value.map_err(|cause| invalid(name, cause))
+    }
+
+    pub fn required<T: DeserializeOwned>(&mut self, name: &str) -> Result<T> {
+        self.take(name)?.ok_or_else(|| invalid(name, "it is missing"))
+    }
+
+    pub fn number<T: TryFrom<u64>>(&mut self, name: &str) -> Result<Option<T>> {
+        let value = self.0.remove(name).map(crate::number::whole).transpose();
+        value.map_err(|cause| invalid(name, cause))
+    }
+
+    pub fn positive<T: TryFrom<u64>>(&mut self, name: &str) -> Result<Option<T>> {
+        if self.0.get(name).and_then(Value::as_f64) == Some(0.0) {
+            return Err(invalid(name, "it must be above 0"));
+        }
+        self.number(name)
+    }
+
+    pub fn span(&mut self, name: &str) -> Result<Option<Duration>> {
+        Ok(self.positive(name)?.map(from_millis))
+    }
+
+    pub fn wait(&mut self) -> Result<Option<Duration>> {
+        Ok(self.number("wait_ms")?.map(from_millis))
+    }
+
+    pub fn lease(&mut self) -> Result<Option<Handle>> {
+        Ok(self.take::<String>("lease")?.as_deref().map(Handle::from))
+    }
+
+    pub fn selector(&mut self) -> Result<Selector> {
+        let labels: String = self.take("label")?.unwrap_or_default();
+        let labels = labels.split_terminator(',').map(parse_label).collect::<Result<_, _>>();
+        Ok(Selector {
+            instance: self.take("instance")?,
+            project: self.take("project_path")?,
+            kind: self.take("kind")?,
+            labels: labels.map_err(|cause| invalid("label", cause))?,
+        })
+    }
+}
+
+fn invalid(name: &str, cause: impl std::fmt::Display) -> Error {
+    Code::InvalidParams.error(format!("{name}: {cause}")).hint("see the tool's input schema")
+}

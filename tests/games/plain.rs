@@ -1,0 +1,56 @@
+//! A plain game, written from `docs/protocol.md` alone: it uses nothing of gmcp's. It keeps a
+//! counter, and drops its client whenever another connects.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+
+use serde_json::{Value, json};
+
+static COUNTER: AtomicI64 = AtomicI64::new(0);
+static CONNECTIONS: AtomicI64 = AtomicI64::new(0);
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let port: u16 = std::env::var("GAME_PORT")?.parse()?;
+    let listener = TcpListener::bind(("127.0.0.1", port))?;
+    println!(
+        "listening on {} with {:?}",
+        listener.local_addr()?.port(),
+        Vec::from_iter(std::env::args().skip(1))
+    );
+    let mut client: Option<TcpStream> = None;
+    for stream in listener.incoming() {
+        let stream = stream?;
+        CONNECTIONS.fetch_add(1, SeqCst);
+        if let Some(earlier) = client.replace(stream.try_clone()?) {
+            let _ = earlier.shutdown(Shutdown::Both);
+        }
+        std::thread::spawn(move || serve(&stream));
+    }
+    Ok(())
+}
+
+fn serve(mut stream: &TcpStream) -> Option<()> {
+    for line in BufReader::new(stream).lines() {
+        let request: Value = serde_json::from_str(&line.ok()?).ok()?;
+        let mut reply = answer(request["command"].as_str()?, &request["args"]);
+        reply["id"] = request["id"].clone();
+        stream.write_all(format!("{reply}\n").as_bytes()).ok()?;
+    }
+    None
+}
+
+fn answer(command: &str, args: &Value) -> Value {
+    let data = match command {
+        "list_commands" => json!({"commands": [
+            {"name": "state", "description": "The counter", "args": {}},
+            {"name": "set_score", "description": "Sets it", "args": {"score": {"type": "number"}}},
+        ]}),
+        "state" => json!({"score": COUNTER.load(SeqCst), "connections": CONNECTIONS.load(SeqCst)}),
+        "set_score" => json!(COUNTER.swap(args["score"].as_i64().unwrap_or(0), SeqCst)),
+        "env" => json!(std::env::var(args["name"].as_str().unwrap_or("")).ok()),
+        "exit" => std::process::exit(args["status"].as_i64().unwrap_or(0) as i32),
+        _ => return json!({"success": false, "error": format!("unknown command {command}")}),
+    };
+    json!({"success": true, "data": data})
+}

@@ -1,0 +1,15 @@
+//! The real binary, in real processes. Each test has a registry and a home folder of its own.
+
+mod support;
+
+mod bad_games;
+mod cli;
+mod editor;
+mod exec;
+mod leases;
+mod mcp;
+mod pools;
+mod registry;
+mod run;
+mod selection;
+mod watchdog;

@@ -1,0 +1,123 @@
+//! Profiles, restarts, and what a pool does between holders.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn profile(sandbox: &Sandbox, command: &[&str], rest: &str) {
+    sandbox.write(
+        "work/gmcp.toml",
+        format!("[profiles.pool]\ncommand = {}\n{rest}\n", json!(command)),
+    );
+}
+
+fn await_successor(sandbox: &Sandbox, old: &Value) -> Value {
+    let new = sandbox.await_row("a successor", |row| row["id"] != old["id"]);
+    assert_eq!(new["name"], old["name"]);
+    new
+}
+
+#[test]
+fn a_profile_needs_no_flags() {
+    let sandbox = Sandbox::new();
+    let rest = "count = 2\nprivate_data = true\nlabels = { role = 'client' }\n\
+                env = { LEVEL = 'at {port}' }\naccess = { state = 'read' }";
+    profile(&sandbox, &[&example("plain-game")], rest);
+    let rows = sandbox.json("run pool --detach");
+    assert_eq!(
+        (&rows[1]["name"], &rows[1]["labels"]),
+        (&json!("pool-2"), &json!({"role": "client"}))
+    );
+    let variable =
+        |copy, name| sandbox.json(&format!("call -i pool-{copy} env '{{\"name\":\"{name}\"}}'"));
+    assert_eq!(variable(1, "LEVEL"), format!("at {}", variable(1, "GAME_PORT").as_str().unwrap()));
+    let folders = [1, 2].map(|copy| variable(copy, "GMCP_DATA_DIR").as_str().unwrap().to_owned());
+    assert!(folders[0] != folders[1] && std::path::Path::new(&folders[0]).is_dir());
+    assert_eq!(sandbox.json("commands -i pool-1")[0]["access"], "read");
+    sandbox.gmcp("stop --all").ok();
+    assert!(!std::path::Path::new(&folders[0]).exists());
+}
+
+#[test]
+fn a_wrong_profile_is_an_error_with_its_line() {
+    let sandbox = Sandbox::new();
+    for (rest, cause) in [
+        ("cuont = 2", "cuont"),
+        ("count = 0", "nonzero"),
+        ("protocol = 'ftp'", "ndjson"),
+        ("timeout = '5'", "duration"),
+    ] {
+        profile(&sandbox, &["x"], rest);
+        sandbox.gmcp("run pool").fails(2, &["INVALID_CONFIG", "gmcp.toml", "line 3", cause]);
+    }
+    profile(&sandbox, &["x"], "");
+    sandbox.gmcp("run other").fails(2, &["\"other\"", "pool"]);
+}
+
+#[test]
+fn a_crashed_copy_comes_back_under_its_name_and_its_waiters_wait_for_it() {
+    let sandbox = Sandbox::new();
+    let old = sandbox.sample("--name game --restart");
+    sandbox.acquire("--as first");
+    let mut waiter = sandbox.spawn("lease hold");
+    waiter.await_stderr("first");
+    kill(&old["pid"]);
+    assert_eq!(waiter.json_line()["instances"][0]["id"], await_successor(&sandbox, &old)["id"]);
+}
+
+#[test]
+fn a_crash_loop_stops_with_a_clear_message() {
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.spawn("run --restart -- PLAIN");
+    wait_until("the supervisor to give up", || {
+        sandbox.gmcp("call exit '{\"status\":3}'");
+        run.has_ended()
+    });
+    run.wait().fails(1, &["in 100ms", "in 800ms", "crash loop", "status 3", "listening on"]);
+}
+
+#[test]
+fn a_reset_command_runs_between_holders() {
+    let sandbox = Sandbox::new();
+    profile(&sandbox, &[GMCP, "sample"], "reset = { command = 'set_score', args = { score = 5 } }");
+    let game = sandbox.json("run pool --detach")[0].take();
+    sandbox.gmcp("exec -- GMCP call set_score '{\"score\":9}'").ok();
+    assert_eq!(sandbox.gmcp("exec -- GMCP call state").json()["score"], 5);
+    // Commands without a lease build on each other, and the next holder still starts fresh.
+    sandbox.gmcp("call set_score '{\"score\":7}'").ok();
+    assert_eq!(sandbox.json("call move")["score"], 7);
+    assert_eq!(sandbox.gmcp("exec -- GMCP call state").json()["score"], 5);
+    assert_eq!(sandbox.ls()[0]["id"], game["id"]);
+}
+
+#[test]
+fn a_relaunch_or_a_failed_reset_gives_the_next_holder_a_new_process() {
+    for reset in ["relaunch", "no_such_command"] {
+        let sandbox = Sandbox::new();
+        sandbox.sample(&format!("--reset {reset}"));
+        let (holder, first) = sandbox.hold("");
+        holder.finish().ok();
+        assert_ne!(sandbox.hold("").1["instances"][0]["id"], first["instances"][0]["id"]);
+    }
+}
+
+#[test]
+fn an_instance_whose_holder_died_is_recycled_before_it_is_granted_again() {
+    let sandbox = Sandbox::new();
+    let old = sandbox.sample("-n 1 --restart");
+    sandbox.hold("").0.finish().ok();
+    let (holder, grant) = sandbox.hold("");
+    assert_eq!(grant["instances"][0]["id"], old["id"], "a release is no reason to");
+    drop(holder);
+    assert_ne!(sandbox.hold("").1["instances"][0]["id"], old["id"]);
+    assert!(!is_running(&old["pid"]));
+}
+
+#[test]
+fn an_instance_whose_watchdog_fired_is_recycled_before_it_is_granted_again() {
+    let sandbox = Sandbox::new();
+    let old = sandbox.sample("-n 1 --restart");
+    let mut hang = sandbox.command("call --timeout 100ms wait '{\"ms\":3600000}'");
+    Finished::of(hang.env("GMCP_WATCHDOG_GRACE", "0s")).fails(5, &["OUTCOME_UNKNOWN"]);
+    assert_ne!(sandbox.hold("").1["instances"][0]["id"], old["id"]);
+}

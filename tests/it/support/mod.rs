@@ -1,0 +1,155 @@
+//! What every test stands on.
+
+mod fake;
+mod mcp;
+mod process;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub use fake::Fake;
+pub use mcp::{Agent, data, error_code, texts};
+#[cfg(unix)]
+pub use process::signal;
+pub use process::{Background, Finished, is_running, kill};
+
+pub const GMCP: &str = env!("CARGO_BIN_EXE_gmcp");
+
+/// Only a failing test ever waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A program from the manifest's `[[example]]` list, which `cargo test` builds.
+pub fn example(name: &str) -> String {
+    let file = format!("examples/{name}{}", std::env::consts::EXE_SUFFIX);
+    let path = Path::new(GMCP).with_file_name(file);
+    assert!(path.exists(), "{} is missing: run `cargo build --examples`", path.display());
+    path.to_str().unwrap().into()
+}
+
+/// Polls until `probe` gives something.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+/// A machine of one's own. Whatever gmcp started in it is stopped at the end.
+pub struct Sandbox {
+    root: PathBuf,
+    _folder: tempfile::TempDir,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let root = dunce::canonicalize(folder.path()).unwrap();
+        std::fs::create_dir(root.join("work")).unwrap();
+        Self { root, _folder: folder }
+    }
+
+    /// A path in the sandbox. Commands run in `work`, and the registry is `registry`.
+    pub fn path(&self, relative: &str) -> PathBuf {
+        relative.split('/').fold(self.root.clone(), |path, part| path.join(part))
+    }
+
+    pub fn write(&self, relative: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(relative);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, contents).unwrap();
+        path
+    }
+
+    /// Any program, with a clean environment that points into the sandbox.
+    pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        let kept = |name: &str| ["PATH", "SYSTEMROOT"].contains(&name) || name.starts_with("WINE");
+        command.env_clear().envs(std::env::vars().filter(|it| kept(&it.0.to_uppercase())));
+        for name in ["HOME", "APPDATA", "TMPDIR", "TEMP"] {
+            command.env(name, &self.root);
+        }
+        // A loaded machine must not look like a silent game or holder.
+        command.env("CONNECT_TIMEOUT_MS", "60000").env("GMCP_LEASE_TTL", "2m");
+        command.env("GMCP_REGISTRY_DIR", self.path("registry"));
+        command.current_dir(self.path("work")).stdin(Stdio::null());
+        command
+    }
+
+    /// `gmcp` with these words, split as a shell would.
+    pub fn command(&self, words: &str) -> Command {
+        let mut command = self.program(GMCP);
+        let word = |word: String| match word.as_str() {
+            "GMCP" => GMCP.into(),
+            "PLAIN" => example("plain-game"),
+            _ => word,
+        };
+        command.args(shlex::split(words).unwrap().into_iter().map(word));
+        command
+    }
+
+    /// Runs `gmcp`. The words `GMCP` and `PLAIN` stand for it and for the plain game.
+    pub fn gmcp(&self, words: &str) -> Finished {
+        Finished::of(&mut self.command(words))
+    }
+
+    /// The JSON of a command that has to succeed.
+    #[track_caller]
+    pub fn json(&self, words: &str) -> Value {
+        self.gmcp(&format!("--json {words}")).json()
+    }
+
+    pub fn spawn(&self, words: &str) -> Background {
+        Background::of(&mut self.command(words))
+    }
+
+    /// Starts the sample game with these options of `gmcp run`, and gives its row.
+    #[track_caller]
+    pub fn sample(&self, options: &str) -> Value {
+        self.json(&format!("run --detach {options} -- GMCP sample"))[0].take()
+    }
+
+    #[track_caller]
+    pub fn ls(&self) -> Vec<Value> {
+        serde_json::from_value(self.json("ls")).unwrap()
+    }
+
+    /// Waits until the first row is as `wanted`.
+    #[track_caller]
+    pub fn await_row(&self, what: &str, wanted: impl Fn(&Value) -> bool) -> Value {
+        eventually(what, || self.ls().into_iter().next().filter(&wanted))
+    }
+
+    /// The handle of a new lease.
+    #[track_caller]
+    pub fn acquire(&self, options: &str) -> String {
+        self.gmcp(&format!("lease acquire {options}")).ok().trim().into()
+    }
+
+    /// A `gmcp lease hold` that has been granted, and its grant.
+    #[track_caller]
+    pub fn hold(&self, options: &str) -> (Background, Value) {
+        let mut holder = self.spawn(&format!("lease hold {options}"));
+        let grant = holder.json_line();
+        assert!(grant["lease"].is_string(), "{grant}");
+        (holder, grant)
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        let _ = self.command("stop --all").current_dir(&self.root).output();
+    }
+}
