@@ -1,5 +1,6 @@
 //! Finds running games and game editors, and decides which client may drive which.
 //!
+//! [`harness`] leases running games for tests, and drives them.
 //! [`game`] publishes a Rust game, so that `gmcp` and any MCP client can drive it.
 
 #![warn(missing_docs)]
@@ -9,6 +10,7 @@ pub mod cli;
 mod client;
 mod error;
 pub mod game;
+pub mod harness;
 mod launch;
 mod lease;
 mod mcp;

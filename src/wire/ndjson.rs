@@ -176,7 +176,7 @@ impl Wire for Ndjson {
             }
             self.stray = Some(format!("a reply with a foreign id, {}", text::excerpt(&line)));
             // A game that streams such lines must not keep the caller's timer from running.
-            tokio::task::yield_now().await;
+            yield_once().await;
         }
     }
 
@@ -214,4 +214,17 @@ impl Wire for Ndjson {
         let args = [("name".into(), name.into()), ("arguments".into(), arguments.into())];
         Ok(self.ask(&Request { args: Map::from_iter(args), ..Request::new(PROMPT) }).await?.data)
     }
+}
+
+/// Unlike tokio's `yield_now`, this also returns in a task that blocks on it.
+async fn yield_once() {
+    let mut yielded = false;
+    let poll = |task: &mut std::task::Context<'_>| {
+        if std::mem::replace(&mut yielded, true) {
+            return std::task::Poll::Ready(());
+        }
+        task.waker().wake_by_ref();
+        std::task::Poll::Pending
+    };
+    std::future::poll_fn(poll).await;
 }

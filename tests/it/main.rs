@@ -7,6 +7,7 @@ mod cli;
 mod editor;
 mod exec;
 mod leases;
+mod library;
 mod mcp;
 mod pools;
 mod registry;

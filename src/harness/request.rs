@@ -1,0 +1,160 @@
+//! Asking for a lease.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Lease;
+use super::background::{attend, finish};
+use crate::client::{Ask, Client, Context, Wait};
+use crate::error::{Code, Result};
+use crate::lease::Purpose;
+use crate::registry::{Registry, Selector};
+use crate::settings::{Settings, from_millis};
+use crate::text;
+
+/// What to lease. It can be used any number of times.
+///
+/// Unless told otherwise it takes any one free instance of the project around the working
+/// directory, and reads the environment and `gmcp.toml` as the command line does.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Request {
+    selector: Selector,
+    count: Option<usize>,
+    needs: Vec<(usize, Selector)>,
+    holder: Option<String>,
+    ttl: Option<Duration>,
+    wait: Option<Duration>,
+    command_timeout: Option<Duration>,
+    registry: Option<PathBuf>,
+}
+
+impl Request {
+    /// Any one instance of the current project.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Which instances will do.
+    pub fn selector(self, selector: Selector) -> Self {
+        Self { selector, ..self }
+    }
+
+    /// How many of them; all or none.
+    pub fn count(self, count: usize) -> Self {
+        Self { count: Some(count), ..self }
+    }
+
+    /// Adds `count` instances that match `selector` to a mixed grant, which is all or none and in
+    /// the order asked. What `selector` leaves open is taken from [`Request::selector`].
+    ///
+    /// ```
+    /// use gmcp::{Selector, harness::Request};
+    ///
+    /// let a_match = Request::new()
+    ///     .need(1, Selector::new().label("role", "server"))
+    ///     .need(2, Selector::new().label("role", "client"));
+    /// ```
+    pub fn need(mut self, count: usize, selector: Selector) -> Self {
+        self.needs.push((count, selector));
+        self
+    }
+
+    /// The name that others see. The default is the thread's, which in a test is the test's.
+    pub fn holder(self, name: impl Into<String>) -> Self {
+        Self { holder: Some(name.into()), ..self }
+    }
+
+    /// How long this process may be frozen, as in a debugger, before a waiter gets the instances.
+    pub fn ttl(self, ttl: Duration) -> Self {
+        Self { ttl: Some(bounded(ttl)), ..self }
+    }
+
+    /// How long to wait, also for instances to appear. Without it there is no limit, but too few
+    /// live instances are an error at once.
+    ///
+    /// Always set it when asking while another lease is held, or two holders can deadlock.
+    pub fn wait(self, wait: Duration) -> Self {
+        Self { wait: Some(bounded(wait)), ..self }
+    }
+
+    /// How long each command may take. The default is what the command declares, or 10 seconds.
+    pub fn command_timeout(self, timeout: Duration) -> Self {
+        Self { command_timeout: Some(bounded(timeout)), ..self }
+    }
+
+    /// The registry folder, in place of `GMCP_REGISTRY_DIR` or the user's.
+    pub fn registry(self, folder: impl Into<PathBuf>) -> Self {
+        Self { registry: Some(folder.into()), ..self }
+    }
+
+    /// Waits for the lease, first come, first served.
+    ///
+    /// # Errors
+    ///
+    /// [`Code::NoInstance`] if too few instances match, and [`Code::Busy`], naming the holder, if
+    /// the wait ends first.
+    pub fn acquire(&self) -> Result<Lease> {
+        finish(self.acquire_async())
+    }
+
+    /// [`Request::acquire`] for async code. Dropping the future leaves the queue.
+    pub async fn acquire_async(&self) -> Result<Lease> {
+        self.check()?;
+        let client = self.client()?;
+        let ask = Ask {
+            needs: client.context.needs(&self.wanted())?,
+            purpose: Purpose::Explicit,
+            ttl: self.ttl,
+            tied_to: Some(client.context.process),
+            wait: self.wait.map_or(Wait::ForTurn, Wait::UpTo),
+        };
+        let held = attend(client.acquire(ask, &super::guard::progress)).await?;
+        Lease::keep(client, held)
+    }
+
+    fn check(&self) -> Result<()> {
+        let (fault, hint) = if self.count.is_some() && !self.needs.is_empty() {
+            ("a request has both a count and needs", "give each need its own count")
+        } else if self.count == Some(0) || self.needs.iter().any(|need| need.0 == 0) {
+            ("a request has a count of 0", "ask for at least one instance")
+        } else if [self.ttl, self.command_timeout].contains(&Some(Duration::ZERO)) {
+            ("a TTL or a command timeout is less than 1ms", "leave it out for the default")
+        } else {
+            return Ok(());
+        };
+        Err(Code::InvalidParams.error(fault).hint(hint))
+    }
+
+    fn client(&self) -> Result<Client> {
+        let mut settings = Settings::read(self.selector.project.as_deref())?;
+        settings.command_timeout = self.command_timeout.or(settings.command_timeout);
+        let context = Context::new(Registry::open(self.registry.clone())?, settings)?;
+        Ok(match &self.holder {
+            Some(name) => Client::new(context, name),
+            None => Client::unnamed(context, std::thread::current().name().unwrap_or("thread")),
+        })
+    }
+
+    fn wanted(&self) -> Vec<(usize, Selector)> {
+        if self.needs.is_empty() {
+            return vec![(self.count.unwrap_or(1), self.selector.clone())];
+        }
+        let narrowed = |(count, own): &(usize, Selector)| {
+            let (own, shared) = (own.clone(), self.selector.clone());
+            let selector = Selector {
+                instance: own.instance.or(shared.instance),
+                project: own.project.or(shared.project),
+                kind: own.kind.or(shared.kind),
+                labels: shared.labels.into_iter().chain(own.labels).collect(),
+            };
+            (*count, selector)
+        };
+        self.needs.iter().map(narrowed).collect()
+    }
+}
+
+/// Whole milliseconds, and safe to add to a clock.
+fn bounded(span: Duration) -> Duration {
+    from_millis(text::millis(span))
+}
