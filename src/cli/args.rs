@@ -100,6 +100,7 @@ impl Asking {
             wait,
         };
         let held = client.acquire(ask, &note).await?;
+        crate::launch::mark_grant(&context.registry, &held);
         client.take_notices().iter().for_each(|notice| note(notice));
         Ok((context, held))
     }

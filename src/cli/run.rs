@@ -13,6 +13,7 @@ use super::output::note;
 use super::{Shell, registry};
 use crate::error::{Code, Result};
 use crate::launch::{self, Echo, LogReader, Plan, Report};
+use crate::platform::Process;
 use crate::registry::{Filter, Kind, Protocol, Selector, parse_label};
 use crate::settings::{Reset, Settings, parse_positive};
 
@@ -46,6 +47,9 @@ pub struct Run {
     /// Return once all are live, and leave them running
     #[arg(long)]
     detach: bool,
+    /// Once this process has ended, stop each copy as soon as nobody holds or awaits it
+    #[arg(long, value_name = "PID", value_parser = parse_owner)]
+    owner: Option<Process>,
     /// Start a copy again when it exits with a status other than 0
     #[arg(long)]
     restart: bool,
@@ -118,6 +122,7 @@ impl Run {
             kind: self.kind.or(plan.kind),
             protocol: self.protocol.or(plan.protocol),
             count: self.count.map(Into::into).or(plan.count),
+            owner: self.owner,
             restart: self.restart || plan.restart,
             reset: self.reset.map(Reset::Named).or(plan.reset),
             private_data: self.private_data || plan.private_data,
@@ -125,6 +130,11 @@ impl Run {
             ..plan
         })
     }
+}
+
+fn parse_owner(text: &str) -> Result<Process, String> {
+    let found = text.parse().ok().and_then(|pid| Process::find(pid).ok()?);
+    found.ok_or_else(|| format!("{text:?} is not the pid of a running process"))
 }
 
 pub async fn supervise(shell: &Shell) -> Result<i32> {
@@ -168,6 +178,9 @@ pub struct Logs {
     /// Go on printing until it is stopped
     #[arg(short, long)]
     follow: bool,
+    /// Only from the grant with this fence, by `exec` or `lease`, to the next such grant
+    #[arg(long, value_name = "N", conflicts_with = "follow")]
+    fence: Option<u64>,
     #[command(flatten)]
     select: Select,
 }
@@ -181,11 +194,12 @@ impl Logs {
         let mut log = LogReader::new(&context.registry, &slot);
         loop {
             let running = context.registry.slot(&slot).is_some_and(|slot| slot.is_running());
-            match log.read() {
+            let text = log.read();
+            match self.fence.map_or(text.as_str(), |fence| launch::under_lease(&text, fence)) {
                 text if shell.output.json => {
                     text.lines().try_for_each(|line| shell.output.data(&json!({"line": line})))?;
                 }
-                text => shell.output.raw(&text)?,
+                text => shell.output.raw(text)?,
             }
             if !(self.follow && running) {
                 return Ok(());

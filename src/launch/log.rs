@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 
+use crate::client::Held;
 use crate::platform::files;
 use crate::registry::{InstanceId, Registry};
 use crate::text;
@@ -17,6 +18,7 @@ const ROTATE_AT: u64 = 4 << 20;
 /// A longer line is taken in pieces.
 const LONGEST_LINE: u64 = 16 << 10;
 const TAIL_LINES: usize = 20;
+const GRANT_MARK: &str = "[gmcp] leased with fence ";
 
 /// Where a foreground `gmcp run` repeats its children's output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,10 +92,13 @@ impl Log {
         }
     }
 
-    /// Lets go of a file that was deleted, so that the next line makes a new one.
+    /// Replaces a file that was deleted, or that others have made too long.
     pub fn restore(&self) {
         let writer = &mut *self.writer();
         writer.file.take_if(|file| !files::is_linked(file, &writer.paths[1]));
+        // Holders add their marks, also while the game prints nothing.
+        writer.size = writer.paths[1].metadata().map_or(0, |found| found.len());
+        writer.append(&[], None);
     }
 }
 
@@ -118,6 +123,35 @@ impl Writer {
             self.size += bytes.len() as u64;
         }
     }
+}
+
+/// Notes a grant in the logs of its instances. A mark outlasts a rotation, as an offset would not.
+pub fn mark_grant(registry: &Registry, held: &Held) {
+    let lease = held.lease();
+    let line =
+        format!("{GRANT_MARK}{} to {}\n", lease.fence.0, text::printable(&lease.terms.holder));
+    for slot in held.instances().iter().filter_map(|instance| instance.entry.slot.as_ref()) {
+        let [_, newer] = paths(registry, slot);
+        let file = files::create(files::options().append(true), &newer);
+        let _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
+    }
+}
+
+/// The part of `log` from the mark of the grant with `fence` to the next mark. If that mark is
+/// older than the log, the part starts with the log.
+pub fn under_lease(log: &str, fence: u64) -> &str {
+    let marks = log.match_indices(GRANT_MARK).filter_map(|(at, _)| {
+        let (number, _) = log[at + GRANT_MARK.len()..].split_once(' ')?;
+        Some((at, number.parse::<u64>().ok()?))
+    });
+    let mut start = Some(0);
+    for (at, marked) in marks {
+        if marked > fence {
+            return start.map_or("", |start| &log[start..at]);
+        }
+        start = (marked == fence).then_some(at);
+    }
+    start.map_or("", |start| &log[start..])
 }
 
 /// A game's output without its colours, and with nothing left that a terminal would act on.

@@ -14,7 +14,7 @@ mod upkeep;
 
 pub use connect::{Connect, connect, stop_as_client};
 pub use detach::{detach, supervise_detached};
-pub use log::{Echo, LogReader};
+pub use log::{Echo, LogReader, mark_grant, under_lease};
 pub use plan::Plan;
 pub use running::cannot_start;
 pub use stop::{slot_for_logs, slots_to_stop, stop};

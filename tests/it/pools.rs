@@ -121,3 +121,33 @@ fn an_instance_whose_watchdog_fired_is_recycled_before_it_is_granted_again() {
     Finished::of(hang.env("GMCP_WATCHDOG_GRACE", "0s")).fails(5, &["OUTCOME_UNKNOWN"]);
     assert_ne!(sandbox.hold("").1["instances"][0]["id"], old["id"]);
 }
+
+#[test]
+fn a_pool_stops_after_its_owner() {
+    let sandbox = Sandbox::new();
+    let owner = sandbox.spawn("serve");
+    let game = sandbox.sample(&format!("-n 1 --restart --owner {}", owner.pid()));
+    sandbox.gmcp("call move").ok();
+    drop(owner);
+    wait_until("the pool to stop", || !is_running(&game["pid"]) && sandbox.ls().is_empty());
+    sandbox.gmcp("run --owner me -- GMCP sample").fails(2, &["not the pid"]);
+}
+
+#[test]
+fn the_log_of_one_lease_can_be_picked_out() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("");
+    let fences = [11, 22, 33].map(|score| {
+        let (holder, grant) = sandbox.hold(&format!("--as scorer-{score}"));
+        let handle = grant["lease"].as_str().unwrap();
+        sandbox.json(&format!("call --lease {handle} set_score '{{\"score\":{score}}}'"));
+        wait_until("the line", || sandbox.gmcp("logs").ok().contains(&format!(":{score}}}")));
+        holder.finish().ok();
+        grant["instances"][0]["fence"].as_u64().unwrap()
+    });
+    let log = |fence| sandbox.gmcp(&format!("logs --fence {fence}")).ok().to_owned();
+    let mark = format!("[gmcp] leased with fence {} to scorer-22", fences[1]);
+    assert_eq!(log(fences[1]), format!("{mark}\nset_score {{\"score\":22}}\n"));
+    assert!(log(fences[2]).ends_with("to scorer-33\nset_score {\"score\":33}\n"));
+    assert_eq!(log(fences[2] + 1), "");
+}
