@@ -1,0 +1,37 @@
+"""The games that one pytest session starts for itself."""
+
+import argparse
+import os
+import secrets
+
+from gmcp._cli import Cli
+
+
+def count(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of games above 0")
+    return int(text)
+
+
+def profile(text: str) -> tuple[str, int | None]:
+    name, counted, copies = text.partition("=")
+    return name, count(copies) if counted else None
+
+
+class Pool:
+    """Its games carry a label of their own, so that sessions side by side never share any."""
+
+    def __init__(self, cli: Cli, project: list[str]) -> None:
+        self._cli = cli
+        self.scope = [*project, f"--label=pytest={secrets.token_hex(4)}"]
+
+    def start(self, profile: str, copies: int | None) -> list[str]:
+        """Returns the games' names once all are live. They end with this process at the latest."""
+        words = ["run", "--detach", "--restart", f"--owner={os.getpid()}", *self.scope]
+        if copies is not None:
+            words.append(f"--count={copies}")
+        [rows] = self._cli.run(*words, profile, quiet=True)
+        return [row["name"] for row in rows]
+
+    def stop(self) -> None:
+        self._cli.run("stop", "--all", *self.scope)

@@ -1,0 +1,49 @@
+"""Each test runs a real pytest, with the installed plugin, in a project and registry of its own."""
+
+import contextlib
+import json
+import os
+import subprocess
+import time
+
+import psutil
+import pytest
+
+pytest_plugins = ["pytester"]
+
+
+class Machine:
+    def __init__(self, registry):
+        self.registry = registry
+
+    def gmcp(self, *words):
+        return json.loads(subprocess.check_output(["gmcp", "--json", *words]))
+
+    def processes(self):
+        """Whatever was started for this test, by the system's account and not gmcp's."""
+        return [
+            it
+            for it in psutil.process_iter(["environ", "cmdline"])
+            if (it.info["environ"] or {}).get("GMCP_REGISTRY_DIR") == str(self.registry)
+            and it.pid != os.getpid()
+        ]
+
+    def wait_until(self, holds):
+        deadline = time.monotonic() + 120
+        while not holds():
+            assert time.monotonic() < deadline, [it.info["cmdline"] for it in self.processes()]
+            time.sleep(0.05)
+
+
+@pytest.fixture
+def machine(pytester, tmp_path, monkeypatch):
+    machine = Machine(tmp_path / "registry")
+    monkeypatch.setenv("GMCP_REGISTRY_DIR", str(machine.registry))
+    # A loaded machine must not look like a silent game or holder.
+    monkeypatch.setenv("CONNECT_TIMEOUT_MS", "60000")
+    monkeypatch.setenv("COMMAND_TIMEOUT_MS", "60000")
+    monkeypatch.setenv("GMCP_LEASE_TTL", "2m")
+    yield machine
+    for process in machine.processes():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()

@@ -1,0 +1,230 @@
+"""The plugin, against the sample game."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PROFILES = """
+[profiles.default]
+command = ["gmcp", "sample"]
+reset = "reset"
+
+[profiles.server]
+command = ["gmcp", "sample"]
+labels = { role = "server" }
+
+[profiles.client]
+command = ["gmcp", "sample"]
+labels = { role = "client" }
+
+[profiles.broken]
+command = ["gmcp", "sample", "--no-such-option"]
+"""
+HEADER = "import os, pathlib, pytest, subprocess, time\nfrom gmcp import GmcpError\n"
+
+
+@pytest.fixture
+def suite(pytester, machine):
+    pytester.makefile(".toml", gmcp=PROFILES)
+
+    def write(source):
+        file = pytester.makepyfile(test_suite=source)
+        file.write_text(HEADER + file.read_text())
+        return pytester.runpytest_subprocess
+
+    return write
+
+
+def test_workers_share_one_pool_which_is_gone_afterwards(suite, machine, pytester):
+    run = suite("""
+        @pytest.mark.parametrize("n", range(12))
+        def test_alone(game, n):
+            assert game.call("state")["writes"] == 0
+            game.call("set_score", score=n)
+            assert game.call("state")["score"] == n
+            pathlib.Path(game.id + ".seen").touch()
+    """)
+    result = run("-n", "4", "--gmcp-pool", "2")
+    assert machine.processes() == []
+    result.assert_outcomes(passed=12)
+    result.stdout.fnmatch_lines(["gmcp: started default-1, default-2"])
+    assert len(list(pytester.path.glob("*.seen"))) <= 2
+
+
+def test_it_does_nothing_where_it_is_not_used(suite, machine, pytester):
+    run = suite("""
+        @pytest.fixture
+        def game():
+            return "chess"
+
+        def test_own_fixture(game):
+            assert game == "go"
+    """)
+    pytester.makefile(".toml", gmcp="not toml")
+    result = run()
+    result.assert_outcomes(failed=1)
+    result.stdout.no_fnmatch_line("*gmcp:*")
+    assert run("--collect-only", "--gmcp-pool", "2").ret == 0
+    assert not machine.registry.exists()
+
+
+def test_running_games_are_used_without_a_pool_and_left_alone_with_one(suite, machine):
+    run = suite("def test_score(game): assert game.call('move')['score'] == 7")
+    result = run()
+    result.assert_outcomes(errors=1)
+    result.stdout.fnmatch_lines(["NO_INSTANCE: *", "*--gmcp-pool N"])
+    [own] = machine.gmcp("run", "--detach", "server")
+    machine.gmcp("call", "set_score", '{"score":7}')
+    run().assert_outcomes(passed=1)
+    run("--gmcp-pool", "1", "--gmcp-profile", "server").assert_outcomes(failed=1)
+    assert [row["id"] for row in machine.gmcp("ls")] == [own["id"]]
+
+
+def test_the_project_can_be_elsewhere(suite, pytester):
+    run = suite("""
+        def test_moved(game, monkeypatch):
+            monkeypatch.chdir("game")
+            monkeypatch.setenv("GMCP_REGISTRY_DIR", "elsewhere")
+            assert game.call("move", dx=1)["x"] == 2
+    """)
+    (pytester.path / "gmcp.toml").rename(pytester.mkdir("game") / "gmcp.toml")
+    run("--gmcp-pool=1", "--gmcp-project=game", "-n1").assert_outcomes(passed=1)
+
+
+def test_a_marker_asks_for_several_games_or_for_labels(suite):
+    run = suite("""
+        CLIENT, SERVER = {"role": "client"}, {"role": "server"}
+
+        @pytest.mark.gmcp(needs=[CLIENT, SERVER, CLIENT])
+        def test_mixed(games, game):
+            assert [it.name[:6] for it in games] == ["client", "server", "client"]
+            assert game == games[0] != games[2]
+            games[1].call("set_score", score=5)
+            assert [it.call("state")["score"] for it in games] == [0, 5, 0]
+
+        @pytest.mark.gmcp(labels=CLIENT)
+        class TestClients:
+            @pytest.mark.gmcp(count=2)
+            def test_two(self, games):
+                assert sorted(it.name for it in games) == ["client-1", "client-2"]
+    """)
+    profiles = ("--gmcp-profile=server=1", "--gmcp-profile=client", "--gmcp-pool=2")
+    run(*profiles).assert_outcomes(passed=2)
+
+
+@pytest.mark.parametrize(
+    ("asked", "cause"),
+    [
+        ("count=2", "*2 instances are needed*"),
+        ("count=0", "INVALID_PARAMS*--count*"),
+        ("2", "*only keywords*"),
+        ("cuont=2", "*marker*'cuont'*"),
+        ("labels='a=b'", "*labels are a dict*"),
+        ("needs=[{'a': 'b,c=d'}]", "*has a comma*"),
+    ],
+)
+def test_a_marker_that_cannot_be_met_is_an_error_with_its_cause(suite, asked, cause):
+    result = suite(f"@pytest.mark.gmcp({asked})\ndef test_it(game): pass")("--gmcp-pool=1")
+    result.assert_outcomes(errors=1)
+    result.stdout.fnmatch_lines([cause])
+
+
+def test_a_pool_that_cannot_start_is_an_error_and_leaves_nothing(suite, machine):
+    run = suite("def test_it(game): pass")
+    result = run("--gmcp-profile=server", "--gmcp-profile=broken")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*LAUNCH_FAILED*", "*--no-such-option*"])
+    machine.wait_until(lambda: not machine.processes())
+    run("--gmcp-pool=0").stderr.fnmatch_lines(["*not a number of games*"])
+
+
+def test_calls_raise_errors_with_codes_and_take_options(suite):
+    run = suite("""
+        def test_calls(game, tmp_path):
+            with pytest.raises(GmcpError, match="is a wall") as refusal:
+                game.call("teleport", x=0, y=0)
+            assert refusal.value.code == "INVALID_PARAMS"
+            with pytest.raises(GmcpError, match="no command .--help é"):
+                game.call("--help é")
+            assert game.screenshot().startswith(b"\\x89PNG")
+            assert game.screenshot(tmp_path / "a.png") == (tmp_path / "a.png").read_bytes()
+            assert game.lease not in repr(game)
+            game.with_options(expect_exit=True).call("quit")
+
+        def test_timeout(game):
+            with pytest.raises(GmcpError, match="OUTCOME_UNKNOWN"):
+                game.with_options(timeout=0.05).call("wait", ms=3_600_000)
+    """)
+    run("--gmcp-pool=2").assert_outcomes(passed=2)
+
+
+def test_a_failure_is_reported_with_its_own_log_and_a_screenshot(suite):
+    run = suite("""
+        @pytest.mark.parametrize("score", [111, 222])
+        def test_score(game, score):
+            game.call("set_score", score=score)
+            while f":{score}" not in game.log():
+                time.sleep(0.02)
+            assert score == 111
+    """)
+    result = run("--gmcp-pool=1", "-n1")
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["*- gmcp: default-1 (*) log -*", 'set_score {"score":222}'])
+    result.stdout.no_fnmatch_line('set_score {"score":111}')
+    picture = re.search(r"^screenshot: (.*)$", result.stdout.str(), re.MULTILINE)[1]
+    assert Path(picture).read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_crash_fails_one_test_whose_report_has_the_log(suite):
+    run = suite("""
+        import json, psutil
+
+        def test_crash(game):
+            game.call("set_score", score=333)
+            [row] = json.loads(subprocess.check_output(["gmcp", "ls", "--json"]))
+            psutil.Process(row["pid"]).kill()
+            while "exited with status" not in game.log():
+                time.sleep(0.02)
+            game.call("state")
+
+        def test_next(game):
+            assert game.call("state")["score"] == 0
+    """)
+    result = run("--gmcp-pool=1")
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["*INSTANCE_GONE*", 'set_score {"score":333}', "no screenshot: *"])
+
+
+def test_a_lost_lease_is_an_error_even_without_a_later_call(suite):
+    run = suite("""
+        import psutil
+
+        def test_robbed(game):
+            [holder] = psutil.Process().children()
+            subprocess.run(["gmcp", "lease", "break"], check=True)
+            while holder.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.02)
+    """)
+    result = run("--gmcp-pool=1")
+    result.assert_outcomes(passed=1, errors=1)
+    result.stdout.fnmatch_lines(["LEASE_LOST: *lease break*"])
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n2"])
+def test_the_pool_stops_when_pytest_is_killed(suite, machine, pytester, workers):
+    suite("""
+        def test_long(game):
+            pathlib.Path("started").touch()
+            time.sleep(3600)
+    """)
+    command = [sys.executable, "-m", "pytest", "--gmcp-pool=2", workers]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as controller:
+        try:
+            machine.wait_until(Path("started").exists)
+            assert len(machine.gmcp("ls")) == 2
+        finally:
+            controller.kill()
+    machine.wait_until(lambda: not machine.processes())
