@@ -125,6 +125,9 @@ func _process(_delta: float) -> void:
 			return
 		_started = true
 		_load_project_script()
+		# A launcher reads the report as soon as it sees the port open.
+		if _identity.report:
+			_publisher.poll(_identity.port)
 	if _listener.port == 0:
 		_listener.poll()
 		return

@@ -128,6 +128,10 @@ static func _lines(file: FileAccess, args: Dictionary, cap: int) -> Reply:
 	if data["content"] == null:
 		return Reply.invalid("the file is not UTF-8 text", "Save it as UTF-8.")
 	data.merge(Paging.fields("lines", total, to - from, to < total, "start_line", to + 1))
+	if data["has_more"] and args.has("end_line"):
+		# The old end would lie before the new start.
+		data["next_end_line"] = to + (to - from)
+		data["hint"] = data["hint"].trim_suffix(".") + " and end_line %d." % data["next_end_line"]
 	return Reply.ok(data)
 
 

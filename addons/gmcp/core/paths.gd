@@ -13,6 +13,9 @@ static func normalize(path: String) -> String:
 	if path.begins_with("uid://"):
 		var id := ResourceUID.text_to_id(path)
 		return ResourceUID.get_id_path(id) if ResourceUID.has_id(id) else path
+	# Simplifying would turn user://../x into user://x, which is not the file that was asked for.
+	if _climbs(path):
+		return path
 	return ("res://" + path if path.is_relative_path() else path).simplify_path()
 
 
@@ -36,9 +39,13 @@ static func unreadable(path: String) -> Reply:
 	return denied
 
 
+static func _climbs(path: String) -> bool:
+	return ".." in path.replace("\\", "/").split("/")
+
+
 static func _stays_inside(root: String, relative: String) -> bool:
 	# A colon would name a drive or a stream on Windows.
-	if ".." in relative.replace("\\", "/").split("/") or ":" in relative:
+	if _climbs(relative) or ":" in relative:
 		return false
 	var folder := ProjectSettings.globalize_path(root)
 	# An exported game reads res:// from its pack, which holds no links.
