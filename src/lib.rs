@@ -11,6 +11,7 @@ mod client;
 mod error;
 pub mod game;
 pub mod harness;
+mod init;
 mod launch;
 mod lease;
 mod mcp;

@@ -4,6 +4,7 @@ mod args;
 mod call;
 mod demo;
 mod exec;
+mod init;
 mod lease;
 mod output;
 mod registry;
@@ -58,6 +59,9 @@ enum Command {
     #[command(subcommand, after_help = "Example:\n  gmcp lease acquire --as me --ttl 1m")]
     Lease(lease::Command),
     Serve(serve::Serve),
+    /// Add gmcp to a project
+    #[command(subcommand, after_help = "Example:\n  gmcp init godot")]
+    Init(init::Command),
     Demo(demo::Demo),
     Sample(sample::Sample),
     /// The detached half of `run --detach`
@@ -140,6 +144,7 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<i32> {
         Command::Commands(commands) => commands.run(shell).await,
         Command::Lease(command) => command.run(shell).await,
         Command::Serve(serve) => serve.run(shell).await,
+        Command::Init(command) => command.run(shell),
         Command::Demo(demo) => demo.run(shell).await,
         Command::DemoWorker(worker) => worker.run(shell).await,
         Command::Sample(sample) => sample.run(shell).await,

@@ -1,0 +1,155 @@
+//! Installs the Godot addon, which is embedded in the binary, and enables it.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use include_dir::{Dir, DirEntry, File, include_dir};
+use serde::Serialize;
+
+use super::project_godot::ProjectFile;
+use super::replace_file;
+use crate::error::{Code, FileContext, Result};
+use crate::platform::files;
+use crate::registry::canonical;
+
+static ADDON: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/addons/gmcp");
+
+const PROJECT_FILE: &str = "project.godot";
+const FILE_LIMIT: u64 = 16 * 1024 * 1024;
+const FOLDER: &str = "addons/gmcp";
+/// Lists what was installed, so that an upgrade removes our old files and nobody else's.
+const MANIFEST: &str = ".installed";
+const PLUGIN: &str = "res://addons/gmcp/plugin.cfg";
+const AUTOLOAD: &str = "res://addons/gmcp/runtime.gd";
+
+/// What [`install`] did.
+#[derive(Debug, Serialize)]
+pub struct Installed {
+    pub project: PathBuf,
+    pub version: &'static str,
+    pub before: Before,
+    /// How many of the addon's files were written or removed.
+    pub files_changed: usize,
+    pub project_file_changed: bool,
+}
+
+/// What the project had of the addon.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Before {
+    Missing,
+    Outdated,
+    Current,
+}
+
+/// Installs or upgrades the addon in the Godot project that contains `folder`.
+pub fn install(folder: &Path) -> Result<Installed> {
+    let project = find_project(folder)?;
+    let path = project.join(PROJECT_FILE);
+    let old = files::read(&path, FILE_LIMIT).at("read", &path)?.unwrap_or_default();
+    // Worked out first, so that a project that is refused is left as it was.
+    let new = enable(old.clone(), &project).map_err(|cause| {
+        Code::InvalidConfig
+            .error(format!("cannot enable the addon in {}: {cause}", path.display()))
+            .hint("correct that and run `gmcp init godot` again; nothing was changed")
+    })?;
+    let before = match is_outdated(&project) {
+        true => Before::Outdated,
+        false if is_installed(&project) => Before::Current,
+        false => Before::Missing,
+    };
+    let files_changed = write_addon(&project.join(FOLDER))?;
+    let project_file_changed = new != old;
+    if project_file_changed {
+        replace_file(&path, &new)?;
+    }
+    let version = env!("CARGO_PKG_VERSION");
+    Ok(Installed { project, version, before, files_changed, project_file_changed })
+}
+
+fn is_installed(project: &Path) -> bool {
+    project.join(FOLDER).join("plugin.cfg").is_file()
+}
+
+/// Whether `project` has the addon, and it differs from the one that this gmcp installs.
+pub fn is_outdated(project: &Path) -> bool {
+    let folder = project.join(FOLDER);
+    is_installed(project) && addon_files(&ADDON).iter().any(|file| !is_current(file, &folder))
+}
+
+fn find_project(folder: &Path) -> Result<PathBuf> {
+    let start = canonical(folder);
+    // A mistyped folder must not select the project above it.
+    let found = start.ancestors().find(|root| start.is_dir() && root.join(PROJECT_FILE).is_file());
+    found.map(Path::to_path_buf).ok_or_else(|| {
+        Code::InvalidParams
+            .error(format!("{} is not a folder of a Godot project", start.display()))
+            .hint("run this where project.godot is, or name that folder with --project")
+    })
+}
+
+fn enable(bytes: Vec<u8>, project: &Path) -> Result<Vec<u8>, String> {
+    let mut file = ProjectFile::parse(bytes)?;
+    if file.get("config_version").and_then(|it| it.parse::<u32>().ok()).is_some_and(|it| it < 5) {
+        return Err("the project is for Godot 3, and the addon needs Godot 4".into());
+    }
+    let is_enabled = file.strings("editor_plugins/enabled").iter().any(|it| it == PLUGIN);
+    if !has_autoload(&file, project, is_enabled)? {
+        file = file.set("autoload", "Gmcp", &format!("\"*{AUTOLOAD}\""))?;
+    }
+    if !is_enabled {
+        file = file.prepend("editor_plugins", "enabled", PLUGIN)?;
+    }
+    Ok(file.into_bytes())
+}
+
+/// The editor may have respelled the autoload's path as a uid, which is kept beside the script.
+fn has_autoload(file: &ProjectFile, project: &Path, is_enabled: bool) -> Result<bool, String> {
+    let Some(value) = file.get("autoload/Gmcp") else { return Ok(false) };
+    let target = value.trim_matches('"').trim_start_matches('*');
+    let uid = fs::read_to_string(project.join(FOLDER).join("runtime.gd.uid")).unwrap_or_default();
+    match target {
+        _ if target == AUTOLOAD || (!uid.is_empty() && target == uid.trim()) => Ok(true),
+        // A clone without the addon: that uid was ours, and now names nothing.
+        _ if is_enabled && target.starts_with("uid://") => Ok(false),
+        _ => Err(format!("another autoload is named Gmcp ({value})")),
+    }
+}
+
+fn write_addon(folder: &Path) -> Result<usize> {
+    let wanted = addon_files(&ADDON);
+    let mut changed = 0;
+    for file in wanted.iter().filter(|file| !is_current(file, folder)) {
+        replace_file(&folder.join(file.path()), file.contents())?;
+        changed += 1;
+    }
+    let manifest = folder.join(MANIFEST);
+    let earlier = fs::read_to_string(&manifest).unwrap_or_default();
+    for name in earlier.lines().filter(|name| !ADDON.contains(name)) {
+        let is_inside = Path::new(name).components().all(|it| matches!(it, Component::Normal(_)));
+        if is_inside && fs::remove_file(folder.join(name)).is_ok() {
+            files::remove(&folder.join(format!("{name}.uid")));
+            changed += 1;
+        }
+    }
+    let names: String = wanted.iter().map(|file| format!("{}\n", file.path().display())).collect();
+    if names != earlier {
+        replace_file(&manifest, names.as_bytes())?;
+    }
+    Ok(changed)
+}
+
+fn addon_files(folder: &Dir<'static>) -> Vec<&'static File<'static>> {
+    let files = folder.entries().iter().flat_map(|entry| match entry {
+        DirEntry::Dir(inner) => addon_files(inner),
+        DirEntry::File(file) => vec![file],
+    });
+    files.collect()
+}
+
+/// Git may have changed the line ends of either copy.
+fn is_current(file: &File<'_>, folder: &Path) -> bool {
+    let installed = fs::read_to_string(folder.join(file.path()));
+    let embedded = String::from_utf8_lossy(file.contents());
+    installed.is_ok_and(|installed| installed.lines().eq(embedded.lines()))
+}
