@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Context;
 use crate::error::{Code, Result};
-use crate::platform::{Moment, Watch};
+use crate::platform::{Listener, Moment, Watch};
 use crate::registry::{Address, Filter, Instance, Kind, Selector};
 use crate::text;
 
@@ -85,7 +85,8 @@ impl Context {
     }
 }
 
-/// The editor that started first has bound the port, and would answer for the wrong project.
+/// Only one editor has bound the port, and it would answer for the wrong project. The kernel knows
+/// which; where it cannot say, that is taken to be the one that started first.
 pub fn check_lsp_claim(editor: Option<&Instance>, port: u16, live: &[Instance]) -> Result<()> {
     let claims = |it: &Instance| {
         it.entry.endpoints.others.get("lsp").is_some_and(|lsp| lsp.address.port() == port)
@@ -94,7 +95,16 @@ pub fn check_lsp_claim(editor: Option<&Instance>, port: u16, live: &[Instance]) 
     let is_rival = |other: &&Instance| {
         claims(other) && editor.is_none_or(|own| !claims(own) || started(other) < started(own))
     };
-    live.iter().find(is_rival).map_or(Ok(()), |rival| {
+    let listeners = Listener::on(port).unwrap_or_default();
+    let has_port = |it: &&Instance| {
+        it.entry.foreign_namespace().is_none()
+            && listeners.iter().any(|listener| listener.is_held_by(it.process.pid))
+    };
+    if editor.as_ref().is_some_and(has_port) {
+        return Ok(());
+    }
+    let rival = live.iter().find(has_port).or_else(|| live.iter().find(is_rival));
+    rival.map_or(Ok(()), |rival| {
         let project = rival.facts().project.clone().unwrap_or_default();
         Err(Code::LspPortConflict
             .error(format!(

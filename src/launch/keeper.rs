@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::log::{Echo, Log};
 use super::running::{Running, Stillborn};
 use super::start::Start;
-use super::{Plan, Report, upkeep};
+use super::{Plan, Report, godot, upkeep};
 use crate::client::Context;
 use crate::error::{Code, Result};
 use crate::platform::{self, Bell, Listener, Moment};
@@ -136,8 +136,13 @@ impl<'a> Keeper<'a> {
     async fn start(&self) -> Result<Option<(Running, Entry)>> {
         let mut ports_tried = 0;
         loop {
-            let start =
-                Start::prepare(self.plan, self.copy, &self.slot.facts.id, &self.context.registry)?;
+            let port = tokio::select! {
+                biased;
+                port = godot::demanded_port(self.plan, |warning| self.tell(warning)) => port?,
+                () = self.asked_to_stop() => return Ok(None),
+            };
+            let (slot, registry) = (&self.slot.facts.id, &self.context.registry);
+            let start = Start::prepare(self.plan, self.copy, port, slot, registry)?;
             let mut running = Running::spawn(start, &self.log)?;
             let fault = tokio::select! {
                 entry = running.listening() => match entry {

@@ -2,6 +2,7 @@
 
 mod connect;
 mod detach;
+mod godot;
 mod keeper;
 mod log;
 mod plan;

@@ -17,6 +17,8 @@ use crate::wire::Access;
 pub struct Plan {
     /// The program and its arguments; never empty.
     pub command: Vec<OsString>,
+    /// A program by this name is Godot, whatever it is called.
+    pub godot_path: OsString,
     pub env: BTreeMap<String, String>,
     pub working_dir: PathBuf,
     pub name: Option<String>,
@@ -43,6 +45,7 @@ impl Plan {
     pub fn new(command: Vec<OsString>, settings: &Settings) -> Self {
         Self {
             command,
+            godot_path: settings.godot_path.clone(),
             env: BTreeMap::new(),
             working_dir: settings.working_dir.clone(),
             name: None,

@@ -7,8 +7,8 @@ use std::process::Stdio;
 
 use tokio::process::Command;
 
-use super::Plan;
 use super::port::Port;
+use super::{Plan, godot};
 use crate::error::{FileContext, Result};
 use crate::platform::{Process, files};
 use crate::registry::{Address, Endpoint, Entry, Facts, InstanceId, Launch, Registry};
@@ -22,12 +22,18 @@ pub struct Start {
     /// Endpoints besides the control one, which the launcher knows better than the instance.
     pub endpoints: BTreeMap<String, Endpoint>,
     /// Reserved until the child has ended.
-    _ports: Vec<Port>,
+    ports: Vec<Port>,
 }
 
 impl Start {
-    pub fn prepare(plan: &Plan, copy: u16, slot: &InstanceId, registry: &Registry) -> Result<Self> {
-        let port = plan.port.and_then(Port::exactly).map_or_else(Port::any, Ok)?;
+    pub fn prepare(
+        plan: &Plan,
+        copy: u16,
+        port: Option<Port>,
+        slot: &InstanceId,
+        registry: &Registry,
+    ) -> Result<Self> {
+        let port = port.or_else(|| Port::exactly(plan.port?)).map_or_else(Port::any, Ok)?;
         let launch = Launch {
             id: InstanceId::random(),
             token: text::random(32),
@@ -50,7 +56,17 @@ impl Start {
             env.extend(private_data(registry.slot_file(slot, "data"))?);
         }
         env.extend(plan.env.iter().map(|(name, value)| (name.clone(), fill(value))));
-        Ok(Self { plan, copy, launch, env, endpoints: BTreeMap::new(), _ports: vec![port] })
+        let mut start =
+            Self { plan, copy, launch, env, endpoints: BTreeMap::new(), ports: vec![port] };
+        godot::adapt(&mut start, registry.slot_file(slot, "godot.log"))?;
+        Ok(start)
+    }
+
+    /// Keeps `port` for the child, and gives its number.
+    pub fn reserve(&mut self, port: Port) -> u16 {
+        let number = port.number;
+        self.ports.push(port);
+        number
     }
 
     pub fn command(&self) -> Command {

@@ -1,0 +1,201 @@
+//! What gmcp adds when it launches Godot, so that several editors and games coexist.
+
+use std::ffi::{OsStr, OsString};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::Plan;
+use super::port::Port;
+use super::start::Start;
+use crate::error::{Code, Error, Result};
+use crate::platform::Moment;
+use crate::registry::{Address, Endpoint, Kind, Protocol, canonical};
+use crate::settings::parse_port;
+
+/// Programs that run the rest of their command line.
+const WRAPPERS: [&str; 8] =
+    ["xvfb-run", "env", "nice", "timeout", "flatpak", "prime-run", "gamemoderun", "stdbuf"];
+/// What follows "godot" in the names of its builds, if not a version.
+const BUILDS: [&str; 8] = ["mono", "exe", "sh", "bin", "x86", "linuxbsd", "windows", "macos"];
+/// An editor's servers: the endpoint's name, its flag, and what the flag wants before the port.
+const SERVERS: [(&str, &str, &str); 3] = [
+    ("lsp", "--lsp-port", ""),
+    ("dap", "--dap-port", ""),
+    ("debug", "--debug-server", "tcp://127.0.0.1:"),
+];
+/// Enough for a predecessor on a pinned port to finish exiting.
+const PIN_PATIENCE: Duration = Duration::from_secs(3);
+
+/// A command line that runs Godot.
+struct GodotCommand {
+    /// Where the engine's own arguments start in the whole command.
+    at: usize,
+    /// Without those after `--`, which are the game's.
+    args: Vec<OsString>,
+}
+
+impl GodotCommand {
+    fn recognise(plan: &Plan) -> Option<Self> {
+        let stem = plan.program().file_stem().and_then(OsStr::to_str);
+        let is_wrapped = stem.is_some_and(|stem| WRAPPERS.contains(&stem));
+        let mut candidates = plan.command.iter().take(if is_wrapped { usize::MAX } else { 1 });
+        let at = 1 + candidates.position(|word| *word == plan.godot_path || names_godot(word))?;
+        let own = plan.command[at..].iter().take_while(|word| *word != "--" && *word != "++");
+        Some(Self { at, args: own.cloned().collect() })
+    }
+
+    fn value(&self, flag: &str) -> Option<&OsString> {
+        self.args.windows(2).rfind(|pair| pair[0] == flag).map(|pair| &pair[1])
+    }
+
+    fn project_file(&self) -> Option<&OsString> {
+        self.args.iter().find(|word| Path::new(word).ends_with("project.godot"))
+    }
+
+    /// Naming `project.godot` opens the editor too.
+    fn kind(&self) -> Kind {
+        let asked = self.args.iter().any(|word| word == "-e" || word == "--editor");
+        if asked || self.project_file().is_some() { Kind::Editor } else { Kind::Game }
+    }
+}
+
+/// `godot`, `godot4`, `Godot_v4.6-stable_linux.x86_64`, but not `godot_bot.py`.
+fn names_godot(word: &OsStr) -> bool {
+    let name = Path::new(word).file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let Some(rest) = name.trim_start_matches("org.godotengine.").strip_prefix("godot") else {
+        return false;
+    };
+    let next = rest.split(['-', '_', '.']).find(|part| !part.is_empty());
+    next.is_none_or(|next| {
+        BUILDS.contains(&next) || next.trim_start_matches('v').starts_with(char::is_numeric)
+    })
+}
+
+/// Takes the project and the kind from a Godot command, and gives an editor its own servers and a
+/// game its own `log_file`. Any other command is left alone.
+pub fn adapt(start: &mut Start, log_file: PathBuf) -> Result<()> {
+    let Some(godot) = GodotCommand::recognise(&start.plan) else {
+        return Ok(());
+    };
+    let plan = &mut start.plan;
+    if let Some(path) = godot.value("--path").or(godot.project_file()) {
+        plan.project = Some(canonical(&plan.working_dir.join(path)));
+    }
+    plan.kind.get_or_insert(godot.kind());
+    let flags = match godot.kind() {
+        Kind::Editor => own_servers(start, &godot)?,
+        Kind::Game if godot.value("--log-file").is_some() => Vec::new(),
+        Kind::Game => vec!["--log-file".into(), log_file.into()],
+    };
+    start.plan.command.splice(godot.at..godot.at, flags);
+    Ok(())
+}
+
+/// The flags to add. Godot hides them from scripts, so only the launcher can publish the ports.
+fn own_servers(start: &mut Start, godot: &GodotCommand) -> Result<Vec<OsString>> {
+    let mut flags = Vec::new();
+    for (name, flag, prefix) in SERVERS {
+        let number = match godot.value(flag) {
+            Some(given) => {
+                let given = given.to_string_lossy();
+                parse_port(given.rsplit(':').next().unwrap_or_default()).map_err(|cause| {
+                    Code::InvalidParams
+                        .error(format!("{flag}: {cause}"))
+                        .hint("leave that flag out, and gmcp chooses a free port")
+                })?
+            }
+            None => {
+                let number = start.reserve(Port::any()?);
+                flags.extend([flag.into(), format!("{prefix}{number}").into()]);
+                number
+            }
+        };
+        let endpoint = Endpoint::new(Protocol::Other(name.into()), Address::local(number));
+        start.endpoints.insert(name.into(), endpoint);
+    }
+    Ok(flags)
+}
+
+/// The control port that the user's pin or band demands of a Godot command; `None` if any will do.
+/// A launched addon listens where it is told, so the launcher keeps these rules in its place.
+pub async fn demanded_port(plan: &Plan, warn: impl Fn(String)) -> Result<Option<Port>> {
+    let (pin, default_band) = match GodotCommand::recognise(plan).map(|godot| godot.kind()) {
+        Some(Kind::Editor) => ("GODOT_MCP_EDITOR_PORT", 6550..=6560),
+        Some(Kind::Game) => ("GODOT_MCP_RUNTIME_PORT", 6570..=6585),
+        None => return Ok(None),
+    };
+    if let Some(port) = variable(plan, pin)? {
+        if plan.copies() > 1 {
+            return Err(misset(pin, format!("{} copies cannot share port {port}", plan.copies())));
+        }
+        let taken = Code::LaunchFailed
+            .error(format!("port {port}, which {pin} pins, is in use"))
+            .hint(format!("free that port, or change {pin}"));
+        return first_free(port..=port, PIN_PATIENCE).await.ok_or(taken).map(Some);
+    }
+    let (min, max) = (format!("{pin}_MIN"), format!("{pin}_MAX"));
+    let (first, last) = match (variable(plan, &min)?, variable(plan, &max)?) {
+        (None, None) => return Ok(None),
+        (first, last) => {
+            (first.unwrap_or(*default_band.start()), last.unwrap_or(*default_band.end()))
+        }
+    };
+    if first > last {
+        return Err(misset(&min, format!("{first} is above {max} ({last})")));
+    }
+    if let Some(port) = first_free(first..=last, Duration::ZERO).await {
+        return Ok(Some(port));
+    }
+    let full = format!("ports {first} to {last} ({min} and _MAX) are all in use");
+    warn(format!("{full}; still trying"));
+    let full = Code::LaunchFailed.error(full).hint("widen that band, or stop an instance");
+    first_free(first..=last, plan.timeout).await.ok_or(full).map(Some)
+}
+
+async fn first_free(band: RangeInclusive<u16>, patience: Duration) -> Option<Port> {
+    let until = Moment::now() + patience;
+    loop {
+        match band.clone().find_map(Port::exactly) {
+            None if Moment::now() < until => tokio::time::sleep(Duration::from_millis(100)).await,
+            found => return found,
+        }
+    }
+}
+
+/// A port from the child's environment. A profile's `{port}` asks for gmcp's own choice.
+fn variable(plan: &Plan, name: &str) -> Result<Option<u16>> {
+    let inherited = || Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+    let value = plan.env.get(name).cloned().or_else(inherited);
+    let value = value.filter(|value| !value.is_empty() && value != "{port}");
+    value.map(|value| parse_port(&value).map_err(|cause| misset(name, cause))).transpose()
+}
+
+fn misset(name: &str, cause: String) -> Error {
+    Code::InvalidConfig.error(format!("{name}: {cause}")).hint(format!("correct or unset {name}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn godot_is_told_from_programs_that_are_only_named_after_it() {
+        let builds = [
+            "/usr/bin/godot",
+            "godot4",
+            "godot-4",
+            "Godot.exe",
+            "Godot_v4.6-stable_linux.x86_64",
+            "godot.linuxbsd.editor.x86_64",
+            "Godot.app/Contents/MacOS/Godot",
+            "org.godotengine.Godot",
+        ];
+        for name in builds {
+            assert!(names_godot(name.as_ref()), "{name}");
+        }
+        for name in ["godot_bot.py", "godot-mcp", "godotenv", "/opt/godot/game", "project.godot"] {
+            assert!(!names_godot(name.as_ref()), "{name}");
+        }
+    }
+}
