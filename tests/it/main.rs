@@ -6,6 +6,7 @@ mod bad_games;
 mod cli;
 mod editor;
 mod exec;
+mod godot;
 mod leases;
 mod library;
 mod mcp;
