@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::Shell;
 use super::output::note;
-use crate::client::{Ask, Client, Context, Held, Wait};
+use crate::client::{Ask, Client, Context, Held, Progress, Wait};
 use crate::error::Result;
 use crate::lease::Purpose;
 use crate::platform::Process;
@@ -70,12 +70,13 @@ pub struct Asking {
 }
 
 impl Asking {
-    /// Waits for the lease, saying on stderr for whom. `what` names a holder without a name.
+    /// Waits for the lease. `what` names a holder without a name.
     pub async fn acquire(
         &self,
         shell: &Shell,
         what: &str,
         tied_to: Option<Process>,
+        progress: Progress<'_>,
     ) -> Result<(Context, Held)> {
         let context = self.select.context(shell)?;
         let client = match &self.name {
@@ -99,7 +100,7 @@ impl Asking {
             tied_to,
             wait,
         };
-        let held = client.acquire(ask, &note).await?;
+        let held = client.acquire(ask, progress).await?;
         crate::launch::mark_grant(&context.registry, &held);
         client.take_notices().iter().for_each(|notice| note(notice));
         Ok((context, held))

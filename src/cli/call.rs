@@ -1,11 +1,11 @@
 //! `gmcp call` and `gmcp commands`.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
 use serde_json::{Map, Value};
+use tokio::io::AsyncReadExt;
 
 use super::args::Select;
 use super::output::note;
@@ -59,7 +59,7 @@ impl CallArgs {
             wait: self.wait.unwrap_or(Call::DEFAULT_WAIT),
             timeout: self.timeout,
             expect_exit: self.expect_exit,
-            ..Call::new(&self.command, parse_arguments(self.args.as_deref())?)
+            ..Call::new(&self.command, parse_arguments(self.args.as_deref()).await?)
         };
         self.image.as_deref().map(check_destination).transpose()?;
         let client = Client::unnamed(self.select.context(shell)?, "gmcp call");
@@ -102,11 +102,11 @@ fn check_destination(file: &Path) -> Result<()> {
     Ok(())
 }
 
-fn parse_arguments(given: Option<&str>) -> Result<Map<String, Value>> {
+async fn parse_arguments(given: Option<&str>) -> Result<Map<String, Value>> {
     let mut bytes = Vec::from(given.unwrap_or("{}"));
     if bytes == b"-" {
         bytes.clear();
-        let read = std::io::stdin().take(MESSAGE_LIMIT as u64 + 1).read_to_end(&mut bytes);
+        let read = tokio::io::stdin().take(MESSAGE_LIMIT as u64 + 1).read_to_end(&mut bytes).await;
         if read.map_err(|cause| Error::system("read stdin", &cause))? > MESSAGE_LIMIT {
             return Err(lines::too_long(Code::InvalidParams));
         }

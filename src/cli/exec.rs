@@ -10,6 +10,7 @@ use tokio::process::Command;
 
 use super::Shell;
 use super::args::Asking;
+use super::output::note;
 use crate::client::Held;
 use crate::error::{Error, Result};
 use crate::launch::cannot_start;
@@ -17,7 +18,9 @@ use crate::platform::{self, Attachment, Tether};
 
 /// How long CMD has to clean up after Ctrl-C, while its lease still stands.
 const GRACE: Duration = Duration::from_secs(5);
-/// The same after its lease was lost, when another client is driving already.
+/// At a terminal CMD gets Ctrl-C itself, and has this long to act on it before it is asked to end.
+const OWN_CTRL_C: Duration = Duration::from_secs(2);
+/// [`GRACE`] after its lease was lost, when another client is driving already.
 const GRACE_AFTER_LOSS: Duration = Duration::from_millis(500);
 
 /// Lease, run a program while renewing, release, and exit as the program did
@@ -44,7 +47,7 @@ impl Exec {
         // Tied to the tether, so that if we are killed the lease passes on only after CMD is too.
         let anchor = tether.anchor().map_err(system)?;
         let name = program.file_name().unwrap_or_default().to_string_lossy();
-        let acquired = self.asking.acquire(shell, &name, Some(anchor));
+        let acquired = self.asking.acquire(shell, &name, Some(anchor), &note);
         let Some((context, held)) =
             shell.interrupted.run_until_cancelled(acquired).await.transpose()?
         else {
@@ -64,7 +67,12 @@ impl Exec {
         let mut lost = std::pin::pin!(context.keep(held.lease()));
         let outcome = tokio::select! {
             status = child.wait() => status.map(platform::exit_code).map_err(system),
-            () = shell.interrupted.cancelled() => Ok(1),
+            () = async {
+                shell.interrupted.cancelled().await;
+                if attachment == Attachment::Terminal {
+                    tokio::time::sleep(OWN_CTRL_C).await;
+                }
+            } => Ok(1),
             lost = &mut lost => {
                 let _ = tether.end(&mut child, GRACE_AFTER_LOSS).await;
                 return Err(lost);

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Shell;
 use super::args::{Asking, Select};
-use super::output::Output;
+use super::output::{Output, note};
 use crate::error::{Error, Result};
 use crate::lease::Handle;
 use crate::platform::{self, Process};
@@ -45,7 +45,7 @@ impl Command {
         let quietly = |value| if output.json { output.data(&value) } else { Ok(()) };
         match self {
             Self::Acquire(asking) => {
-                let (_, held) = asking.acquire(shell, "gmcp lease", None).await?;
+                let (_, held) = asking.acquire(shell, "gmcp lease", None, &note).await?;
                 output.either(&held.to_json(), held.lease().handle().as_str())?;
                 held.leave_standing();
                 Ok(())
@@ -88,16 +88,23 @@ async fn hold(asking: &Asking, shell: &Shell) -> Result<()> {
         Some(parent) => parent.exited().await,
         None => std::future::pending().await,
     };
-    // A closed stdin does not end the wait: `gmcp lease hold </dev/null` still prints its grant.
+    let stdin_closed =
+        async || tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await;
+    // A closed stdin ends a wait, but `gmcp lease hold </dev/null` still gets what is free.
+    let queued = tokio::sync::Notify::new();
+    let progress = |news: &str| {
+        note(news);
+        queued.notify_one();
+    };
     let (context, held) = tokio::select! {
-        acquired = asking.acquire(shell, "gmcp lease hold", Some(own)) => acquired?,
+        acquired = asking.acquire(shell, "gmcp lease hold", Some(own), &progress) => acquired?,
+        _ = async { queued.notified().await; stdin_closed().await } => return Ok(()),
         () = orphaned() => return Ok(()),
     };
     Output { json: true }.data(&held.to_json())?;
-    let (mut stdin, mut nowhere) = (tokio::io::stdin(), tokio::io::sink());
     tokio::select! {
         lost = context.keep(held.lease()) => return Err(lost),
-        _ = tokio::io::copy(&mut stdin, &mut nowhere) => {}
+        _ = stdin_closed() => {}
         () = orphaned() => {}
     }
     // A dead parent's lease ends as a dead holder's and not as a release, so that a pool replaces

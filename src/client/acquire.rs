@@ -78,6 +78,9 @@ impl Client {
             if lease.is_none() {
                 let orphans = orphans(waiter, &standing, &live);
                 if !orphans.is_empty() && self.ask_after_any(&orphans, waiter.until).await {
+                    // Asking may have used up the wait, and the instance was free all along.
+                    let one_more_look = Moment::now() + Duration::from_millis(250);
+                    waiting.waiter.until = waiter.until.map(|until| until.max(one_more_look));
                     continue;
                 }
                 if waiting.is_over() {

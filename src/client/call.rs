@@ -10,6 +10,7 @@ use super::link::{ends_within, silent, with_stray};
 use super::turn::{Turn, Want};
 use super::{Client, Progress, Target};
 use crate::error::{Code, Error, Result};
+use crate::lease::Activity;
 use crate::platform::Moment;
 use crate::registry::Instance;
 use crate::settings::from_millis;
@@ -190,11 +191,16 @@ impl Client {
             .map(Some)
     }
 
-    /// A reply restarts the TTL, also that to a command which did not need the lease.
+    /// A command that needed no lease still restarts the TTL, or learns that the lease has moved.
     fn touch_implicit(&self, instance: &Instance) {
-        if let Some(lease) = self.kept_implicit(instance) {
-            let record = (instance.process, instance.facts());
-            let _ = self.context.leases.update(record, |it, now| it.renew(lease.fence, now));
+        let Some(lease) = self.kept_implicit(instance) else {
+            return;
+        };
+        let renew = |it: &mut Activity, now| it.renew(lease.fence, now).err().map(|_| it.clone());
+        if let Ok(Some(seen)) =
+            self.context.leases.update((instance.process, instance.facts()), renew)
+        {
+            self.tell_who_drove(instance, &seen, lease.fence);
         }
     }
 

@@ -222,7 +222,7 @@ impl Client {
     }
 
     /// Inside `gmcp exec`, its lease covers its own instances, and no other.
-    fn inherited(&self, selector: &Selector) -> Result<Option<Target>> {
+    pub fn inherited(&self, selector: &Selector) -> Result<Option<Target>> {
         let Some(handle) = self.context.settings.inherited_lease.as_deref() else {
             return Ok(None);
         };

@@ -30,6 +30,8 @@ pub(super) struct Turn {
     /// The scene that an earlier command under this lease opened or named.
     pub scene: Option<String>,
     pub force: bool,
+    /// Whether a mutation that carried `force` has been answered.
+    forced: bool,
     /// Whether the instance has answered during this turn.
     heard: bool,
 }
@@ -167,16 +169,8 @@ impl Client {
         lease: Option<Lease>,
         seen: Activity,
     ) -> Turn {
-        let last = command
-            .fence
-            .and_then(|now| self.with_tie(instance, |tie| tie.last_fence.replace(now)));
-        let mut others = last.map(|last| seen.drivers_since(last)).unwrap_or_default();
-        others.retain(|other| *other != self.name);
-        if !others.is_empty() {
-            let others = others.join(", ");
-            self.notify(format!(
-                "{others} drove {instance} since your last command, so its state may have changed"
-            ));
+        if let Some(own) = command.fence {
+            self.tell_who_drove(instance, &seen, own);
         }
         seen.notice.into_iter().for_each(|notice| self.notify(notice));
         Turn {
@@ -184,9 +178,29 @@ impl Client {
             instance: (instance.process, instance.facts().clone()),
             scene: seen.scene.filter(|_| lease.is_some()),
             force: seen.force,
+            forced: false,
             heard: false,
             command,
             lease,
+        }
+    }
+
+    /// Tells a displaced client who has held the instance since it did. `own` is its present fence.
+    pub(super) fn tell_who_drove(&self, instance: &Instance, seen: &Activity, own: Fence) {
+        // A holder that is still there may go on driving, so it stays news.
+        let past = seen.drivers.iter().map(|it| it.0).rfind(|&it| Some(it) != seen.gate.fence);
+        let told =
+            self.with_tie(instance, |tie| tie.last_fence.replace(own.max(past.unwrap_or(own))));
+        let is_news = |fence: Fence| told.is_some_and(|told| fence > told) && fence != own;
+        let others =
+            seen.drivers.iter().filter(|(fence, name)| is_news(*fence) && *name != self.name);
+        let mut others: Vec<_> = others.map(|(_, name)| name.as_str()).collect();
+        others.dedup();
+        if !others.is_empty() {
+            let others = others.join(", ");
+            self.notify(format!(
+                "{others} drove {instance} since your last command, so its state may have changed"
+            ));
         }
     }
 
@@ -257,7 +271,7 @@ impl Turn {
     /// The instance has answered, so nothing of this turn is running in it.
     pub fn answered(&mut self) {
         self.heard = true;
-        self.force &= self.command.mutation.take().is_none();
+        self.forced |= self.command.mutation.take().is_some() && self.force;
     }
 
     /// The mutation certainly did not run.
@@ -276,10 +290,12 @@ impl Drop for Turn {
         let Command { id, fence, mutation, .. } = &self.command;
         let end = |activity: &mut Activity, now| {
             if mutation.is_some() {
+                // The TTL has stood still until now.
+                fence.map(|fence| activity.renew(fence, now));
                 return activity.abandon(id);
             }
             if activity.commands.iter().any(|running| running.id == *id) {
-                activity.force &= self.force;
+                activity.force &= !self.forced;
             }
             activity.leave(id, now);
             if fence.is_some() && activity.gate.fence == *fence && self.scene.is_some() {

@@ -71,6 +71,9 @@ fn find(client: &Client, request: &Connect, settings: &Settings) -> Result<Optio
     if let Some(port) = request.port.filter(|_| selector.instance.is_none()) {
         return context.on_port(port, unregistered, &live);
     }
+    if let Some(leased) = client.inherited(selector)? {
+        return Ok(Some(leased.instance));
+    }
     let filter = context.filter(selector, &mut live)?;
     let is_own = |it: &&Instance| client.attached().is_some_and(|own| own.process == it.process);
     if let Some(own) = filter.select(&live).into_iter().find(is_own) {

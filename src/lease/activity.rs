@@ -214,14 +214,6 @@ impl Activity {
     pub fn is_commanded(&self, fence: Fence) -> bool {
         self.commands.iter().any(|command| command.fence == Some(fence) && !command.is_orphan())
     }
-
-    /// Who held the instance after the lease with `fence` and before the present one.
-    pub fn drivers_since(&self, fence: Fence) -> Vec<&str> {
-        let between = |&&(at, _): &&(Fence, String)| at > fence && Some(at) != self.gate.fence;
-        let mut names: Vec<_> = self.drivers.iter().filter(between).map(|it| &*it.1).collect();
-        names.dedup();
-        names
-    }
 }
 
 impl Lease {

@@ -58,7 +58,9 @@ pub fn apply(table: &mut Table, request: Request<'_>) -> Vec<Change> {
     match request {
         Request::Ask(waiter) => {
             let handle = &waiter.terms.handle;
-            if table.lease(handle).is_none() && table.place_of(handle).is_none() {
+            if let Some(place) = table.place_of(handle) {
+                table.queue[place].until = waiter.until;
+            } else if table.lease(handle).is_none() {
                 let place = table.queue.partition_point(|other| other.since <= waiter.since);
                 table.queue.insert(place, waiter.clone());
                 changes.push(Change::Queued(waiter.clone()));

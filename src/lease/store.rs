@@ -7,7 +7,7 @@ use super::activity::Activity;
 use super::announce::{events, ring};
 use super::record::{self, Open};
 use super::rules::{self, Change, Request, Wanted, World};
-use super::table::{Ending, Handle, Lease, Table, Upkeep};
+use super::table::{Ending, Handle, Lease, Need, Table, Upkeep};
 use crate::error::{Code, Error, FileContext, Result};
 use crate::platform::{FileLock, Moment, Process, files};
 use crate::registry::{Event, FORMAT, Facts, Happening, Instance, Registry};
@@ -80,7 +80,8 @@ impl Store {
         let upkeep_before = table.upkeep.clone();
         let mut changes = rules::apply(&mut table, request);
         refuse_overflow(&mut table, &mut changes)?;
-        let must_list = live.is_none() && !table.queue.is_empty();
+        let must_list =
+            live.is_none() && (!table.queue.is_empty() || left(&changes).next().is_some());
         let listed = if must_list { self.registry.list()? } else { Vec::new() };
         let live = live.unwrap_or(&listed);
 
@@ -131,6 +132,9 @@ impl Store {
             Request::Ask(_) | Request::Release(_) => Vec::new(),
         };
         relevant.extend(&named);
+        // Their gates still say that someone waits.
+        let no_longer_wanted = left(changes).flat_map(|need| need.filter.select(live));
+        relevant.extend(no_longer_wanted.map(|instance| instance.process));
         let touched = |lease: &&Lease| lease.processes().any(|it| relevant.contains(&it));
         let ended = changes.iter().filter_map(|change| match change {
             Change::Ended(lease, _) => Some(lease),
@@ -250,6 +254,14 @@ impl Store {
                 .hint("check the handle, or acquire a new lease"),
         }
     }
+}
+
+/// The needs of the requests that have left the queue.
+fn left(changes: &[Change]) -> impl Iterator<Item = &Need> {
+    changes.iter().flat_map(|change| match change {
+        Change::Left(waiter) => waiter.needs.as_slice(),
+        _ => &[],
+    })
 }
 
 fn facts_of(process: Process, live: &[Instance]) -> Option<&Facts> {

@@ -107,22 +107,27 @@ pub fn detach(command: &mut Command) {
 }
 
 /// The requests to end this process. They no longer end it by themselves once this exists.
-pub struct Interrupts([tokio::signal::unix::Signal; 3]);
+pub struct Interrupts(Vec<(i32, tokio::signal::unix::Signal)>);
 
 impl Interrupts {
     pub fn new() -> io::Result<Self> {
-        let listen = |number| signal(SignalKind::from_raw(number));
-        Ok(Self([listen(libc::SIGINT)?, listen(libc::SIGTERM)?, listen(libc::SIGHUP)?]))
+        // SAFETY: ignoring a signal installs no handler. The old choice shows whether `nohup` made it.
+        let under_nohup = unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) } == libc::SIG_IGN;
+        let numbers =
+            [libc::SIGINT, libc::SIGTERM].into_iter().chain((!under_nohup).then_some(libc::SIGHUP));
+        let listen = |number| Ok((number, signal(SignalKind::from_raw(number))?));
+        numbers.map(listen).collect::<io::Result<_>>().map(Self)
     }
 
     /// Waits for one, and gives the exit status that reports it.
     pub async fn next(&mut self) -> i32 {
-        let [interrupt, terminate, hang_up] = &mut self.0;
-        128 + tokio::select! {
-            _ = interrupt.recv() => libc::SIGINT,
-            _ = terminate.recv() => libc::SIGTERM,
-            _ = hang_up.recv() => libc::SIGHUP,
-        }
+        let each = self.0.iter_mut().map(|(number, signal)| {
+            Box::pin(async {
+                signal.recv().await;
+                128 + *number
+            })
+        });
+        futures_util::future::select_all(each).await.0
     }
 }
 

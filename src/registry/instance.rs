@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::{Address, Endpoint, Entry, Facts, InstanceId};
+use super::{Address, Endpoint, Entry, Facts, InstanceId, Kind};
 use crate::platform::Process;
 
 /// A process that was alive when it was listed. Leases and records are kept by `process`.
@@ -43,6 +43,9 @@ impl Instance {
     /// Takes from another entry of this process whatever this one does not say.
     fn absorb(&mut self, other: Entry) {
         self.aliases.push(other.facts.id.clone());
+        if self.facts().kind == Kind::default() {
+            self.entry.facts.kind = other.facts.kind;
+        }
         self.entry.fill_from(other);
     }
 }

@@ -246,3 +246,13 @@ fn hold_ends_with_its_parent_though_its_stdin_stays_open() {
     kill(parent.pid());
     sandbox.await_row("the lease to end", |row| row["lease"].is_null());
 }
+
+#[test]
+fn a_request_that_has_left_the_queue_holds_nothing_back() {
+    let sandbox = Sandbox::new();
+    sandbox.gmcp("run --detach -- GMCP sample --editor").ok();
+    let mut agent = sandbox.agent("implicit");
+    data(&agent.command("reset", Value::Null));
+    assert_eq!(queue(&sandbox, "", "implicit").finish().ok(), "", "a closed stdin ends the wait");
+    sandbox.gmcp("call --wait 0s file_write '{\"file_path\":\"a\",\"text\":\"b\"}'").ok();
+}

@@ -225,3 +225,25 @@ fn the_official_sdk_drives_the_sample_game() {
     assert_eq!(seen["tools"].as_array().unwrap().len(), 9);
     assert_eq!((&seen["moved"]["x"], &seen["image"]), (&json!(2), &json!(["image/png", "PNG"])));
 }
+
+#[test]
+fn a_displaced_agent_is_told_by_a_read_too() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("");
+    let mut agent = Agent::of(sandbox.command("serve").env("GMCP_LEASE_TTL", "1ms"), "agent");
+    data(&agent.command("move", json!({})));
+    sandbox.gmcp("exec --as intruder -- GMCP call reset").ok();
+    assert!(texts(&agent.command("state", json!({})))[1].starts_with("intruder drove"));
+    for command in ["state", "move"] {
+        assert_eq!(texts(&agent.command(command, json!({}))).len(), 1);
+    }
+}
+
+#[test]
+fn an_agent_under_exec_connects_to_the_leased_game() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("--name game -n 2");
+    let mut agent = Agent::of(&mut sandbox.command("exec -i game-2 -- GMCP serve"), "agent");
+    assert_eq!(data(&agent.tool("game_connect", json!({})))["instance"]["name"], "game-2");
+    data(&agent.tool("game_command", json!({"command": "reset", "wait_ms": 0})));
+}

@@ -106,3 +106,15 @@ fn a_log_is_bounded_and_shown_without_escapes() {
     });
     assert!(log.len() < 9 << 20 && log.contains("\nlast\n"));
 }
+
+#[cfg(unix)]
+#[test]
+fn under_nohup_a_hang_up_ends_nothing() {
+    let sandbox = Sandbox::new();
+    let mut run =
+        Background::of(sandbox.program("nohup").args([GMCP, "run", "--", GMCP, "sample"]));
+    run.await_stderr("is live");
+    signal(run.pid(), "HUP");
+    sandbox.gmcp("call --expect-exit quit").ok();
+    run.wait().ok();
+}

@@ -102,3 +102,17 @@ fn a_game_at_a_breakpoint_is_unresponsive_and_not_dead() {
     sandbox.gmcp("call -i game-1 state").ok();
     assert_eq!(sandbox.ls()[0]["state"], "free");
 }
+
+#[test]
+fn a_client_that_will_not_wait_still_asks_after_a_finished_orphan() {
+    let sandbox = Sandbox::new();
+    let _fake = sandbox.fake("plain", |request, stream| match request["command"].as_str()? {
+        "hang" => Some(()),
+        _ => Fake::reply(request, stream, json!("done")),
+    });
+    // On a loaded machine the question can go unanswered in its short time, so try afresh.
+    wait_until("an answer at the first try", || {
+        sandbox.gmcp("call --timeout 50ms hang").fails(5, &["OUTCOME_UNKNOWN"]);
+        sandbox.gmcp("call --wait 0s next").status == Some(0)
+    });
+}
