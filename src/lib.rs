@@ -8,6 +8,7 @@
 #[doc(hidden)]
 pub mod cli;
 mod client;
+mod doctor;
 mod error;
 pub mod game;
 pub mod harness;

@@ -134,7 +134,7 @@ impl Commands {
         if shell.output.json {
             return shell.output.data(&catalog.commands);
         }
-        let mut table = table::plain(&["COMMAND", "ACCESS", "ARGUMENTS", "DESCRIPTION"]);
+        let mut table = table::plain(["COMMAND", "ACCESS", "ARGUMENTS", "DESCRIPTION"]);
         for spec in &catalog.commands {
             let cells = [&spec.name, &spec.access.to_string(), &arguments(spec), &spec.description];
             table.add_row(cells.map(|cell| text::printable(cell)));

@@ -2,7 +2,10 @@
 
 mod args;
 mod call;
+mod completions;
 mod demo;
+mod doctor;
+mod events;
 mod exec;
 mod init;
 mod lease;
@@ -12,6 +15,8 @@ mod run;
 mod sample;
 mod serve;
 mod table;
+mod trace;
+mod watch;
 
 use std::path::{Path, PathBuf};
 
@@ -62,6 +67,9 @@ enum Command {
     /// Add gmcp to a project
     #[command(subcommand, after_help = "Example:\n  gmcp init godot")]
     Init(init::Command),
+    Events(events::Events),
+    Doctor(doctor::Doctor),
+    Completions(completions::Completions),
     Demo(demo::Demo),
     Sample(sample::Sample),
     /// The detached half of `run --detach`
@@ -105,16 +113,19 @@ fn run_to_end(cli: Cli, output: Output) -> Result<i32> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|cause| Error::system("start", &cause))?;
     let outcome = runtime.block_on(async {
-        let registry = Registry::open(cli.registry)?;
+        let (registry, command) = match (Registry::open(cli.registry), cli.command) {
+            (Err(error), Command::Doctor(doctor)) => return doctor.run(Err(error), output).await,
+            (registry, command) => (registry?, command),
+        };
         let shell = Shell { registry, output, interrupted: CancellationToken::new() };
         let mut interrupts =
             Interrupts::new().map_err(|it| Error::system("watch for signals", &it))?;
         // These have something to end in good order. For the rest, dropping the work is the way out.
         let winds_down = matches!(
-            cli.command,
+            command,
             Command::Run(_) | Command::Exec(_) | Command::Supervise | Command::Sample(_)
         );
-        let mut work = std::pin::pin!(dispatch(cli.command, &shell));
+        let mut work = std::pin::pin!(dispatch(command, &shell));
         tokio::select! {
             outcome = &mut work => outcome,
             status = interrupts.next() => {
@@ -135,6 +146,9 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<i32> {
     let done = match command {
         Command::Run(run) => return run.run(shell).await,
         Command::Exec(exec) => return exec.run(shell).await,
+        Command::Doctor(doctor) => {
+            return doctor.run(Ok(shell.registry.clone()), shell.output).await;
+        }
         Command::Supervise => return run::supervise(shell).await,
         Command::Ls(ls) => ls.run(shell).await,
         Command::Registry(command) => command.run(shell).await,
@@ -145,6 +159,8 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<i32> {
         Command::Lease(command) => command.run(shell).await,
         Command::Serve(serve) => serve.run(shell).await,
         Command::Init(command) => command.run(shell),
+        Command::Events(events) => events.run(shell).await,
+        Command::Completions(completions) => completions.run(shell),
         Command::Demo(demo) => demo.run(shell).await,
         Command::DemoWorker(worker) => worker.run(shell).await,
         Command::Sample(sample) => sample.run(shell).await,

@@ -62,6 +62,9 @@ pub enum Command {
 #[derive(Args)]
 #[command(after_help = "Example:\n  gmcp ls --kind game -l role=server")]
 pub struct Ls {
+    /// Keep a live view, with time left, the mutation in flight and the queue
+    #[arg(short, long)]
+    watch: bool,
     #[command(flatten)]
     select: Select,
 }
@@ -133,6 +136,9 @@ impl Command {
 impl Ls {
     pub async fn run(self, shell: &Shell) -> Result<()> {
         let (context, filter) = (self.select.context(shell)?, self.select.selector().everywhere());
+        if self.watch {
+            return super::watch::run(shell, &context, &filter).await;
+        }
         let rows = context.listing(&filter)?;
         context.registry.tidy();
         if rows.is_empty() && !shell.output.json {

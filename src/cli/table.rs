@@ -8,27 +8,39 @@ use comfy_table::{
 };
 
 use crate::client::Listed;
-use crate::lease::State;
-use crate::platform;
 use crate::text::printable;
+use crate::{lease, platform};
+use Column::*;
 
-/// The columns of `gmcp ls`, and the order in which a narrow terminal loses them.
-const COLUMNS: [&str; 10] =
-    ["ID", "NAME", "KIND", "ADDRESS", "PID", "AGE", "STATE", "HOLDER", "WAITERS", "PROJECT"];
-const DISPENSABLE: [&str; 5] = ["PROJECT", "AGE", "PID", "KIND", "ADDRESS"];
-/// Free text, which is cut before a column is lost.
-const ELASTIC: [&str; 3] = ["NAME", "HOLDER", "PROJECT"];
-const NARROWEST_ELASTIC: u16 = 14;
+/// How far free text is cut before a column is lost.
+const NARROWEST_TEXT: u16 = 12;
+const GAP: u16 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Column {
+    Id,
+    Name,
+    Kind,
+    Address,
+    Pid,
+    Age,
+    State,
+    Holder,
+    Left,
+    Mutation,
+    Waiters,
+    Queue,
+    Project,
+}
 
 /// A table without borders. Off a terminal it has no colour and no limit on its width.
-pub fn plain(header: &[&str]) -> Table {
+pub fn plain(header: impl IntoIterator<Item = impl ToString>) -> Table {
     let mut table = Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_truncation_indicator("…");
-    table.set_header(
-        header.iter().map(|title| styled(Cell::new(title), |it| it.add_attribute(Attribute::Bold))),
-    );
+    let bold = |title| styled(Cell::new(title), |cell| cell.add_attribute(Attribute::Bold));
+    table.set_header(header.into_iter().map(bold));
     for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
+        column.set_padding((0, GAP));
     }
     if table.is_tty() {
         table.set_content_arrangement(ContentArrangement::Dynamic);
@@ -41,61 +53,96 @@ fn styled(cell: Cell, style: impl FnOnce(Cell) -> Cell) -> Cell {
     if std::io::stdout().is_terminal() && !declined { style(cell) } else { cell }
 }
 
+/// The table of `gmcp ls`.
 pub fn instances(rows: &[Listed]) -> String {
-    let mut table = plain(&COLUMNS);
+    let columns = [Id, Name, Kind, Address, Pid, Age, State, Holder, Waiters, Project];
+    render(rows, &columns, &[Project, Age, Pid, Kind, Address])
+}
+
+/// The table of `gmcp ls --watch`.
+pub fn live(rows: &[Listed]) -> String {
+    let columns = [Id, Name, Kind, Address, State, Holder, Left, Mutation, Queue];
+    render(rows, &columns, &[Kind, Address, Id])
+}
+
+/// A terminal that is too narrow loses the `dispensable` columns, in that order.
+fn render(rows: &[Listed], columns: &[Column], dispensable: &[Column]) -> String {
+    let mut table = plain(columns.iter().map(|column| format!("{column:?}").to_uppercase()));
     for row in rows {
-        let mut row = Row::from(cells(row));
+        let mut row = Row::from(columns.iter().map(|column| column.cell(row)));
         row.max_height(1);
         table.add_row(row);
     }
-    if let Some(width) = table.width().filter(|_| table.is_tty()) {
-        fit(&mut table, width);
+    if let Some(terminal) = table.width().filter(|_| table.is_tty()) {
+        let widths: Vec<_> =
+            columns.iter().copied().zip(table.column_max_content_widths()).collect();
+        table.set_constraints(fit(&widths, dispensable, terminal));
     }
     table.trim_fmt() + "\n"
 }
 
-fn cells(row: &Listed) -> [Cell; 10] {
-    let (facts, usage) = (&row.entry.facts, &row.usage);
-    let or_dash = |text: Option<String>| Cell::new(text.as_deref().map_or("-".into(), printable));
-    let colour = match usage.state {
-        State::Free => Color::Green,
-        State::Unresponsive => Color::Red,
-        _ => Color::Yellow,
+fn fit(widths: &[(Column, u16)], dispensable: &[Column], terminal: u16) -> Vec<ColumnConstraint> {
+    let is_text = |column| matches!(column, Name | Holder | Mutation | Queue | Project);
+    let needed = |hidden: &[Column], text_width: u16| {
+        let shown = widths.iter().filter(|(column, _)| !hidden.contains(column));
+        let cut = shown
+            .map(|&(column, width)| if is_text(column) { width.min(text_width) } else { width });
+        cut.map(|width| u32::from(width) + u32::from(GAP)).sum::<u32>()
     };
-    let age = Duration::try_from_secs_f64(platform::unix_time() - row.entry.started_at);
-    [
-        Cell::new(&facts.id),
-        or_dash(Some(facts.name.clone()).filter(|name| !name.is_empty())),
-        Cell::new(facts.kind),
-        Cell::new(row.address),
-        Cell::new(row.entry.pid),
-        Cell::new(rough(age.unwrap_or_default())),
-        styled(Cell::new(usage.state), |cell| cell.fg(colour)),
-        or_dash(usage.lease.as_ref().map(|lease| lease.holder.clone())),
-        Cell::new(usage.waiters),
-        or_dash(facts.project.as_ref().map(|project| project.display().to_string())),
-    ]
-}
-
-/// Hides columns until the rest fit, and lets only free text be cut.
-fn fit(table: &mut Table, terminal: u16) {
-    let widths = table.column_max_content_widths();
-    let least = |(title, &width): (&&str, &u16)| {
-        2 + usize::from(if ELASTIC.contains(title) { width.min(NARROWEST_ELASTIC) } else { width })
-    };
-    let needed = |hidden: &[&str]| {
-        COLUMNS.iter().zip(&widths).filter(|(it, _)| !hidden.contains(it)).map(least).sum::<usize>()
-    };
-    let enough =
-        (0..DISPENSABLE.len()).find(|&lost| needed(&DISPENSABLE[..lost]) <= terminal.into());
-    let hidden = &DISPENSABLE[..enough.unwrap_or(DISPENSABLE.len())];
-    table.set_constraints(COLUMNS.iter().zip(&widths).map(|column| match column.0 {
-        title if hidden.contains(title) => ColumnConstraint::Hidden,
-        title if ELASTIC.contains(title) => {
-            ColumnConstraint::LowerBoundary(Width::Fixed(least(column) as u16))
+    let fits = |hidden, text_width| needed(hidden, text_width) <= terminal.into();
+    let lost = (0..dispensable.len()).find(|&lost| fits(&dispensable[..lost], NARROWEST_TEXT));
+    let hidden = &dispensable[..lost.unwrap_or(dispensable.len())];
+    let text_width = (4..=terminal).rfind(|&width| fits(hidden, width)).unwrap_or(4);
+    let constraint = |&(column, width): &(Column, u16)| match column {
+        _ if hidden.contains(&column) => ColumnConstraint::Hidden,
+        _ if is_text(column) => {
+            ColumnConstraint::Absolute(Width::Fixed(width.min(text_width) + GAP))
         }
         _ => ColumnConstraint::ContentWidth,
-    }));
+    };
+    widths.iter().map(constraint).collect()
+}
+
+impl Column {
+    fn cell(self, row: &Listed) -> Cell {
+        let (facts, usage) = (&row.entry.facts, &row.usage);
+        let span = |ms| rough(Duration::from_millis(ms));
+        let text = match self {
+            State => return styled(Cell::new(usage.state), |cell| cell.fg(colour(usage.state))),
+            Id => Some(facts.id.to_string()),
+            Name => Some(facts.name.clone()),
+            Kind => Some(facts.kind.to_string()),
+            Address => Some(row.address.to_string()),
+            Pid => Some(row.entry.pid.to_string()),
+            Age => Some(span(((platform::unix_time() - row.entry.started_at) * 1000.0) as u64)),
+            Holder => usage.lease.as_ref().map(|lease| lease.holder.clone()),
+            Left => usage.lease.as_ref().map(|lease| match lease.left_ms {
+                0 => "lapsed".into(),
+                left => span(left.saturating_add(999)),
+            }),
+            Mutation => {
+                usage.mutation.as_ref().map(|it| format!("{} {}", span(it.running_ms), it.command))
+            }
+            Waiters => Some(usage.waiters.to_string()),
+            Queue => (usage.waiters > 0).then(|| {
+                let names: Vec<_> =
+                    usage.queue.iter().take(16).map(|it| it.holder.as_str()).collect();
+                format!("{}: {}", usage.waiters, names.join(", "))
+            }),
+            Project => facts.project.as_ref().map(|project| project.display().to_string()),
+        };
+        let text = text.filter(|text| !text.is_empty()).map_or("-".into(), |text| printable(&text));
+        // With no place to wrap at, a long text is cut at the column's edge and not at a word.
+        Cell::new(text).set_delimiter('\0')
+    }
+}
+
+fn colour(state: lease::State) -> Color {
+    match state {
+        lease::State::Free => Color::Green,
+        lease::State::Unresponsive => Color::Red,
+        _ => Color::Yellow,
+    }
 }
 
 /// A duration in its largest unit.

@@ -209,7 +209,7 @@ impl Client {
     }
 
     /// A connection outside any turn; `None` if that could cut off another client.
-    pub(super) async fn shared_link(&self, instance: &Instance) -> Result<Option<Box<dyn Wire>>> {
+    pub async fn shared_link(&self, instance: &Instance) -> Result<Option<Box<dyn Wire>>> {
         let known = self.known_catalog(instance).map(|it| it.connections == Connections::One);
         if known.unwrap_or_else(|| wire::may_serve_only_one(instance)) {
             return Ok(None);

@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use crate::client::Held;
-use crate::platform::files;
+use crate::platform::{Tail, files};
 use crate::registry::{InstanceId, Registry};
 use crate::text;
 
@@ -162,31 +162,15 @@ fn shown(bytes: &[u8]) -> String {
 }
 
 /// Reads a slot's log from its start, and then whatever is added.
-pub struct LogReader {
-    paths: [PathBuf; 2],
-    newer: Option<File>,
-    started: bool,
-}
+pub struct LogReader(Tail);
 
 impl LogReader {
     pub fn new(registry: &Registry, slot: &InstanceId) -> Self {
-        Self { paths: paths(registry, slot), newer: None, started: false }
+        Self(Tail::new(paths(registry, slot)))
     }
 
     /// What has been written since the last call.
     pub fn read(&mut self) -> String {
-        let [older, newer] = &self.paths;
-        let mut bytes = Vec::new();
-        if !std::mem::replace(&mut self.started, true) {
-            bytes = files::read(older, 2 * ROTATE_AT).ok().flatten().unwrap_or_default();
-        }
-        // Asked before the last read of the old file, so that none of it is missed.
-        let rotated = self.newer.as_ref().is_none_or(|file| !files::is_linked(file, newer));
-        if rotated {
-            self.newer.as_mut().map(|file| file.read_to_end(&mut bytes));
-            self.newer = files::options().read(true).open(newer).ok();
-        }
-        self.newer.as_mut().map(|file| file.read_to_end(&mut bytes));
-        shown(&bytes)
+        shown(&self.0.read())
     }
 }

@@ -238,7 +238,12 @@ impl Store {
     pub fn explain_loss(&self, handle: &Handle) -> Error {
         let tag = Some(handle.tag());
         let is_end = |event: &Event| matches!(event.event, Happening::Loss | Happening::Release);
-        let end = self.registry.events().into_iter().rfind(|it| it.lease == tag && is_end(it));
+        let end = self
+            .registry
+            .read_journal()
+            .read()
+            .into_iter()
+            .rfind(|it| it.lease == tag && is_end(it));
         let again = "acquire a new lease; the game may have changed since";
         match end.and_then(|event| event.instance.zip(event.detail)) {
             Some((instance, why)) if why == Ending::InstancesEnded.to_string() => {

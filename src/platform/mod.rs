@@ -8,9 +8,11 @@ mod clock;
 pub mod files;
 mod lock;
 mod process;
+mod tail;
 #[cfg(test)]
 mod tests;
 mod tether;
+pub mod volume;
 mod watch;
 
 #[cfg(target_os = "linux")]
@@ -33,6 +35,7 @@ pub use sys::{
     Interrupts, Listener, default_registry_dir, detach, dial, exit_code, is_out_of_descriptors,
     parent_pid,
 };
+pub use tail::Tail;
 pub use tether::{Attachment, Tether, guard_if_asked};
 pub use watch::Watch;
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Facts, Registry};
-use crate::platform::{self, FileLock, files};
+use crate::platform::{self, FileLock, Tail, files};
 
 /// The size at which the newer file becomes the older one.
 const ROTATE_AT: u64 = 2 << 20;
@@ -30,6 +30,12 @@ pub enum Happening {
     /// One from a later release.
     #[serde(other)]
     Other,
+}
+
+impl std::fmt::Display for Happening {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,7 +65,7 @@ impl Event {
 
 impl Registry {
     /// The older file, then the newer.
-    pub fn journal_files(&self) -> [PathBuf; 2] {
+    fn journal_files(&self) -> [PathBuf; 2] {
         ["journal.1.jsonl", "journal.jsonl"].map(|name| self.dir().join(name))
     }
 
@@ -92,11 +98,21 @@ impl Registry {
         Ok(())
     }
 
-    /// Everything in the journal, oldest first. Damaged lines are passed over.
-    pub fn events(&self) -> Vec<Event> {
-        let read = |path: &PathBuf| files::read(path, 4 * ROTATE_AT).ok().flatten();
-        let bytes = self.journal_files().iter().filter_map(read).collect::<Vec<_>>().join(&b'\n');
-        let lines = bytes.split(|&byte| byte == b'\n');
-        lines.filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    pub fn read_journal(&self) -> JournalReader {
+        JournalReader(Tail::new(self.journal_files()))
+    }
+}
+
+/// Reads the journal from its start, and then whatever is added.
+pub struct JournalReader(Tail);
+
+impl JournalReader {
+    /// The events since the last call, oldest first. Damaged lines are passed over.
+    pub fn read(&mut self) -> Vec<Event> {
+        let bytes = self.0.read();
+        bytes
+            .split(|&byte| byte == b'\n')
+            .filter_map(|it| serde_json::from_slice(it).ok())
+            .collect()
     }
 }

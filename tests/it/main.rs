@@ -4,6 +4,7 @@ mod support;
 
 mod bad_games;
 mod cli;
+mod doctor;
 mod editor;
 mod exec;
 mod godot;
@@ -13,5 +14,6 @@ mod mcp;
 mod pools;
 mod registry;
 mod run;
+mod seeing;
 mod selection;
 mod watchdog;

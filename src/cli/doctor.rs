@@ -1,0 +1,40 @@
+//! `gmcp doctor`.
+
+use clap::Args;
+use serde_json::json;
+
+use super::output::Output;
+use crate::doctor::{self, Level};
+use crate::error::Result;
+use crate::registry::Registry;
+use crate::text::printable_lines;
+
+/// Check the registry, this machine and each instance, and say how to fix what is wrong
+///
+/// Exits with 1 for a problem, and with 0 if there are only warnings.
+#[derive(Args)]
+#[command(after_help = "Example:\n  gmcp doctor")]
+pub struct Doctor {}
+
+impl Doctor {
+    /// A registry that cannot be opened is a finding like any other.
+    pub async fn run(self, registry: Result<Registry>, output: Output) -> Result<i32> {
+        let findings = doctor::examine(registry).await;
+        let healthy = findings.iter().all(|finding| finding.level != Level::Problem);
+        if output.json {
+            output.data(&json!({"healthy": healthy, "findings": findings}))?;
+            return Ok((!healthy).into());
+        }
+        for finding in &findings {
+            let level = match finding.level {
+                Level::Ok => "ok",
+                Level::Warning => "warning",
+                Level::Problem => "PROBLEM",
+            };
+            let fix = finding.fix.as_ref().map(|fix| format!("\nfix: {fix}")).unwrap_or_default();
+            let text = printable_lines(&format!("{}: {}{fix}", finding.check, finding.message));
+            output.line(&format!("{level:<9}{}", text.replace('\n', "\n         ")))?;
+        }
+        Ok((!healthy).into())
+    }
+}

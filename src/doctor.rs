@@ -1,0 +1,204 @@
+//! Diagnosis: what is wrong with the registry, this machine or an instance, and how to fix it.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::client::{Client, Context, check_lsp_claim};
+use crate::error::{Code, Error, FileContext, Result};
+use crate::init;
+use crate::lease::{State, Usage};
+use crate::platform::{FileLock, Listener, Probe, Watch, files, patiently, volume};
+use crate::registry::{Instance, Kind, Registry, Selector};
+use crate::settings::Settings;
+use crate::text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Ok,
+    /// gmcp works, but something is slower or odder than it need be.
+    Warning,
+    Problem,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    pub level: Level,
+    pub message: String,
+    pub fix: Option<String>,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    /// Notes what a check saw, or its error at `level`.
+    fn note(&mut self, check: &'static str, level: Level, outcome: Result<String>) {
+        self.0.push(match outcome {
+            Ok(message) => Finding { check, level: Level::Ok, message, fix: None },
+            Err(error) => Finding { check, level, message: error.message, fix: error.hint },
+        });
+    }
+}
+
+pub async fn examine(registry: Result<Registry>) -> Vec<Finding> {
+    let mut found = Findings::default();
+    let place = |it: &Registry| format!("{}, owned by this user", it.dir().display());
+    let registry =
+        registry.and_then(|it| files::create_dirs(it.dir()).at("create", it.dir()).map(|()| it));
+    found.note("registry", Level::Problem, registry.as_ref().map(place).map_err(Error::clone));
+    let Ok(registry) = registry else {
+        return found.0;
+    };
+    check_mode(registry.dir(), &mut found);
+    found.note("file system", Level::Problem, check_file_system(registry.dir()));
+    found.note("locks", Level::Problem, check_locks(registry.dir()).await);
+    found.note("watching", Level::Warning, check_watching(&registry).await);
+    let context = Settings::read(None).and_then(|settings| Context::new(registry, settings));
+    let root = |it: &Context| format!("valid, for the project {}", it.settings.root.display());
+    found.note("settings", Level::Problem, context.as_ref().map(root).map_err(Error::clone));
+    if let Ok(context) = context
+        && let Err(error) = check_instances(&context, &mut found).await
+    {
+        found.note("instances", Level::Problem, Err(error));
+    }
+    found.0
+}
+
+fn check_mode(folder: &Path, found: &mut Findings) {
+    let Ok(Some(mode)) = volume::mode(folder) else {
+        return;
+    };
+    let loose = |may| {
+        let message = format!("the folder has mode {mode:o}, so other users can {may}");
+        Err(Code::InvalidConfig.error(message).hint(format!("chmod 700 {}", folder.display())))
+    };
+    match mode {
+        _ if mode & 0o022 != 0 => found.note("mode", Level::Problem, loose("replace its files")),
+        _ if mode & 0o077 != 0 => found.note("mode", Level::Warning, loose("see its files' names")),
+        _ => found.note("mode", Level::Ok, Ok(format!("{mode:o}"))),
+    }
+}
+
+fn check_file_system(folder: &Path) -> Result<String> {
+    let system = volume::file_system(folder).at("examine", folder)?;
+    if system.is_remote {
+        return Err(Code::InvalidConfig
+            .error(format!("the folder is on {}, which other machines may share", system.name))
+            .hint("set GMCP_REGISTRY_DIR, for every program, to a folder on a local disk"));
+    }
+    Ok(format!("{}, local", system.name))
+}
+
+async fn check_locks(folder: &Path) -> Result<String> {
+    let path = folder.join(format!("doctor.{}.{}", text::random(8), files::UNFINISHED));
+    let lock = FileLock::take(&path)?;
+    let seen = FileLock::probe(&path);
+    files::remove(&path);
+    drop(lock);
+    if !matches!(seen.at("probe", &path)?, Probe::Held) {
+        return Err(Code::IoError
+            .error("a held lock looks free, so two clients could write at once")
+            .hint("set GMCP_REGISTRY_DIR to a folder on a local disk"));
+    }
+    drop(patiently(|| FileLock::take(&folder.join("leases.lock"))).await?);
+    Ok("they exclude, and none is stuck".into())
+}
+
+async fn check_watching(registry: &Registry) -> Result<String> {
+    let polls = |cause: &str| {
+        Code::IoError
+            .error(format!("{cause}; gmcp polls instead, and notices changes up to 100 ms later"))
+            .hint(
+                "on Linux, raise fs.inotify.max_user_instances or close programs that use them up",
+            )
+    };
+    let watch = Watch::new(&registry.instances_dir());
+    if let Some(cause) = watch.failure() {
+        return Err(polls(&format!("no watcher can be had ({cause})")));
+    }
+    let path = registry.instances_dir().join(format!("doctor.{}", files::UNFINISHED));
+    files::write_whole(&path, b"").at("write", &path)?;
+    files::remove(&path);
+    let seen = tokio::time::timeout(Duration::from_secs(5), watch.changed(Duration::from_secs(10)));
+    seen.await.map(|()| "changes are seen".into()).map_err(|_| polls("a change went unseen"))
+}
+
+async fn check_instances(context: &Context, found: &mut Findings) -> Result<()> {
+    let (live, skipped) = context.registry.survey()?;
+    for (path, cause) in skipped {
+        let error = Code::IoError.error(format!("{} is skipped: {cause}", path.display()));
+        found.note(
+            "entry",
+            Level::Warning,
+            Err(error.hint("fix its publisher, or delete the file")),
+        );
+    }
+    let client = Client::unnamed(context.clone(), "gmcp doctor");
+    let usages = context.leases.overview(&live)?;
+    let checks = live.iter().zip(&usages).map(|(it, usage)| check_instance(&client, it, usage));
+    for outcome in futures_util::future::join_all(checks).await {
+        // Silence may be a breakpoint that someone is looking at.
+        let is_silent = outcome.as_ref().is_err_and(|error| error.code == Code::Timeout);
+        found.note("instance", if is_silent { Level::Warning } else { Level::Problem }, outcome);
+    }
+    check_pins(context, found);
+    for editor in &live {
+        let lsp = editor.entry.endpoints.others.get("lsp").map(|lsp| lsp.address.port());
+        if let Some(Err(mut conflict)) = lsp.map(|port| check_lsp_claim(Some(editor), port, &live))
+        {
+            conflict.message = format!("{editor}: {conflict}");
+            found.note("language server", Level::Problem, Err(conflict));
+        }
+    }
+    let projects = live.iter().filter_map(|it| it.facts().project.as_ref());
+    let projects: BTreeSet<_> = projects.chain([&context.settings.root]).collect();
+    for project in projects.into_iter().filter(|project| init::godot::is_outdated(project)) {
+        let outdated = Code::InvalidConfig
+            .error(format!(
+                "the addon in {} is not the one that this gmcp installs",
+                project.display()
+            ))
+            .hint("run `gmcp init godot` in that folder, and restart its editor and games");
+        found.note("addon", Level::Warning, Err(outdated));
+    }
+    Ok(())
+}
+
+async fn check_instance(client: &Client, instance: &Instance, usage: &Usage) -> Result<String> {
+    let address = instance.address();
+    if Listener::on(address.port()).is_ok_and(|listeners| listeners.is_empty()) {
+        return Err(Code::Unreachable
+            .error(format!("{instance} is running, but nothing listens on {address}"))
+            .hint(
+                "restart it; if it was added with a wrong port, `gmcp registry rm` withdraws it",
+            ));
+    }
+    if let (State::Unresponsive, Some(stuck)) = (usage.state, &usage.mutation) {
+        return Err(Code::Timeout
+            .error(format!("{instance} has not answered {:?} of {}", stuck.command, stuck.holder))
+            .hint(format!("resume it, or free it with `gmcp lease break -i {}`", instance.id())));
+    }
+    let verb = if client.shared_link(instance).await?.is_some() { "answers" } else { "listens" };
+    Ok(format!("{instance} {verb} on {address}"))
+}
+
+fn check_pins(context: &Context, found: &mut Findings) {
+    let pins =
+        [(Kind::Editor, context.settings.editor_pin), (Kind::Game, context.settings.runtime_pin)];
+    for (kind, port) in pins.into_iter().filter_map(|(kind, pin)| Some((kind, pin?))) {
+        // Looking for an instance on a port that answers would publish what is there.
+        let outcome = match Listener::on(port).is_ok_and(|listeners| listeners.is_empty()) {
+            true => context.find(&Selector::new().kind(kind)).map(drop),
+            false => Ok(()),
+        };
+        let disagrees = outcome.as_ref().is_err_and(|error| error.code == Code::PortMismatch);
+        let outcome =
+            outcome.map(|()| format!("the {kind} is pinned to {port}, which has a listener"));
+        found.note("port pin", if disagrees { Level::Problem } else { Level::Warning }, outcome);
+    }
+}
