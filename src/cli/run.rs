@@ -59,7 +59,8 @@ pub struct Run {
     /// Give each copy an empty data folder, so that saves do not collide
     #[arg(long)]
     private_data: bool,
-    /// How long a copy may take to listen [default: CONNECT_TIMEOUT_MS if set, else 60s]
+    /// How long a copy may take to listen [default: CONNECT_TIMEOUT_MS if set, else 60s, or 30m
+    /// for a Godot editor]
     #[arg(long, value_name = "D", value_parser = parse_positive)]
     timeout: Option<Duration>,
     /// The program and its arguments; after a profile, further arguments

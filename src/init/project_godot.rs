@@ -27,6 +27,9 @@ impl ProjectFile {
         if bytes.contains(&0) {
             return Err("it is not UTF-8 text, so Godot cannot read it either".into());
         }
+        if bytes.contains(&b'\r') && !bytes.contains(&b'\n') {
+            return Err("its lines end in CR alone; save it with LF or CRLF".into());
+        }
         let mut file = Self { bytes, sections: Vec::new(), settings: Vec::new() };
         let mut at = if file.bytes.starts_with(BYTE_ORDER_MARK) { 3 } else { 0 };
         while let Some(&byte) = file.bytes.get(at) {

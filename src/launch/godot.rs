@@ -72,6 +72,12 @@ fn names_godot(word: &OsStr) -> bool {
     })
 }
 
+/// An editor listens once its first import is done, and must not be killed for a large project.
+pub fn start_limit(plan: &Plan) -> Option<Duration> {
+    let is_editor = GodotCommand::recognise(plan)?.kind() == Kind::Editor;
+    is_editor.then_some(Duration::from_secs(30 * 60))
+}
+
 /// Takes the project and the kind from a Godot command, and gives an editor its own servers and a
 /// game its own `log_file`. Any other command is left alone.
 pub fn adapt(start: &mut Start, log_file: PathBuf) -> Result<()> {

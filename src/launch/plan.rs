@@ -43,7 +43,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(command: Vec<OsString>, settings: &Settings) -> Self {
-        Self {
+        let plan = Self {
             command,
             godot_path: settings.godot_path.clone(),
             env: BTreeMap::new(),
@@ -62,7 +62,8 @@ impl Plan {
             port: None,
             timeout: Duration::from_secs(60),
             owner: None,
-        }
+        };
+        Self { timeout: super::godot::start_limit(&plan).unwrap_or(plan.timeout), ..plan }
     }
 
     /// A profile runs in the folder of its `gmcp.toml`.

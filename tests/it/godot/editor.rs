@@ -32,6 +32,7 @@ fn two_mcp_clients_alternate_twenty_edits_and_each_scene_holds_its_own() {
     let (sandbox, _) = editor();
     let mut agents = ["a", "b"].map(|name| {
         let mut serve = sandbox.command("serve");
+        serve.env("GMCP_SCAN_IDLE_TIMEOUT", "2m");
         let mut agent = Agent::of(
             serve.env("GMCP_LEASE_TTL", "50ms").env("COMMAND_TIMEOUT_MS", "120000"),
             name,
@@ -165,7 +166,7 @@ fn look_at(path: &Path, x: usize, y: usize) -> (u32, [u8; 3]) {
 #[ignore = "needs Godot and xvfb-run"]
 fn on_a_display_play_gives_a_second_instance_the_dock_is_current_and_a_save_is_alone() {
     let sandbox = sandbox_of(PROBE);
-    let mut run = sandbox.command("--json run --detach --timeout 2m -- xvfb-run -a");
+    let mut run = sandbox.command("--json run --detach --timeout 5m -- xvfb-run -a");
     run.arg(godot()).args(["--audio-driver", "Dummy", "--editor", "--path", "."]);
     let row = Finished::of(&mut run).json()[0].take();
     assert!(row["endpoints"]["debug"].is_object(), "{row}");
@@ -179,6 +180,9 @@ fn on_a_display_play_gives_a_second_instance_the_dock_is_current_and_a_save_is_a
         json!([dock["Port"], dock["Clients"], dock["Lease"]]) == shown
     });
     holder.finish().ok();
+    let ttl = "gmcp/concurrency/scene_lease_ttl_ms";
+    sandbox.call("setting", json!({"name": ttl, "value": -1}));
+    wait_until("a problem", || socket.data("dock")["Problems"].to_string().contains(ttl));
 
     for later in [false, true] {
         let mut saver = sandbox.dial(&row);

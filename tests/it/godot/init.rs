@@ -56,6 +56,7 @@ fn a_project_that_cannot_take_the_addon_is_left_as_it_was() {
         ("a=1\nb=\"open\n", "line 2"),
         ("a=1\n\n<<<<<<< HEAD\n", "line 3"),
         ("a\0=\0b\0", "not UTF-8"),
+        ("a=1\r[autoload]\r", "CR alone"),
     ];
     for (text, cause) in cases {
         let sandbox = Sandbox::new();

@@ -91,7 +91,7 @@ impl Sandbox {
 
     /// `gmcp run` of headless Godot with these arguments.
     fn launcher(&self, options: &str, arguments: &str) -> Command {
-        let mut command = self.command(&format!("--json run --detach {options} --"));
+        let mut command = self.command(&format!("--json run --detach --timeout 5m {options} --"));
         command.arg(godot()).arg("--headless").args(arguments.split(' '));
         command
     }
@@ -103,7 +103,8 @@ impl Sandbox {
 
     /// `words` are the options of `gmcp call`, and the command.
     fn attempt(&self, words: &str, args: Value) -> Finished {
-        Finished::of(self.command(&format!("call --timeout 2m {words}")).arg(args.to_string()))
+        let mut call = self.command(&format!("call --timeout 2m {words}"));
+        Finished::of(call.arg(args.to_string()).env("GMCP_SCAN_IDLE_TIMEOUT", "2m"))
     }
 
     #[track_caller]
