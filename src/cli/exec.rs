@@ -53,7 +53,7 @@ impl Exec {
         else {
             return Ok(1);
         };
-        let mut command = Command::new(program);
+        let mut command = Command::new(platform::find_program(program, Path::new(".")));
         command.args(self.command.iter().skip(1)).envs(environment(&held));
         command.env("GMCP_REGISTRY_DIR", context.registry.dir());
         let attachment = if std::io::stdin().is_terminal() {

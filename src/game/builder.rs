@@ -172,7 +172,8 @@ fn claim_launch() -> Result<Option<(Launch, std::fs::File)>> {
 
 fn listen(port: u16) -> Result<(TcpListener, u16)> {
     let address = Address::local(port);
-    let listener = TcpListener::bind(address.socket());
+    // Wine 8 names a socket's holder, as `gmcp run` needs, only once that has used an option.
+    let listener = TcpListener::bind(address.socket()).inspect(|socket| drop(socket.ttl()));
     listener.and_then(|it| it.local_addr().map(|own| (it, own.port()))).map_err(|cause| {
         Code::IoError
             .error(format!("cannot listen on {address}: {cause}"))

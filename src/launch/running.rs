@@ -73,9 +73,13 @@ impl Running {
     }
 
     fn own(&self, listeners: &[Listener]) -> Option<(Process, Address)> {
+        let owner = |of: &Listener| self.tether.tree().into_iter().find(|it| of.is_held_by(it.pid));
         listeners.iter().find_map(|listener| {
-            let owner = self.tether.tree().into_iter().find(|it| listener.is_held_by(it.pid))?;
-            Some((owner, Address::of(listener)?))
+            let (process, address) = (owner(listener)?, Address::of(listener)?);
+            // Windows and macOS let the child bind every address while a stranger has 127.0.0.1,
+            // and it is the stranger who would answer.
+            let mut rivals = listeners.iter().filter(|it| it.address == address.socket());
+            rivals.all(|it| owner(it).is_some()).then_some((process, address))
         })
     }
 

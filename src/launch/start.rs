@@ -10,7 +10,7 @@ use tokio::process::Command;
 use super::port::Port;
 use super::{Plan, godot};
 use crate::error::{FileContext, Result};
-use crate::platform::{Process, files};
+use crate::platform::{Process, files, find_program};
 use crate::registry::{Address, Endpoint, Entry, Facts, InstanceId, Launch, Registry};
 use crate::text;
 
@@ -70,7 +70,8 @@ impl Start {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = Command::new(self.plan.program());
+        let program = find_program(self.plan.program(), &self.plan.working_dir);
+        let mut command = Command::new(program);
         command.args(self.plan.command.iter().skip(1)).current_dir(&self.plan.working_dir);
         command.envs(&self.env).env_remove("GMCP_LEASE");
         command.env(Launch::VARIABLE, serde_json::to_string(&self.launch).unwrap_or_default());

@@ -91,6 +91,9 @@ fn a_lock_excludes_others_until_dropped() {
     assert_eq!(files::read(&path, 9).unwrap(), Some(Vec::new()), "a locked file can be read");
     drop(lock);
     assert!(matches!(FileLock::probe(&path), Ok(Probe::Free)));
+    let whole = files::open(&path).unwrap();
+    whole.lock().unwrap();
+    assert!(matches!(FileLock::probe(&path), Ok(Probe::Held)), "as other languages lock");
     assert_eq!(files::other_owner(folder.path()), None);
 }
 

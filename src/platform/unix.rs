@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
@@ -98,6 +98,11 @@ fn signals(how: Stop) -> &'static [Signal] {
 /// A child's end as a shell reports it.
 pub fn exit_code(status: ExitStatus) -> i32 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1)
+}
+
+/// What to start for `program`, which is to run in `folder`. The system's own search is right.
+pub fn find_program(program: &Path, _folder: &Path) -> PathBuf {
+    program.into()
 }
 
 /// Makes `command` outlive this process, its process group and its terminal.

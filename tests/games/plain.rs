@@ -13,6 +13,8 @@ static CONNECTIONS: AtomicI64 = AtomicI64::new(0);
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let port: u16 = std::env::var("GAME_PORT")?.parse()?;
     let listener = TcpListener::bind(("127.0.0.1", port))?;
+    // Wine 8 names a socket's holder only once that has used an option of it.
+    listener.ttl()?;
     println!(
         "listening on {} with {:?}",
         listener.local_addr()?.port(),

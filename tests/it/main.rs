@@ -17,3 +17,5 @@ mod run;
 mod seeing;
 mod selection;
 mod watchdog;
+#[cfg(windows)]
+mod windows;

@@ -3,6 +3,7 @@
 use std::io;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
@@ -59,6 +60,12 @@ impl Interrupts {
         HAD_CTRL_C.store(true, Ordering::Relaxed);
         status
     }
+}
+
+/// What to start for `program`, which is to run in `folder`. The system's own search tries only
+/// `.exe`, so it misses `npm.cmd`, and takes a relative path from our folder and not the child's.
+pub fn find_program(program: &Path, folder: &Path) -> PathBuf {
+    which::which_in(program, std::env::var_os("PATH"), folder).unwrap_or_else(|_| program.into())
 }
 
 /// Makes `command` outlive this process and its console, and our job if that lets it go.

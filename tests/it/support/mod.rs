@@ -3,6 +3,8 @@
 mod fake;
 mod mcp;
 mod process;
+#[cfg(windows)]
+mod windows;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

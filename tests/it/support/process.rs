@@ -6,6 +6,8 @@ use std::sync::mpsc::{Receiver, channel};
 
 use serde_json::Value;
 
+#[cfg(windows)]
+pub use super::windows::is_running;
 use super::{PATIENCE, eventually};
 
 #[derive(Debug)]
@@ -153,20 +155,17 @@ pub fn kill(pid: impl ToString) {
     #[cfg(unix)]
     signal(&pid, "KILL");
     #[cfg(windows)]
-    Finished::of(Command::new("taskkill").args(["/F", "/PID", &pid])).ok();
+    super::windows::terminate(&pid);
     super::wait_until("a killed process to go", || !is_running(&pid));
 }
 
 /// Asks the system's own tools, and not gmcp. A zombie is not running.
+#[cfg(unix)]
 pub fn is_running(pid: impl ToString) -> bool {
     let pid = pid.to_string();
     if cfg!(target_os = "linux") {
         let status = std::fs::read_to_string(format!("/proc/{pid}/status"));
         return status.is_ok_and(|status| !status.contains("State:\tZ"));
-    }
-    if cfg!(windows) {
-        let all = Finished::of(Command::new("wmic").args(["process", "get", "ProcessId"]));
-        return all.stdout.replace('\0', "").split_whitespace().any(|listed| listed == pid);
     }
     let state = Finished::of(Command::new("ps").args(["-o", "stat=", "-p", &pid])).stdout;
     state.trim().chars().next().is_some_and(|state| state != 'Z')
