@@ -93,6 +93,11 @@ impl Client {
                 lease = leases.table()?.lease(&waiting.waiter.terms.handle).cloned();
             }
             if let Some(lease) = lease {
+                if lease.processes().any(Process::is_dead) {
+                    // It ended before this waiter woke. Another may do, and the place is kept.
+                    patiently(|| leases.step(Request::Release(lease.handle()), None)).await?;
+                    continue;
+                }
                 let instances = self.seated(&lease, live)?;
                 claim.disarm();
                 let notices =

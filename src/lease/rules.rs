@@ -212,6 +212,12 @@ impl Round<'_> {
         }
         let (places, complete) = matching::assign(&open);
         if complete {
+            // The listing can be older than the table, which has already forgotten the dead.
+            let is_dead = |&&place: &&usize| (self.world.is_dead)(self.world.live[place].process);
+            if let Some(&dead) = places.iter().find(is_dead) {
+                self.kept.insert(dead);
+                return self.serve(waiter);
+            }
             self.grant(waiter, &places)?;
             return Ok(true);
         }

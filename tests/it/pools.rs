@@ -151,3 +151,25 @@ fn the_log_of_one_lease_can_be_picked_out() {
     assert!(log(fences[2]).ends_with("to scorer-33\nset_score {\"score\":33}\n"));
     assert_eq!(log(fences[2] + 1), "");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_waiter_whose_game_ends_before_it_wakes_gets_another() {
+    let sandbox = Sandbox::new();
+    let doomed = sandbox.sample("-n 2 --restart");
+    let (holder, _) = sandbox.hold("--count 2 --as first");
+    let mut waiter = sandbox.spawn("lease hold --count 2 --as second");
+    waiter.await_stderr("first");
+    // So that it is not frozen with the table locked.
+    let table = std::fs::File::open(sandbox.path("registry/leases.lock")).unwrap();
+    table.lock().unwrap();
+    signal(waiter.pid(), "STOP");
+    table.unlock().unwrap();
+    holder.finish().ok();
+    sandbox.await_row("the grant", |row| row["lease"]["holder"] == "second");
+    kill(&doomed["pid"]);
+    signal(waiter.pid(), "CONT");
+    let grant = waiter.json_line();
+    let ids: Vec<_> = grant["instances"].as_array().unwrap().iter().map(|it| &it["id"]).collect();
+    assert!(ids.len() == 2 && !ids.contains(&&doomed["id"]), "{grant}");
+}
