@@ -57,19 +57,19 @@ class Game:
         """What it has printed during this lease, also after a crash, if gmcp started it."""
         logs = ("logs", f"--fence={self.fence}")
         try:
-            lines = self._cli.run(*logs, f"--instance={self.id}", quiet=True)
+            lines = self._cli.run(*logs, f"--instance={self.id}")
         except GmcpError as error:
             if error.code != "NO_INSTANCE":
                 raise
             # It has crashed, and its log has passed to its successor with its name.
-            lines = self._cli.run(*logs, f"--instance={self.name}", *self._scope, quiet=True)
+            lines = self._cli.run(*logs, f"--instance={self.name}", *self._scope)
         return "\n".join(line["line"] for line in lines)
 
-    def _call(self, command: str, args: dict[str, Any], *options: str, quiet: bool = False) -> Any:
+    def _call(self, command: str, args: dict[str, Any], *options: str) -> Any:
         __tracebackhide__ = True
         words = ("call", f"--lease={self.lease}", f"--instance={self.id}", *self._options, *options)
-        return self._cli.run(*words, "--", command, "-", stdin=json.dumps(args), quiet=quiet)[0]
+        return self._cli.run(*words, "--", command, "-", stdin=json.dumps(args), tell=True)[0]
 
     def _last_picture(self, file: Path) -> None:
         """A screenshot for a report, which a hung game must not hold up for long."""
-        self._call("screenshot", {}, f"--image={file}", "--wait=2s", "--timeout=5s", quiet=True)
+        self._call("screenshot", {}, f"--image={file}", "--wait=2s", "--timeout=5s")

@@ -30,7 +30,7 @@ class Pool:
         words = ["run", "--detach", "--restart", f"--owner={os.getpid()}", *self.scope]
         if copies is not None:
             words.append(f"--count={copies}")
-        [rows] = self._cli.run(*words, profile, quiet=True)
+        [rows] = self._cli.run(*words, profile)
         return [row["name"] for row in rows]
 
     def stop(self) -> None:
