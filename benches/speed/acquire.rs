@@ -1,0 +1,37 @@
+//! Taking and releasing a lease that nobody else wants, through the library.
+
+use std::time::Duration;
+
+use gmcp::Selector;
+use gmcp::harness::Request;
+
+use crate::Result;
+use crate::bare::Replaced;
+use crate::etcd::Etcd;
+use crate::report::{Goal, Row};
+use crate::stage::Stage;
+use crate::timing::{Turns, time};
+
+pub fn rows() -> Result<Vec<Row>> {
+    let (stage, file) = (Stage::new()?, Replaced::new()?);
+    let _game = stage.sample()?;
+    let request = Request::new().registry(stage.registry());
+    let request = request.selector(Selector::new().instance("sample"));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut etcd = runtime.block_on(Etcd::start())?;
+    let lock_and_unlock = |etcd: &mut Etcd| time(|| runtime.block_on(etcd.lock_and_unlock()));
+    let [ours, bare, theirs] = Turns { rounds: 50, each: 20 }.medians([
+        &mut || time(|| Ok(request.acquire().map(drop)?)),
+        &mut || time(|| file.step().and_then(|()| file.step())),
+        &mut || etcd.as_mut().map_or(Ok(Duration::ZERO), lock_and_unlock),
+    ])?;
+    let bare = ("two bare lock-read-write-rename steps", bare);
+    Ok(vec![
+        Row::timed(("acquire and release, uncontended", ours), bare, Goal::Within(2.0)),
+        Row::new(
+            ("the same", Some(ours.into())),
+            ("etcd's lock and unlock", etcd.map(|_| theirs.into())),
+            Goal::Better(3.0),
+        ),
+    ])
+}

@@ -1,0 +1,106 @@
+//! What `gmcp serve` adds to a command under a held lease.
+
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::agent::{Agent, Lines};
+use crate::bare::Replaced;
+use crate::crowd::Crowd;
+use crate::report::{Figure, Goal, Row};
+use crate::stage::Stage;
+use crate::timing::{Turns, time};
+use crate::usage::peak_memory;
+use crate::{Result, game};
+
+pub fn small() -> Result<Vec<Row>> {
+    let address = game::start()?;
+    let (mut socket, file) = (Socket::new(address)?, Replaced::new()?);
+    let (mut alone, mut among) = (Served::new(address, 0)?, Served::new(address, 64)?);
+    let mut rows = Vec::new();
+    for (kind, command, renames) in [("a mutation", "move", 4.0), ("a read", "position", 1.0)] {
+        let [served, crowded, bare, rename] = Turns { rounds: 100, each: 20 }.medians([
+            &mut || time(|| alone.call(command)),
+            &mut || time(|| among.call(command)),
+            &mut || time(|| socket.call(command)),
+            &mut || time(|| file.replace()),
+        ])?;
+        let added =
+            format!("{kind} through `serve`, beyond a bare socket's {}", Figure::Time(bare));
+        let added = (added.as_str(), served.saturating_sub(bare));
+        rows.push(Row::timed(added, ("a rename", rename), Goal::Within(renames)));
+        let whole = format!("{kind} through `serve`, 64 other leases held");
+        rows.push(Row::timed((&whole, crowded), ("no other lease", served), Goal::SAME));
+    }
+    Ok(rows)
+}
+
+pub fn screenshot() -> Result<Vec<Row>> {
+    let address = game::start()?;
+    let (mut socket, mut server) = (Socket::new(address)?, Served::new(address, 0)?);
+    let [served, bare] = Turns::single(40).medians([
+        &mut || time_image("/content/1/data", || server.call("screenshot")),
+        &mut || time_image("/image", || socket.call("screenshot")),
+    ])?;
+    let what = "a 10 MB screenshot through `serve`";
+    Ok(vec![
+        Row::timed((what, served), ("a bare socket", bare), Goal::Within(3.0)),
+        Row::new(
+            ("the same, peak memory of `serve`", peak_memory(server.agent.pid())),
+            ("the image", Some(Figure::Bytes(game::IMAGE_BYTES as u64))),
+            Goal::Within(4.0),
+        ),
+    ])
+}
+
+/// Times `call`, whose answer has to hold the whole image at `pointer`.
+fn time_image(pointer: &str, call: impl FnOnce() -> Result<Value>) -> Result<Duration> {
+    let mut answer = Value::Null;
+    let span = time(|| call().map(|it| answer = it))?;
+    let is_whole = answer.pointer(pointer).is_some_and(|image| *image == *game::IMAGE);
+    Ok(is_whole.then_some(span).ok_or("the image did not arrive whole")?)
+}
+
+struct Socket(Lines<TcpStream, TcpStream>);
+
+impl Socket {
+    fn new(game: SocketAddr) -> Result<Self> {
+        let stream = TcpStream::connect(game)?;
+        stream.set_nodelay(true)?;
+        Ok(Self(Lines::new(stream.try_clone()?, stream)))
+    }
+
+    fn call(&mut self, command: &str) -> Result<Value> {
+        self.0.ask(&json!({"id": "1", "command": command, "args": {"dx": 1}}))
+    }
+}
+
+/// An agent that holds the game's lease.
+struct Served {
+    agent: Agent,
+    lease: Value,
+    _others: Crowd,
+    _stage: Stage,
+}
+
+impl Served {
+    /// `others` is how many more games there are, each under a lease of its own.
+    fn new(game: SocketAddr, others: usize) -> Result<Self> {
+        let stage = Stage::new()?;
+        let games = Crowd::new(&stage, others)?;
+        (0..others).try_for_each(|_| stage.run("lease acquire --ttl 1h --wait 0s").map(drop))?;
+        let (port, pid) = (game.port(), std::process::id());
+        stage.run(&format!("registry add --port {port} --pid {pid} --name stand-in"))?;
+        let mut agent = Agent::start(&mut stage.gmcp("serve"))?;
+        let grant = agent.tool("lease_acquire", json!({"instance": "stand-in"}))?;
+        let grant: Value =
+            serde_json::from_str(grant["content"][0]["text"].as_str().unwrap_or(""))?;
+        Ok(Self { agent, lease: grant["lease"].clone(), _others: games, _stage: stage })
+    }
+
+    fn call(&mut self, command: &str) -> Result<Value> {
+        let arguments = json!({"command": command, "args": {"dx": 1}, "lease": self.lease});
+        self.agent.tool("game_command", arguments)
+    }
+}

@@ -1,0 +1,75 @@
+//! Measures each speed goal beside its baseline, and prints a Markdown table.
+//!
+//! `cargo bench -- handover listing` runs only the groups whose names contain those words.
+//! `docs/performance.md` says what each row measures.
+
+mod acquire;
+mod agent;
+mod bare;
+mod command;
+mod crowd;
+mod discovery;
+mod etcd;
+mod game;
+mod handover;
+mod idle;
+mod listing;
+mod queue;
+mod report;
+mod stage;
+mod startup;
+mod timing;
+mod usage;
+
+use std::process::ExitCode;
+
+use report::Row;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Group = fn() -> Result<Vec<Row>>;
+
+const GROUPS: [(&str, Group); 9] = [
+    ("acquire", acquire::rows),
+    ("handover", handover::rows),
+    ("discovery", discovery::rows),
+    ("command", command::small),
+    ("screenshot", command::screenshot),
+    ("startup", startup::rows),
+    ("listing", listing::rows),
+    ("crowd", listing::crowd),
+    ("idle", idle::rows),
+];
+
+fn main() -> Result<ExitCode> {
+    let words: Vec<_> = std::env::args().skip(1).collect();
+    match words.as_slice() {
+        [role, entry, at] if role == crowd::PUBLISHER => crowd::publisher(entry.as_ref(), at)?,
+        [role, folder] if role == listing::PROBER => listing::prober(folder.as_ref())?,
+        // Without this flag it is `cargo test --all-targets` that runs us, unoptimised.
+        _ if words.iter().any(|word| word == "--bench") => return measure(&words),
+        _ => {}
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A missed goal is a result. Only a group that cannot be measured is a failure.
+fn measure(words: &[String]) -> Result<ExitCode> {
+    let filters: Vec<_> = words.iter().filter(|word| !word.starts_with('-')).collect();
+    let is_chosen = |name: &str| filters.is_empty() || filters.iter().any(|it| name.contains(*it));
+    let chosen: Vec<_> = GROUPS.into_iter().filter(|(name, _)| is_chosen(name)).collect();
+    if chosen.is_empty() {
+        return Err(format!("the groups are {}", GROUPS.map(|(name, _)| name).join(", ")).into());
+    }
+    println!("{}", Row::HEADER);
+    let mut status = ExitCode::SUCCESS;
+    for (name, group) in chosen {
+        match group() {
+            Ok(rows) => rows.iter().for_each(|row| println!("{row}")),
+            Err(cause) => {
+                eprintln!("{name} could not be measured: {cause}");
+                status = ExitCode::FAILURE;
+            }
+        }
+    }
+    Ok(status)
+}
