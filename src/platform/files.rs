@@ -28,10 +28,19 @@ pub fn create(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
 
 /// Replaces `path` by rename, so that a reader sees the old bytes or the new.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    write_draft(path, bytes, |draft| fs::rename(draft, path))
+}
+
+/// A quicker [`write_whole`], for a file that a reboot makes worthless: a power cut may empty it.
+pub fn write_volatile(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    write_draft(path, bytes, |draft| sys::replace(draft, path))
+}
+
+fn write_draft(path: &Path, bytes: &[u8], put: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
     let draft = path.with_extension(format!("{}.{UNFINISHED}", crate::text::random(8)));
     let written = in_folder(path, || {
         options().write(true).create(true).open(&draft)?.write_all(bytes)?;
-        unshared(|| fs::rename(&draft, path))
+        unshared(|| put(&draft))
     });
     written.inspect_err(|_| remove(&draft))
 }

@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::process::{PidfdFlags, pidfd_open};
 use rustix::time::{ClockId, clock_gettime};
 
@@ -14,6 +15,17 @@ pub use super::unix::*;
 
 pub fn default_registry_dir() -> Option<PathBuf> {
     Some(directories::BaseDirs::new()?.home_dir().join(".local/state/gmcp"))
+}
+
+/// Renames `draft` to `path`. Over an existing file, ext4 and btrfs would first start writing the
+/// draft to disk, which takes several times as long as the rest; an exchange is spared that.
+pub fn replace(draft: &Path, path: &Path) -> io::Result<()> {
+    if renameat_with(CWD, draft, CWD, path, RenameFlags::EXCHANGE).is_err() {
+        // There is nothing at `path` yet, or the file system cannot exchange.
+        return fs::rename(draft, path);
+    }
+    super::files::remove(draft);
+    Ok(())
 }
 
 pub fn awake_time() -> Duration {

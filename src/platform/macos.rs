@@ -12,6 +12,7 @@ use listeners::{Protocol, SocketState};
 use rustix::event::kqueue::{Event, EventFilter, EventFlags, ProcessEvents, kevent, kqueue};
 
 pub use super::unix::*;
+pub use std::fs::rename as replace;
 
 pub fn default_registry_dir() -> Option<PathBuf> {
     Some(directories::BaseDirs::new()?.home_dir().join("Library/Application Support/gmcp"))

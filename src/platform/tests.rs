@@ -103,8 +103,11 @@ fn a_file_is_whole_while_it_is_replaced_under_a_reader() {
     let path = folder.path().join("state.json");
     files::write_whole(&path, &[0; 4096]).unwrap();
     std::thread::scope(|scope| {
-        let writer =
-            scope.spawn(|| (1..100).try_for_each(|n| files::write_whole(&path, &[n; 4096])));
+        let both_ways = |n| {
+            files::write_whole(&path, &[n; 4096])?;
+            files::write_volatile(&path, &[n + 100; 4096])
+        };
+        let writer = scope.spawn(move || (1..100).try_for_each(both_ways));
         while !writer.is_finished() {
             let bytes = files::read(&path, 4096).unwrap().unwrap();
             assert_eq!(bytes, [bytes[0]; 4096]);

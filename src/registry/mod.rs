@@ -100,7 +100,7 @@ impl Registry {
 /// Writes `value` whole to `path`.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     let bytes = serde_json::to_vec(value).map_err(std::io::Error::from);
-    bytes.and_then(|bytes| files::write_whole(path, &bytes)).at("write", path)
+    bytes.and_then(|bytes| files::write_volatile(path, &bytes)).at("write", path)
 }
 
 /// Reads a file that can be done without: `None` if it is missing or damaged.

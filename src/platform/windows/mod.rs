@@ -19,6 +19,7 @@ pub use children::*;
 pub use files::*;
 pub use process::*;
 pub use sockets::*;
+pub use std::fs::rename as replace;
 
 pub fn default_registry_dir() -> Option<PathBuf> {
     // The shell is asked, not `LOCALAPPDATA`, which an MCP client may have stripped.
