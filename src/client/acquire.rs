@@ -90,7 +90,7 @@ impl Client {
                 waiting.tell(format!("waiting for {obstacles}"), progress);
                 sleep(&waiting.waiter, &standing, bell).await;
                 // Whoever freed the instance has usually granted it too, so look before locking.
-                lease = leases.table()?.lease(&waiting.waiter.terms.handle).cloned();
+                lease = leases.granted(&waiting.waiter.terms.handle);
             }
             if let Some(lease) = lease {
                 if lease.processes().any(Process::is_dead) {
@@ -145,9 +145,7 @@ impl Client {
 
     fn holds_any(&self) -> bool {
         let inherited = self.context.settings.inherited_lease.as_deref();
-        let stands = |handle: &str| {
-            self.context.leases.table().is_ok_and(|table| table.lease(&handle.into()).is_some())
-        };
+        let stands = |handle: &str| self.context.leases.granted(&handle.into()).is_some();
         !self.memory().explicit.is_empty() || inherited.is_some_and(stands)
     }
 

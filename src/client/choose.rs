@@ -169,7 +169,9 @@ impl Client {
     /// What a command is for. `presented` is a handle that came with it.
     pub fn target(&self, selector: &Selector, presented: Option<&Handle>) -> Result<Target> {
         if let Some(handle) = presented {
-            let lease = self.context.lease(handle)?;
+            // Reading the table costs more the more leases there are. The gate tells of a loss.
+            let own = self.remembered().into_iter().find(|lease| lease.handle() == handle);
+            let lease = own.map_or_else(|| self.context.lease(handle), Ok)?;
             let instance = self.within(&lease, selector)?.ok_or_else(|| {
                 let seats: Vec<_> = lease.seats.iter().map(|seat| seat.facts.to_string()).collect();
                 Code::InvalidParams

@@ -11,7 +11,7 @@ use super::table::{Ending, Handle, Lease, Need, Table, Upkeep};
 use crate::error::{Code, Error, FileContext, Result};
 use crate::platform::{FileLock, Moment, Process, files};
 use crate::registry::{Event, FORMAT, Facts, Happening, Instance, Registry};
-use crate::registry::{warn_skipped, write_json};
+use crate::registry::{read_json, warn_skipped, write_json};
 use crate::text;
 
 const TABLE_LIMIT: u64 = 64 << 20;
@@ -56,8 +56,9 @@ impl Store {
         let bytes = match files::read(&path, TABLE_LIMIT) {
             Err(cause) if cause.kind() == std::io::ErrorKind::FileTooLarge => Vec::new(),
             read => match read.at("read", &path)? {
-                Some(bytes) => bytes,
-                None => return Ok(Table::default()),
+                Some(bytes) if !bytes.is_empty() => bytes,
+                // A power cut can leave it empty, and has ended every lease.
+                _ => return Ok(Table::default()),
             },
         };
         let table = text::parse_json::<Table>(&bytes);
@@ -70,6 +71,19 @@ impl Store {
             return Err(Code::InvalidConfig.error(message).hint("upgrade this gmcp"));
         }
         Ok(table.inspect_err(|cause| warn_skipped(&path, cause)).unwrap_or_default())
+    }
+
+    /// The lease that `handle` names, at a fraction of the cost of [`Store::table`] when the queue
+    /// is long. `None` also if the file cannot be used, which the next step reports.
+    pub fn granted(&self, handle: &Handle) -> Option<Lease> {
+        #[derive(serde::Deserialize)]
+        struct Holders {
+            version: u32,
+            leases: Vec<Lease>,
+        }
+        let holders = read_json::<Holders>(&self.path(), TABLE_LIMIT)?;
+        let found = holders.leases.into_iter().find(|lease| lease.handle() == handle);
+        found.filter(|_| holders.version <= FORMAT)
     }
 
     /// Applies `request` and settles the queue. `live` saves a listing if the caller has one.
