@@ -1,7 +1,6 @@
 //! Listing the live instances, and sweeping up after the dead.
 
-use std::collections::HashMap;
-use std::ffi::OsStr;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -29,7 +28,7 @@ impl Registry {
         let (mut live, mut skipped) = (Vec::new(), Vec::new());
         let folder = self.instances_dir();
         for path in files::list(&folder).at("read", &folder)? {
-            if path.extension() != Some(OsStr::new("json")) {
+            if ending(&path) != Some("json") {
                 continue;
             }
             match self.examine(&path) {
@@ -95,22 +94,23 @@ impl Registry {
                 files::remove(path);
             }
         }
-        let others = [self.dir().into(), self.instances_dir(), self.slots_dir()];
-        let paths = [records, others.map(|folder| list(&folder)).concat()].concat();
-        let present: std::collections::HashSet<_> = paths.iter().collect();
-        for path in &paths {
+        let instances = list(&self.instances_dir());
+        let entries = instances.iter().filter(|path| ending(path) == Some("json"));
+        let published: HashSet<_> = entries.filter_map(|path| path.file_stem()).collect();
+        for path in &instances {
             let orphan = || {
-                path.starts_with(self.instances_dir())
-                    && !present.contains(&path.with_extension("json"))
+                !path.file_stem().is_some_and(|id| published.contains(id))
                     && !path.with_extension("json").exists()
             };
-            match path.extension().and_then(OsStr::to_str) {
-                Some(files::UNFINISHED) if is_stale(path) => files::remove(path),
+            match ending(path) {
                 Some("seen") if orphan() => files::remove(path),
                 Some("lock") if orphan() => remove_unheld(path),
                 _ => {}
             }
         }
+        let all = [records, instances, list(self.dir()), list(&self.slots_dir())];
+        let drafts = all.iter().flatten().filter(|path| ending(path) == Some(files::UNFINISHED));
+        drafts.filter(|path| is_stale(path)).for_each(|path| files::remove(path));
         self.tidy_slots();
     }
 }
@@ -129,6 +129,10 @@ pub(super) fn read_entry(path: &Path) -> io::Result<Option<Entry>> {
 
 fn stem(path: &Path) -> Option<&str> {
     path.file_stem()?.to_str()
+}
+
+fn ending(path: &Path) -> Option<&str> {
+    path.extension()?.to_str()
 }
 
 /// A draft lives for microseconds, unless its writer is frozen or dead.

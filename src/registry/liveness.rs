@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Entry, Event, Happening, Protocol, Registry, read_json, write_json};
-use crate::platform::{FileLock, Life, Probe, Process};
+use crate::platform::{FileLock, Probe, Process};
 
 pub(super) enum Verdict {
     Alive(Process),
@@ -33,7 +33,8 @@ impl Registry {
             return Ok(Verdict::Dead);
         };
         let seen = self.instance_file(&entry.facts.id, "seen");
-        let known = entry.process.filter(|own| own.pid == entry.pid && own.life() != Life::Unknown);
+        let comparable = |own: &Process| own.namespace == process.namespace || own.is_dead();
+        let known = entry.process.filter(|own| own.pid == entry.pid && comparable(own));
         let same = match known.or_else(|| read_json(&seen, 256).filter(|_| !locked)) {
             Some(known) => known == process,
             None if locked => true,
