@@ -4,6 +4,7 @@ mod arguments;
 mod results;
 mod session;
 mod stdio;
+mod streamed;
 mod tools;
 
 use std::sync::{Arc, OnceLock};

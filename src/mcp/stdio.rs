@@ -10,7 +10,8 @@ use tokio_util::io::{ReaderStream, StreamReader};
 use tokio_util::sync::CancellationToken;
 
 use super::Server;
-use crate::error::{Code, Result};
+use super::streamed::Streamed;
+use crate::error::{Code, Error, Result};
 use crate::wire::MESSAGE_LIMIT;
 
 /// How long calls may go on after stdin ends, for a script that pipes its requests in.
@@ -24,8 +25,10 @@ pub async fn serve_stdio(server: Server) -> Result<()> {
         std::task::Poll::Ready(None)
     });
     let input = StreamReader::new(ReaderStream::new(tokio::io::stdin()).chain(end));
-    let transport = AsyncRwTransport::new_server(input, tokio::io::stdout());
-    let service = match server.serve(transport.with_max_line_length(MESSAGE_LIMIT)).await {
+    let library = AsyncRwTransport::new_server(input, tokio::io::stdout());
+    let transport = Streamed::new(library.with_max_line_length(MESSAGE_LIMIT))
+        .map_err(|cause| Error::system("start the thread that writes stdout", &cause))?;
+    let service = match server.serve(transport).await {
         Ok(service) => service,
         Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
         Err(cause) => {
