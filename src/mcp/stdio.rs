@@ -1,12 +1,15 @@
 //! Serving one client over stdin and stdout, until it goes.
 
+use std::io::{self, Read};
+use std::task::{Poll, ready};
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use bytes::Bytes;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use tokio_util::io::{ReaderStream, StreamReader};
+use tokio::io::AsyncRead;
+use tokio_util::io::StreamReader;
 use tokio_util::sync::CancellationToken;
 
 use super::Server;
@@ -19,12 +22,8 @@ const LAST_CALLS: Duration = Duration::from_secs(1);
 
 pub async fn serve_stdio(server: Server) -> Result<()> {
     let ended = CancellationToken::new();
-    let at_end = ended.clone();
-    let end = futures_util::stream::poll_fn(move |_| {
-        at_end.cancel();
-        std::task::Poll::Ready(None)
-    });
-    let input = StreamReader::new(ReaderStream::new(tokio::io::stdin()).chain(end));
+    let input = stdin(ended.clone())
+        .map_err(|cause| Error::system("start the thread that reads stdin", &cause))?;
     let library = AsyncRwTransport::new_server(input, tokio::io::stdout());
     let transport = Streamed::new(library.with_max_line_length(MESSAGE_LIMIT))
         .map_err(|cause| Error::system("start the thread that writes stdout", &cause))?;
@@ -42,4 +41,22 @@ pub async fn serve_stdio(server: Server) -> Result<()> {
         () = async { ended.cancelled().await; tokio::time::sleep(LAST_CALLS).await } => {}
     }
     Ok(())
+}
+
+/// Stdin, which cancels `ended` at its end. Tokio's own wakes a thread to ask for every read.
+fn stdin(ended: CancellationToken) -> io::Result<impl AsyncRead + Send + Unpin> {
+    let (tell, mut chunks) = tokio::sync::mpsc::channel(1);
+    std::thread::Builder::new().name("stdin".into()).spawn(move || {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(length @ 1..) = io::stdin().read(&mut buffer)
+            && tell.blocking_send(Bytes::copy_from_slice(&buffer[..length])).is_ok()
+        {}
+    })?;
+    Ok(StreamReader::new(futures_util::stream::poll_fn(move |task| {
+        let chunk = ready!(chunks.poll_recv(task));
+        if chunk.is_none() {
+            ended.cancel();
+        }
+        Poll::Ready(chunk.map(io::Result::Ok))
+    })))
 }
