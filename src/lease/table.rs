@@ -121,12 +121,14 @@ pub struct Waiter {
     pub terms: Terms,
     pub needs: Vec<Need>,
     /// Without it, the longest that the granted instances publish, or the default.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl_ms: Option<u64>,
     /// The process that waits.
     pub process: Process,
     pub bell: Option<BellPort>,
     /// Its place in the queue.
     pub since: Moment,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Moment>,
 }
 

@@ -1,18 +1,18 @@
 //! A process, named so that no other can ever be mistaken for it.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 use std::io;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::sys;
 
 /// A pid and what tells its users apart. Written `pid-start-boot-namespace`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Process {
     pub pid: u32,
     /// When it started, in the kernel's own units, which no change of the date moves.
@@ -153,16 +153,18 @@ impl FromStr for Process {
     }
 }
 
-impl TryFrom<String> for Process {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
+// Neither way goes through a `String`: the lease table names two processes for every waiter.
+impl Serialize for Process {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
     }
 }
 
-impl From<Process> for String {
-    fn from(process: Process) -> Self {
-        process.to_string()
+impl<'de> Deserialize<'de> for Process {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(transparent)]
+        struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+        Text::deserialize(from)?.0.parse().map_err(de::Error::custom)
     }
 }
