@@ -15,9 +15,9 @@ use crate::stage::{Running, Stage};
 pub const PUBLISHER: &str = "--publisher";
 
 pub struct Crowd {
-    publishers: Vec<Running>,
-    /// Their common stdin, so that they end even if this process is killed.
+    /// Their common stdin. It is dropped first, so that they end together and not one by one.
     _lifeline: PipeWriter,
+    publishers: Vec<Running>,
     /// Keeps the port in their entries from being anyone else's.
     _listener: TcpListener,
 }
@@ -28,13 +28,15 @@ impl Crowd {
         fs::create_dir_all(&folder)?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let ((stdin, lifeline), (ready, stdout)) = (io::pipe()?, io::pipe()?);
-        let (mut publishers, mut ready) = (Vec::new(), BufReader::new(ready).lines());
+        let mut publishers = Vec::new();
         for number in 0..count {
             let mut command = stage.own(PUBLISHER, &folder.join(format!("id{number:010}.json")))?;
             command.arg(listener.local_addr()?.to_string()).stdin(stdin.try_clone()?);
             command.stdout(stdout.try_clone()?).stderr(stdout.try_clone()?);
             publishers.push(Running::start(&mut command)?);
-            if let Some(complaint) = ready.next().transpose()?.filter(|line| !line.is_empty()) {
+        }
+        for line in BufReader::new(ready).lines().take(count) {
+            if let Some(complaint) = Some(line?).filter(|line| !line.is_empty()) {
                 return Err(complaint.into());
             }
         }

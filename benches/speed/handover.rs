@@ -9,7 +9,7 @@ use crate::timing::Turns;
 pub fn rows() -> Result<Vec<Row>> {
     let (mut short, mut long, mut killed) = (Queue::new(1)?, Queue::new(256)?, Queue::new(1)?);
     let watched = Watched::new()?;
-    let [short, long, killed, rename] = Turns::single(200).medians([
+    let [short, long, killed, rename] = Turns::single(150).medians([
         &mut || short.release(),
         &mut || long.release(),
         &mut || killed.kill(),

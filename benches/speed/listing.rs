@@ -22,8 +22,8 @@ pub fn rows() -> Result<Vec<Row>> {
 /// A group of its own, since it starts more processes than some machines allow.
 pub fn crowd() -> Result<Vec<Row>> {
     let (small, large) = (Folder::new(1000)?, Folder::new(10_000)?);
-    let mut rows = Vec::from(large.rows(15)?);
-    let [small, large] = Turns::single(15).medians([&mut || small.ls(), &mut || large.ls()])?;
+    let mut rows = Vec::from(large.rows(7)?);
+    let [small, large] = Turns::single(7).medians([&mut || small.ls(), &mut || large.ls()])?;
     rows.push(Row::timed(("`ls` of 10,000", large), ("ten times 1,000", small * 10), Goal::SAME));
     Ok(rows)
 }

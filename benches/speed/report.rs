@@ -74,7 +74,8 @@ pub struct Row {
 }
 
 impl Row {
-    pub const HEADER: &str = "| what | gmcp | baseline | its figure | ratio | goal | met |\n|---|--:|---|--:|--:|---|---|";
+    pub const HEADER: &str = "| what | gmcp | baseline | its figure | ratio | goal | met |\n\
+        |---|--:|---|--:|--:|---|---|";
 
     pub fn new(
         (what, measured): (&str, Option<Figure>),
