@@ -256,3 +256,13 @@ fn a_request_that_has_left_the_queue_holds_nothing_back() {
     assert_eq!(queue(&sandbox, "", "implicit").finish().ok(), "", "a closed stdin ends the wait");
     sandbox.gmcp("call --wait 0s file_write '{\"file_path\":\"a\",\"text\":\"b\"}'").ok();
 }
+
+#[test]
+fn a_table_that_a_power_cut_emptied_is_no_cause_for_a_warning() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("");
+    sandbox.write("registry/leases.json", "");
+    let granted = sandbox.gmcp("lease acquire --wait 0s");
+    assert_eq!(granted.stderr, "");
+    assert_eq!(granted.ok().trim().len(), 32);
+}

@@ -247,3 +247,17 @@ fn an_agent_under_exec_connects_to_the_leased_game() {
     assert_eq!(data(&agent.tool("game_connect", json!({})))["instance"]["name"], "game-2");
     data(&agent.tool("game_command", json!({"command": "reset", "wait_ms": 0})));
 }
+
+#[test]
+fn an_agent_that_presents_its_own_lost_lease_is_refused_even_a_read() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("");
+    let mut agent = sandbox.agent("agent");
+    let lease = data(&agent.tool("lease_acquire", json!({})))["lease"].take();
+    let mut call =
+        |command| agent.tool("game_command", json!({"command": command, "lease": lease}));
+    assert_eq!(data(&call("state"))["writes"], 0);
+    sandbox.gmcp("lease break").ok();
+    assert_eq!(["state", "move"].map(|command| error_code(&call(command))), ["LEASE_LOST"; 2]);
+    assert_eq!(sandbox.json("call state")["writes"], 0);
+}
