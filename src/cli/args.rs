@@ -114,3 +114,14 @@ fn parse_need(text: &str) -> Result<(usize, Vec<(String, String)>), String> {
     let count = count.map_err(|_| format!("{text:?} is not [N:]KEY=VALUE with N above 0"))?;
     Ok((count.into(), labels.split(',').map(parse_label).collect::<Result<_, _>>()?))
 }
+
+/// What it takes to reach an endpoint that is not gmcp's own.
+#[derive(Args)]
+pub struct Reach {
+    /// The file with its token, for mcp-http and godot-toolkit
+    #[arg(long, value_name = "FILE", value_parser = |file: &str| std::path::absolute(file))]
+    pub token_file: Option<PathBuf>,
+    /// The path of its URL, for mcp-http [default: /mcp]
+    #[arg(long, value_name = "PATH")]
+    pub url_path: Option<String>,
+}

@@ -75,6 +75,13 @@ enum Command {
     /// The detached half of `run --detach`
     #[command(hide = true)]
     Supervise,
+    /// What `run --protocol mcp-stdio` starts in place of the server
+    #[command(hide = true)]
+    Host {
+        program: PathBuf,
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<std::ffi::OsString>,
+    },
     /// One of the demo's workers
     #[command(hide = true)]
     DemoWorker(demo::Worker),
@@ -150,6 +157,9 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<i32> {
             return doctor.run(Ok(shell.registry.clone()), shell.output).await;
         }
         Command::Supervise => return run::supervise(shell).await,
+        Command::Host { program, arguments } => {
+            return crate::launch::host(&program, &arguments).await;
+        }
         Command::Ls(ls) => ls.run(shell).await,
         Command::Registry(command) => command.run(shell).await,
         Command::Stop(stop) => stop.run(shell).await,

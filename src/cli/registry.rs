@@ -82,6 +82,8 @@ pub struct Add {
     /// What it speaks
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     protocol: Protocol,
+    #[command(flatten)]
+    reach: super::args::Reach,
     /// [default: port-N]
     #[arg(long)]
     name: Option<String>,
@@ -184,7 +186,10 @@ impl Add {
             ..Facts::named(self.name.unwrap_or_else(|| format!("port-{}", self.port)))
         };
         let control = Endpoint::new(self.protocol, Address::local(self.port));
-        let instance = shell.registry.add(Entry::new(facts, process, control))?;
+        let mut entry =
+            Entry::new(facts, process, Endpoint { path: self.reach.url_path, ..control });
+        entry.token_path = self.reach.token_file;
+        let instance = shell.registry.add(entry)?;
         if !crate::platform::Listener::on(self.port).is_ok_and(|found| !found.is_empty()) {
             say(&format!("warning: nothing listens on port {} yet", self.port));
         }

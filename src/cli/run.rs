@@ -8,11 +8,11 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 
-use super::args::Select;
+use super::args::{Reach, Select};
 use super::output::note;
 use super::{Shell, registry};
 use crate::error::{Code, Result};
-use crate::launch::{self, Echo, LogReader, Plan, Report};
+use crate::launch::{self, Echo, Engine, LogReader, Plan, Report};
 use crate::platform::Process;
 use crate::registry::{Filter, Kind, Protocol, Selector, parse_label};
 use crate::settings::{Reset, Settings, parse_positive};
@@ -23,6 +23,7 @@ use crate::settings::{Reset, Settings, parse_positive};
 #[derive(Args)]
 #[command(after_help = "Examples:\n  \
     gmcp run --name arena -n 4 --detach --restart -- godot --headless --path .\n  \
+    gmcp run --engine redot --project my-game\n  \
     gmcp run tests    # a profile in gmcp.toml")]
 pub struct Run {
     /// A profile in the project's gmcp.toml
@@ -41,6 +42,11 @@ pub struct Run {
     /// What the game speaks [default: ndjson]
     #[arg(long, value_enum, ignore_case = true)]
     protocol: Option<Protocol>,
+    #[command(flatten)]
+    reach: Reach,
+    /// Fill in this engine's command for the project; words after -- are added to it
+    #[arg(long, value_enum, ignore_case = true, conflicts_with = "profile")]
+    engine: Option<Engine>,
     /// Start N copies, called NAME-1 to NAME-N
     #[arg(short = 'n', long, value_name = "N")]
     count: Option<NonZero<u16>>,
@@ -97,9 +103,13 @@ impl Run {
     }
 
     fn plan(self, settings: &Settings) -> Result<Plan> {
-        let name = self.profile.as_deref().or(self.command.is_empty().then_some("default"));
+        let is_bare = self.command.is_empty() && self.engine.is_none();
+        let name = self.profile.as_deref().or(is_bare.then_some("default"));
         let mut plan = match name.map(|name| (name, settings.profiles.get(name))) {
-            None => Plan::new(Vec::new(), settings),
+            None => {
+                let command = self.engine.map(|engine| engine.command(self.kind, settings));
+                Plan::new(command.transpose()?.unwrap_or_default(), settings)
+            }
             Some((name, Some(profile))) => Plan::of_profile(name, profile, settings),
             Some((name, None)) => {
                 let known = Vec::from_iter(settings.profiles.keys().map(String::as_str)).join(", ");
@@ -122,6 +132,8 @@ impl Run {
             name: self.name.or(plan.name),
             kind: self.kind.or(plan.kind),
             protocol: self.protocol.or(plan.protocol),
+            token_file: self.reach.token_file.or(plan.token_file),
+            url_path: self.reach.url_path.or(plan.url_path),
             count: self.count.map(Into::into).or(plan.count),
             owner: self.owner,
             restart: self.restart || plan.restart,

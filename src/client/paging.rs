@@ -1,9 +1,10 @@
 //! Following a command's pages to the end.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Call, Client, Progress, Target};
 use crate::error::{Code, Result};
+use crate::number::whole;
 use crate::wire::Reply;
 
 impl Client {
@@ -23,7 +24,7 @@ impl Client {
             let fields = reply.data.as_object().into_iter().flatten();
             let cursors = fields
                 .filter_map(|(key, at)| Some((key.strip_prefix("next_")?.into(), at.clone())));
-            let cursors: serde_json::Map<String, Value> = cursors.collect();
+            let cursors: Map<String, Value> = cursors.collect();
             page(reply)?;
             if !more {
                 return Ok(());
@@ -36,7 +37,19 @@ impl Client {
                     ))
                     .hint("call it a page at a time"));
             }
-            call.args.extend(cursors);
+            for (cursor, at) in cursors {
+                move_window(&mut call.args, &cursor, &at);
+                call.args.insert(cursor, at);
+            }
         }
     }
+}
+
+/// A page given as `start_line` and `end_line` keeps its size when its start moves to `at`.
+fn move_window(args: &mut Map<String, Value>, cursor: &str, at: &Value) -> Option<()> {
+    let end = format!("end_{}", cursor.strip_prefix("start_")?);
+    let number = |value: &Value| whole::<_, u64>(value).ok();
+    let size = number(args.get(&end)?)?.checked_sub(number(args.get(cursor)?)?)?;
+    args.insert(end, number(at)?.checked_add(size)?.into());
+    Some(())
 }

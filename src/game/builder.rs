@@ -69,17 +69,29 @@ pub struct Builder {
     registry: Option<PathBuf>,
     port: u16,
     commands: Vec<CommandSpec>,
+    open_ended: bool,
 }
 
 impl Builder {
     pub(super) fn new(name: String) -> Self {
-        Self { facts: Facts::named(name), registry: None, port: 0, commands: Vec::new() }
+        Self {
+            facts: Facts::named(name),
+            registry: None,
+            port: 0,
+            commands: Vec::new(),
+            open_ended: false,
+        }
     }
 
     /// Offers a command.
     pub fn command(mut self, command: Command) -> Self {
         self.commands.push(command.0);
         self
+    }
+
+    /// For a game that speaks for another server, whose list of `commands` may be incomplete.
+    pub(crate) fn open_ended(self, commands: Vec<CommandSpec>) -> Self {
+        Self { commands, open_ended: true, ..self }
     }
 
     /// Game (the default) or editor.
@@ -136,17 +148,20 @@ impl Builder {
         let (server, incoming) =
             Server::start(listener, entry.token.unwrap_or_default(), publication)
                 .map_err(|cause| Error::system("start the command server", &cause))?;
-        Ok(Game {
+        let mut game = Game {
             id: entry.facts.id,
             address: entry.endpoints.control.address,
-            places: self.commands.iter().map(|spec| spec.name.clone()).zip(0..).collect(),
-            commands: self.commands,
+            places: Default::default(),
+            commands: Vec::new(),
+            open_ended: self.open_ended,
             incoming,
             fence: 0,
             status: Status::default(),
             pending: None,
             _server: server,
-        })
+        };
+        game.set_commands(self.commands);
+        Ok(game)
     }
 }
 

@@ -38,7 +38,7 @@ pub use call::Call;
 
 use crate::registry::{Address, InstanceId};
 use crate::settings::from_millis;
-use crate::wire::ndjson::{LIST_COMMANDS, STATUS};
+use crate::wire::ndjson::{LIST_COMMANDS, PROMPT, PROMPTS, STATUS};
 use crate::wire::{CommandSpec, Status};
 
 /// A published game. Dropping it withdraws it from the registry.
@@ -47,6 +47,8 @@ pub struct Game {
     address: Address,
     commands: Vec<CommandSpec>,
     places: HashMap<String, usize>,
+    /// Commands that it does not list, and requests for prompts, are handed over too.
+    open_ended: bool,
     incoming: mpsc::Receiver<Call>,
     fence: u64,
     status: Status,
@@ -97,6 +99,11 @@ impl Game {
         self.status.scene = scene.map(Into::into);
     }
 
+    pub(crate) fn set_commands(&mut self, commands: Vec<CommandSpec>) {
+        self.places = commands.iter().map(|spec| spec.name.clone()).zip(0..).collect();
+        self.commands = commands;
+    }
+
     /// Checks `call` at the moment that it would run. Answers it here if it is refused or built in.
     fn admit(&mut self, mut call: Call) -> Option<Call> {
         if call.request.fence.is_some_and(|fence| fence < self.fence) {
@@ -110,16 +117,21 @@ impl Game {
         self.pending.take_if(over);
         self.status.busy = self.pending.is_some();
         let spec = self.places.get(call.command()).map(|&place| &self.commands[place]);
+        let unlisted = CommandSpec::default();
+        let spec = spec.or(self.open_ended.then_some(&unlisted));
+        let mutates =
+            spec.is_some_and(|it| it.access_with(call.request.args.as_ref()).is_mutation());
         match (call.command(), spec) {
             (LIST_COMMANDS, _) => {
                 call.reply(json!({"gmcp": 1, "instance": self.id, "commands": self.commands}));
             }
             (STATUS, _) => call.reply(&self.status),
+            (PROMPTS | PROMPT, _) if self.open_ended => return Some(call),
             (name, None) => {
                 let message = format!("there is no command {name:?}");
                 call.fail_with("COMMAND_FAILED", message, "`gmcp commands` lists them");
             }
-            (_, Some(spec)) if spec.access.is_mutation() && self.status.busy => {
+            _ if mutates && self.status.busy => {
                 call.refuse("BUSY", "another mutation is still running");
             }
             (_, Some(spec)) if spec.needs_idle && self.status.scanning => {
@@ -128,7 +140,7 @@ impl Game {
             _ if call.request.scene.is_some() && call.request.scene != self.status.scene => {
                 call.refuse("WRONG_SCENE", "another scene is open");
             }
-            (_, Some(spec)) if spec.access.is_mutation() => {
+            (_, Some(spec)) if mutates => {
                 let allowed = spec.timeout_ms.unwrap_or(0).max(300_000).saturating_add(60_000);
                 let held = call.pending.insert(Arc::new(()));
                 self.pending = Some((Arc::downgrade(held), Instant::now() + from_millis(allowed)));

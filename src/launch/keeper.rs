@@ -161,12 +161,7 @@ impl<'a> Keeper<'a> {
             let taken = Listener::on(port).is_ok_and(|listeners| !listeners.is_empty());
             if !taken || ports_tried == 3 {
                 let fault = if taken { Stillborn::PortTaken } else { fault };
-                return Err(fault.into_error(
-                    &self.slot.facts.name,
-                    port,
-                    self.plan.timeout,
-                    &self.log,
-                ));
+                return Err(fault.into_error(&self.slot.facts.name, port, self.plan, &self.log));
             }
         }
     }

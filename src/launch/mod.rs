@@ -2,6 +2,7 @@
 
 mod connect;
 mod detach;
+mod engines;
 mod godot;
 mod keeper;
 mod log;
@@ -15,6 +16,7 @@ mod upkeep;
 
 pub use connect::{Connect, connect, stop_as_client};
 pub use detach::{detach, supervise_detached};
+pub use engines::{Engine, host};
 pub use log::{Echo, LogReader, mark_grant, under_lease};
 pub use plan::Plan;
 pub use running::cannot_start;

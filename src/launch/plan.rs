@@ -27,6 +27,10 @@ pub struct Plan {
     pub project: Option<PathBuf>,
     pub default_project: PathBuf,
     pub protocol: Option<Protocol>,
+    /// The file with the token that its endpoint asks for.
+    pub token_file: Option<PathBuf>,
+    /// For `mcp-http`.
+    pub url_path: Option<String>,
     pub access: BTreeMap<String, Access>,
     /// With it, the copies are numbered, even if there is one.
     pub count: Option<u16>,
@@ -54,6 +58,8 @@ impl Plan {
             project: settings.project.clone(),
             default_project: settings.root.clone(),
             protocol: None,
+            token_file: None,
+            url_path: None,
             access: BTreeMap::new(),
             count: None,
             restart: false,
@@ -85,6 +91,8 @@ impl Plan {
             labels: profile.labels.clone(),
             project: Some(settings.root.clone()),
             protocol: profile.protocol.clone(),
+            token_file: profile.token_file.as_ref().map(|file| settings.root.join(file)),
+            url_path: profile.url_path.clone(),
             access: profile.access.clone(),
             count: profile.count.map(Into::into),
             restart: profile.restart,

@@ -28,8 +28,17 @@ impl Port {
     }
 
     pub fn any() -> Result<Self> {
+        Self::search(Self::exactly)
+    }
+
+    /// `count` ports in a row.
+    pub fn block(count: u16) -> Result<Vec<Self>> {
+        Self::search(|first| (first..first + count).map(Self::exactly).collect())
+    }
+
+    fn search<T>(reserve: impl FnMut(u16) -> Option<T>) -> Result<T> {
         let skip = getrandom::u32().unwrap_or(0) as usize % BAND.len();
-        BAND.cycle().skip(skip).take(BAND.len()).find_map(Self::exactly).ok_or_else(|| {
+        BAND.cycle().skip(skip).take(BAND.len()).find_map(reserve).ok_or_else(|| {
             Code::LaunchFailed
                 .error(format!("no port from {} to {} can be bound", BAND.start, BAND.end - 1))
                 .hint("stop some instances, or raise the limit on open files (ulimit -n)")

@@ -6,6 +6,8 @@ use std::time::Duration;
 use tokio::process::Child;
 use tokio::task::JoinSet;
 
+use super::Plan;
+use super::engines::{self, Sighting};
 use super::log::Log;
 use super::start::Start;
 use crate::error::{Code, Error, Result};
@@ -49,13 +51,14 @@ impl Running {
         let started = Moment::now();
         let mut foreign_since = None;
         loop {
-            let listeners = Listener::on(self.start.launch.port)
-                .map_err(|cause| Stillborn::Unknown(Error::system("list the ports", &cause)))?;
-            if let Some((process, address)) = self.own(&listeners) {
-                return Ok(self.start.entry(process, address));
+            let own = |listeners: &[Listener]| own_listener(&self.tether, listeners);
+            let sighting = self.start.adapter.look(self.start.launch.port, own);
+            match sighting.map_err(|it| Stillborn::Unknown(Error::system("list the ports", &it)))? {
+                Sighting::Own(process, address) => return Ok(self.start.entry(process, address)),
+                // Our own child's socket looks foreign too, for the moment in which the child dies.
+                Sighting::Foreign => foreign_since = foreign_since.or(Some(Moment::now())),
+                Sighting::NotYet => foreign_since = None,
             }
-            // Our own child's socket looks foreign too, for the moment in which the child dies.
-            foreign_since = (!listeners.is_empty()).then(|| foreign_since.unwrap_or(Moment::now()));
             let waited = Moment::now().since(started);
             if foreign_since
                 .is_some_and(|since| Moment::now().since(since) > Duration::from_secs(1))
@@ -72,17 +75,6 @@ impl Running {
         }
     }
 
-    fn own(&self, listeners: &[Listener]) -> Option<(Process, Address)> {
-        let owner = |of: &Listener| self.tether.tree().into_iter().find(|it| of.is_held_by(it.pid));
-        listeners.iter().find_map(|listener| {
-            let (process, address) = (owner(listener)?, Address::of(listener)?);
-            // Windows and macOS let the child bind every address while a stranger has 127.0.0.1,
-            // and it is the stranger who would answer.
-            let mut rivals = listeners.iter().filter(|it| it.address == address.socket());
-            rivals.all(|it| owner(it).is_some()).then_some((process, address))
-        })
-    }
-
     /// Ends whatever is left of the child's tree.
     pub async fn end(mut self) {
         let _ = self.tether.end(&mut self.child, GRACE).await;
@@ -91,30 +83,43 @@ impl Running {
     }
 }
 
+fn own_listener(tether: &Tether, listeners: &[Listener]) -> Option<(Process, Address)> {
+    let owner = |of: &Listener| tether.tree().into_iter().find(|it| of.is_held_by(it.pid));
+    listeners.iter().find_map(|listener| {
+        let (process, address) = (owner(listener)?, Address::of(listener)?);
+        // Windows and macOS let the child bind every address while a stranger has 127.0.0.1,
+        // and it is the stranger who would answer.
+        let mut rivals = listeners.iter().filter(|it| it.address == address.socket());
+        rivals.all(|it| owner(it).is_some()).then_some((process, address))
+    })
+}
+
 impl Stillborn {
-    pub fn into_error(self, name: &str, port: u16, timeout: Duration, log: &Log) -> Error {
+    pub fn into_error(self, name: &str, port: u16, plan: &Plan, log: &Log) -> Error {
         let what = match self {
             Self::Unknown(error) => return error,
             Self::Exited(status) => {
                 format!("exited with status {status} before it listened on port {port}")
             }
             Self::NeverListened => {
-                format!("did not listen on port {port} within {}", text::duration(timeout))
+                format!("did not listen on port {port} within {}", text::duration(plan.timeout))
             }
             Self::PortTaken => {
                 format!("does not own the listener on port {port}, or it is not on loopback")
             }
         };
-        Code::LaunchFailed.error(format!("{name} {what}{}", log.take_last_output())).hint(
+        let hint = engines::hint(plan).unwrap_or(
             "it must stay in the foreground and listen on 127.0.0.1, on the port in GAME_PORT or \
              in place of {port}; for Godot, run `gmcp init godot` first",
-        )
+        );
+        Code::LaunchFailed.error(format!("{name} {what}{}", log.take_last_output())).hint(hint)
     }
 }
 
 pub fn cannot_start(program: &std::path::Path, cause: &io::Error) -> Error {
     let hint = match cause.kind() {
-        io::ErrorKind::NotFound => "install it, or give its full path (for Godot: GODOT_PATH)",
+        io::ErrorKind::NotFound => engines::install_hint(program)
+            .unwrap_or("install it, or give its full path (for Godot: GODOT_PATH)"),
         _ => "check that it is a program which this user may run",
     };
     Code::LaunchFailed.error(format!("cannot start {}: {cause}", program.display())).hint(hint)

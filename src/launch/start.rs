@@ -7,6 +7,7 @@ use std::process::Stdio;
 
 use tokio::process::Command;
 
+use super::engines::{self, Adapter};
 use super::port::Port;
 use super::{Plan, godot};
 use crate::error::{FileContext, Result};
@@ -22,7 +23,8 @@ pub struct Start {
     /// Endpoints besides the control one, which the launcher knows better than the instance.
     pub endpoints: BTreeMap<String, Endpoint>,
     /// Reserved until the child has ended.
-    ports: Vec<Port>,
+    pub ports: Vec<Port>,
+    pub adapter: Adapter,
 }
 
 impl Start {
@@ -33,15 +35,15 @@ impl Start {
         slot: &InstanceId,
         registry: &Registry,
     ) -> Result<Self> {
-        let port = port.or_else(|| Port::exactly(plan.port?)).map_or_else(Port::any, Ok)?;
+        let (port, ports) = engines::ports(plan, port)?;
         let launch = Launch {
             id: InstanceId::random(),
             token: text::random(32),
-            port: port.number,
+            port,
             report: registry.slot_file(slot, "report"),
         };
         files::remove(&launch.report);
-        let number = port.number.to_string();
+        let number = port.to_string();
         let fill = |text: &str| OsString::from(text.replace("{port}", &number));
         let mut plan = plan.clone();
         for word in &mut plan.command {
@@ -56,9 +58,10 @@ impl Start {
             env.extend(private_data(registry.slot_file(slot, "data"))?);
         }
         env.extend(plan.env.iter().map(|(name, value)| (name.clone(), fill(value))));
-        let mut start =
-            Self { plan, copy, launch, env, endpoints: BTreeMap::new(), ports: vec![port] };
+        let (endpoints, adapter) = (BTreeMap::new(), Adapter::None);
+        let mut start = Self { plan, copy, launch, env, endpoints, ports, adapter };
         godot::adapt(&mut start, registry.slot_file(slot, "godot.log"))?;
+        start.adapter = Adapter::of(&mut start, slot, registry)?;
         Ok(start)
     }
 
@@ -71,10 +74,11 @@ impl Start {
 
     pub fn command(&self) -> Command {
         let program = find_program(self.plan.program(), &self.plan.working_dir);
-        let mut command = Command::new(program);
+        let mut command = self.adapter.command(program.as_ref());
         command.args(self.plan.command.iter().skip(1)).current_dir(&self.plan.working_dir);
         command.envs(&self.env).env_remove("GMCP_LEASE");
         command.env(Launch::VARIABLE, serde_json::to_string(&self.launch).unwrap_or_default());
+        self.adapter.hide_launch(&mut command);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -85,9 +89,12 @@ impl Start {
         let facts = self.plan.facts(self.copy, report.as_ref().map(|report| &report.facts));
         let facts = Facts { id: self.launch.id.clone(), ..facts };
         let control = Endpoint::new(self.plan.protocol.clone().unwrap_or_default(), address);
+        let control = Endpoint { path: self.plan.url_path.clone(), ..control };
         let mut entry = Entry::new(facts, process, control);
         entry.endpoints.others.clone_from(&self.endpoints);
         entry.access.clone_from(&self.plan.access);
+        entry.token_path.clone_from(&self.plan.token_file);
+        self.adapter.describe(&mut entry);
         report.into_iter().for_each(|report| entry.fill_from(report));
         entry
     }

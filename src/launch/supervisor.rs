@@ -31,6 +31,7 @@ pub async fn supervise(
     stop: &CancellationToken,
     report: &dyn Fn(Report),
 ) -> Result<i32> {
+    let plan = &super::engines::recognise(plan.clone());
     let starting = Cell::new(plan.copies());
     let keep = async |copy| {
         let has_been_live = Cell::new(false);

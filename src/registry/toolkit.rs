@@ -13,7 +13,7 @@ use super::entry::ENTRY_LIMIT;
 use super::liveness::started_in_time;
 use super::user_dir::ProjectSettings;
 use super::{Address, Endpoint, Entry, Facts, Instance, Kind, Labels, Protocol, Registry};
-use super::{InstanceId, read_json};
+use super::{InstanceId, Slot, read_json};
 use crate::number::{optional_whole, whole};
 use crate::platform::{Process, files};
 use crate::text;
@@ -83,7 +83,9 @@ impl Registry {
                 && known.endpoints.others.get("lsp") == lsp.as_ref()
                 && (place.kind == Kind::Game || known.token_path == row.token_path)
         };
-        if live.iter().any(|known| *known.id() == id && is_current(&known.entry)) {
+        if live.iter().any(|known| *known.id() == id && is_current(&known.entry))
+            || self.is_being_launched(process, live)
+        {
             return Ok(());
         }
         let settings = ProjectSettings::read(&row.project);
@@ -105,6 +107,13 @@ impl Registry {
         live.retain(|known| *known.id() != entry.facts.id);
         live.push(Instance::new(entry, process));
         Ok(())
+    }
+
+    /// Whether `gmcp run` is about to publish it, with a name and a token of its own choosing.
+    fn is_being_launched(&self, process: Process, live: &[Instance]) -> bool {
+        let is_empty = |slot: &Slot| slot.is_running() && !live.iter().any(|it| slot.holds(it));
+        let mut starting = self.slots().into_iter().filter(is_empty);
+        starting.any(|slot| slot.supervisor.tree().contains(&process))
     }
 }
 
@@ -160,11 +169,12 @@ fn id_of(process: Process) -> InstanceId {
     InstanceId::derived("tk", process)
 }
 
-/// The toolkit follows `XDG_DATA_HOME`, which may differ between its process and this one.
+/// The toolkit follows `XDG_DATA_HOME` or `APPDATA`, which may be different in its process.
 fn data_dirs() -> Vec<PathBuf> {
     let base = directories::BaseDirs::new();
     let both = base.map(|base| [base.data_dir().into(), base.home_dir().join(".local/share")]);
-    let mut dirs: Vec<PathBuf> = both.into_iter().flatten().collect();
+    let roaming = std::env::var_os("APPDATA").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let mut dirs: Vec<PathBuf> = roaming.into_iter().chain(both.into_iter().flatten()).collect();
     dirs.dedup();
     dirs
 }

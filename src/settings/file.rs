@@ -42,6 +42,8 @@ pub struct Profile {
     pub env: BTreeMap<String, String>,
     #[serde(default, deserialize_with = "protocol")]
     pub protocol: Option<Protocol>,
+    pub token_file: Option<std::path::PathBuf>,
+    pub url_path: Option<String>,
     pub kind: Option<Kind>,
     #[serde(default)]
     pub labels: Labels,

@@ -58,6 +58,17 @@ pub struct CommandSpec {
     pub any_scene: bool,
 }
 
+impl CommandSpec {
+    /// The class of a call with these arguments.
+    pub fn access_with(&self, args: Option<&Map<String, Value>>) -> Access {
+        let reads = self.reads_when.as_ref().is_some_and(|when| {
+            let given = args.and_then(|args| args.get(&when.argument)?.as_str());
+            when.values.iter().any(|value| Some(value.as_str()) == given)
+        });
+        if reads { Access::Read } else { self.access }
+    }
+}
+
 /// A command is a `read` when one of its arguments has one of these values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReadsWhen {
@@ -112,11 +123,7 @@ impl Catalog {
     pub fn effect(&self, request: &Request) -> Effect {
         let unlisted = CommandSpec::default();
         let spec = self.find(&request.command).unwrap_or(&unlisted);
-        let reads = spec.reads_when.as_ref().is_some_and(|when| {
-            let given = request.args.get(&when.argument).and_then(Value::as_str);
-            when.values.iter().any(|value| Some(value.as_str()) == given)
-        });
-        let access = if reads { Access::Read } else { spec.access };
+        let access = spec.access_with(Some(&request.args));
         let opens_scene =
             self.scene_opener.as_ref().is_some_and(|it| it.command == request.command);
         let in_scene = matches!(access, Access::SceneRead | Access::Write) && !spec.any_scene;

@@ -63,8 +63,9 @@ impl From<Value> for Reply {
 }
 
 /// A picture from a game.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Image {
+    #[serde(rename = "image")]
     pub(crate) base64: String,
     pub(crate) mime_type: String,
 }
@@ -202,7 +203,14 @@ async fn dial_http_and_bridge(instance: &Instance) -> Result<Box<dyn Wire>> {
     let Some(http) = endpoints().find(|it| it.protocol == Protocol::McpHttp) else {
         return Ok(Box::new(blazium::Bridge::dial(instance.address()).await?));
     };
-    let http = Box::new(mcp::http::Http::dial(http, token(instance)?).await?);
+    let http = match mcp::http::Http::dial(http, token(instance)?).await {
+        // It may want a token that only the engine knows, and the bridge is what was asked for.
+        Err(error) if error.code == Code::Unreachable && http != instance.control() => {
+            tracing::info!("{instance} offers only its bridge: {error}");
+            return Ok(Box::new(blazium::Bridge::dial(instance.address()).await?));
+        }
+        dialled => Box::new(dialled?),
+    };
     let Some(bridge) = bridge else { return Ok(http) };
     Ok(Box::new(pair::Pair::new(http, Box::new(blazium::Bridge::dial(bridge.address).await?))))
 }

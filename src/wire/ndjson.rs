@@ -51,6 +51,8 @@ pub struct ReplyLine {
     pub image: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mime_type: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub more_images: Vec<Image>,
     #[serde(skip_serializing_if = "Value::is_null")]
     pub error: Value,
     #[serde(skip_serializing_if = "Value::is_null")]
@@ -59,6 +61,23 @@ pub struct ReplyLine {
     pub hint: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ran: Option<bool>,
+}
+
+impl From<Result<Reply>> for ReplyLine {
+    fn from(answer: Result<Reply>) -> Self {
+        match answer {
+            Ok(Reply { data, images, .. }) => {
+                let mut images = images.into_iter();
+                let (image, mime_type) = images.next().map(|it| (it.base64, it.mime_type)).unzip();
+                let more_images = images.collect();
+                Self { success: Some(true), data, image, mime_type, more_images, ..Self::default() }
+            }
+            Err(Error { code, message, hint, .. }) => {
+                let (code, error) = (code.as_str().into(), message.into());
+                Self { success: Some(false), code, error, hint, ..Self::default() }
+            }
+        }
+    }
 }
 
 pub struct Ndjson {
@@ -90,7 +109,8 @@ impl Ndjson {
                 if let (Some(image), Some(mime_type)) = (&mut image, line.mime_type) {
                     image.mime_type = mime_type;
                 }
-                return Ok(Reply { images: Vec::from_iter(image), ..line.data.into() });
+                let images = image.into_iter().chain(line.more_images).collect();
+                return Ok(Reply { images, ..line.data.into() });
             }
             None if line.error.is_null() => {
                 return Err(Failure::Broken(lines::broken("a reply without \"success\"".into())));

@@ -54,10 +54,6 @@ impl Wire for Pair {
         self.mcp.is_open() && self.bridge.is_open()
     }
 
-    async fn cancel(&mut self) -> bool {
-        self.last_used().cancel().await
-    }
-
     async fn prompts(&mut self) -> Result<Value> {
         self.mcp.prompts().await
     }

@@ -1,17 +1,20 @@
 //! Any MCP server on loopback that speaks Streamable HTTP, as an instance.
+//!
+//! It never cancels a call. A server may carry on regardless and then withholds its reply, which
+//! is the only sign that a mutation has ended.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use tokio::task::JoinSet;
 
+use super::Session;
 use super::transfer::Transfer;
-use super::{Session, Transport};
 use crate::error::{Code, Result};
 use crate::registry::Endpoint;
-use crate::wire::{Catalog, Connections, Failure, Refusal, Reply, Request, Status, Wire, jsonrpc};
+use crate::wire::{Catalog, Connections, Failure, Refusal, Reply, Request, Status, Wire};
 
 /// Servers end idle sessions, some after five minutes. An older one is replaced rather than tried.
 const TRUSTED_IDLE: Duration = Duration::from_secs(240);
@@ -20,7 +23,6 @@ pub struct Http {
     session: Arc<Session<Transfer>>,
     /// The tool call under way, as a task so that waiting for it can be cancelled and resumed.
     call: JoinSet<Result<Reply, Failure>>,
-    call_id: String,
     may_write: bool,
     /// `None` once the server has refused the session.
     last_heard: Option<Instant>,
@@ -31,7 +33,6 @@ impl Http {
         Ok(Self {
             session: Arc::new(Session::begin(Transfer::new(endpoint, token)?).await?),
             call: JoinSet::new(),
-            call_id: String::new(),
             may_write: false,
             last_heard: Some(Instant::now()),
         })
@@ -41,7 +42,7 @@ impl Http {
 #[async_trait]
 impl Wire for Http {
     async fn greet(&mut self) -> Result<Catalog> {
-        let commands = self.session.commands().into();
+        let commands = self.session.commands().await?;
         Ok(Catalog { commands, connections: Connections::Many, scene_opener: None })
     }
 
@@ -50,10 +51,10 @@ impl Wire for Http {
             self.session.ask_for_write_access().await?;
             self.may_write = true;
         }
-        let (id, message) = self.session.tool_request(&request.command, &request.args);
+        let message = self.session.tool_request(&request.command, &request.args);
         let session = Arc::clone(&self.session);
         // A new set, so that the answer to an abandoned call cannot be taken for this one's.
-        (self.call_id, self.call) = (id, JoinSet::new());
+        self.call = JoinSet::new();
         self.call.spawn(async move { session.call(&message).await });
         Ok(())
     }
@@ -73,14 +74,6 @@ impl Wire for Http {
 
     fn is_open(&mut self) -> bool {
         self.last_heard.is_some_and(|at| at.elapsed() < TRUSTED_IDLE)
-    }
-
-    async fn cancel(&mut self) -> bool {
-        let params = json!({"requestId": self.call_id});
-        let cancel = jsonrpc::notification("notifications/cancelled", params);
-        let _ = self.session.transport.tell(&cancel).await;
-        // MCP lets a server carry on regardless, and never says whether it did.
-        false
     }
 
     async fn prompts(&mut self) -> Result<Value> {

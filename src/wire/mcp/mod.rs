@@ -1,18 +1,20 @@
 //! MCP as a client, whatever carries it: the handshake, tools as commands, results as replies.
 
 pub mod http;
+pub mod pipes;
 mod quirks;
 mod tools;
 mod transfer;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::{Map, Value, json};
 
 pub use self::tools::arguments;
-use super::{CommandSpec, Failure, MESSAGE_LIMIT, Reply, jsonrpc, lines};
+use super::{Access, CommandSpec, Failure, MESSAGE_LIMIT, Reply, jsonrpc, lines};
 use crate::error::{Code, Result};
 
 /// The newest version that has `initialize`. Under the next, Blazium runs a tool without replying.
@@ -36,15 +38,20 @@ pub struct Session<T> {
     transport: T,
     /// The result of `initialize`.
     server: Value,
-    commands: Vec<CommandSpec>,
-    /// The tools that can only be called as tasks.
-    tasks: HashSet<String>,
+    /// The tools as they were last listed, by name.
+    tools: Mutex<HashMap<String, Tool>>,
+}
+
+#[derive(Clone, Copy)]
+struct Tool {
+    reads: bool,
+    /// It can only be called as a task.
+    is_task: bool,
 }
 
 impl<T: Transport> Session<T> {
     pub async fn begin(transport: T) -> Result<Self> {
-        let mut session =
-            Self { transport, server: Value::Null, commands: Vec::new(), tasks: HashSet::new() };
+        let mut session = Self { transport, server: Value::Null, tools: Mutex::default() };
         let client = json!({"name": "gmcp", "version": env!("CARGO_PKG_VERSION")});
         let hello = json!({"protocolVersion": VERSION, "capabilities": {}, "clientInfo": client});
         session.server = session.request("initialize", hello).await?;
@@ -54,19 +61,29 @@ impl<T: Transport> Session<T> {
         session.transport.agree(&session.server);
         let initialized = jsonrpc::notification("notifications/initialized", json!({}));
         session.transport.tell(&initialized).await?;
-        for tool in session.list("tools").await? {
-            let Some(mut spec) = tools::command(&tool) else { continue };
-            quirks::amend(session.name(), &mut spec);
-            if tool["execution"]["taskSupport"] == "required" {
-                session.tasks.insert(spec.name.clone());
-            }
-            session.commands.push(spec);
-        }
         Ok(session)
     }
 
-    pub fn commands(&self) -> &[CommandSpec] {
-        &self.commands
+    /// Asks the server for its tools.
+    pub async fn commands(&self) -> Result<Vec<CommandSpec>> {
+        let (mut commands, mut known) = (Vec::new(), HashMap::new());
+        for tool in self.list("tools").await? {
+            let Some(mut spec) = tools::command(&tool) else { continue };
+            quirks::amend(self.name(), &mut spec);
+            let is_task = tool["execution"]["taskSupport"] == "required";
+            known.insert(spec.name.clone(), Tool { reads: spec.access == Access::Read, is_task });
+            commands.push(spec);
+        }
+        *self.tools.lock().unwrap_or_else(PoisonError::into_inner) = known;
+        Ok(commands)
+    }
+
+    pub fn transport(&self) -> &T {
+        &self.transport
+    }
+
+    fn tool(&self, name: &str) -> Option<Tool> {
+        self.tools.lock().unwrap_or_else(PoisonError::into_inner).get(name).copied()
     }
 
     fn name(&self) -> &str {
@@ -110,13 +127,13 @@ impl<T: Transport> Session<T> {
         Ok(items)
     }
 
-    /// The request that calls a tool, and its id.
-    pub fn tool_request(&self, name: &str, arguments: &Map<String, Value>) -> (String, Value) {
+    /// The request that calls a tool.
+    pub fn tool_request(&self, name: &str, arguments: &Map<String, Value>) -> Value {
         let mut params = json!({"name": name, "arguments": arguments});
-        if self.tasks.contains(name) {
+        if self.tool(name).is_some_and(|tool| tool.is_task) {
             params["task"] = json!({});
         }
-        jsonrpc::request("tools/call", params)
+        jsonrpc::request("tools/call", params).1
     }
 
     /// Sends what [`Self::tool_request`] made, once, and waits for the tool to end.

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::{Session, Transport};
 use crate::error::{Code, Error, Result};
 use crate::wire::jsonrpc::Fault;
-use crate::wire::{Access, CommandSpec, Failure, ReadsWhen, Refusal, Reply};
+use crate::wire::{CommandSpec, Failure, ReadsWhen, Refusal, Reply};
 
 pub const REDOT: &str = "redot-mcp";
 
@@ -35,11 +35,10 @@ pub fn amend(server: &str, spec: &mut CommandSpec) {
     let Some((_, actions)) = reads else { return };
     let values = actions.iter().map(|&action| action.into()).collect();
     spec.reads_when = Some(ReadsWhen { argument: "action".into(), values });
-    for name in REDOT_SCALARS
-        .into_iter()
-        .filter(|&name| spec.args[name]["type"] == "object")
-        .collect::<Vec<_>>()
-    {
+    for name in REDOT_SCALARS {
+        if spec.args[name]["type"] != "object" {
+            continue;
+        }
         spec.args[name]["type"] = "any".into();
         if let Some(property) = spec.schema["properties"][name].as_object_mut() {
             property.shift_remove("type");
@@ -69,8 +68,7 @@ pub fn check(server: &str, reply: Reply) -> Result<Reply, Failure> {
 impl<T: Transport> Session<T> {
     /// Whether Blazium would refuse `tool` in a new session, which starts read-only.
     pub(super) fn needs_write_access(&self, tool: &str) -> bool {
-        let access = |name| self.commands.iter().find(|it| it.name == name).map(|it| it.access);
-        access(BLAZIUM_SET_ACCESS).is_some() && access(tool) != Some(Access::Read)
+        self.tool(BLAZIUM_SET_ACCESS).is_some() && !self.tool(tool).is_some_and(|it| it.reads)
     }
 
     /// Takes the two steps that Blazium asks of a session before it writes. A caller of
@@ -78,7 +76,7 @@ impl<T: Transport> Session<T> {
     pub(super) async fn ask_for_write_access(&self) -> Result<()> {
         let mode = Map::from_iter([("mode".into(), Value::from("write"))]);
         for (tool, arguments) in [(BLAZIUM_FIRST_READ, Map::new()), (BLAZIUM_SET_ACCESS, mode)] {
-            match self.call(&self.tool_request(tool, &arguments).1).await {
+            match self.call(&self.tool_request(tool, &arguments)).await {
                 // If it matters, the write itself is refused, and Blazium says why.
                 Ok(_) | Err(Failure::Failed(_)) => {}
                 Err(failure) => return Err(Error::from(failure)),

@@ -209,7 +209,8 @@ async fn collect(response: Response<Body>) -> Result<Bytes> {
 
 fn fault(cause: &(dyn std::error::Error + 'static)) -> Error {
     match cause.downcast_ref::<hyper::Error>() {
-        Some(http) if http.is_parse() => {
+        // Cancelled: the peer spoke, or hung up, before it was asked anything.
+        Some(http) if http.is_parse() || http.is_canceled() => {
             lines::broken(format!("something other than HTTP ({http})"))
         }
         _ if cause.is::<LengthLimitError>() => lines::too_long(Code::ProtocolError),

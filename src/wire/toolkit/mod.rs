@@ -136,9 +136,9 @@ impl Wire for Toolkit {
         }
         let idle = self.post("editor.wait_for_idle", json!({"timeout_ms": 0})).await?;
         let tree = self.post("scene.get_tree", json!({"max_depth": 0})).await?;
-        // Reads are answered during a mutation, so only another mutation shows one: this one has
-        // no path, and fails without doing anything.
-        let lane = self.post("folder.create", json!({})).await?;
+        // Reads are answered during a mutation, so only another mutation shows one: this one sets
+        // no limit, and so changes nothing.
+        let lane = self.post("meta.set_limits", json!({})).await?;
         let [idle, tree, turn] = self.first_words([&idle, &tree, &lane]).await?;
         let busy = turn["method"] == "_queued";
         if busy {

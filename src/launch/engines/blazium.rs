@@ -1,0 +1,169 @@
+//! Blazium: two endpoints in one process, on ports that it may change without asking.
+//!
+//! An editor serves HTTP on its own port and the bridge on the game port. A game serves HTTP on
+//! the game port and the bridge on the next. All but the editor's HTTP move up by one when busy.
+
+use std::ffi::OsString;
+use std::io;
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::Sighting;
+use super::words::Words;
+use crate::error::{Code, Result};
+use crate::launch::start::Start;
+use crate::launch::{LogReader, Plan, port::Port};
+use crate::platform::{Moment, Process};
+use crate::registry::{Address, Endpoint, Entry, InstanceId, Kind, Protocol, Registry};
+use crate::settings::parse_port;
+
+const EDITOR_PORT: &str = "--mcp-port";
+const GAME_PORT: &str = "--mcp-game-port";
+const SWITCHES: [&str; 2] = ["--enable-mcp", "--enable-mcp-game-control"];
+/// How far above the game port the bridge can end up.
+const REACH: u16 = 3;
+/// How long after one endpoint the other is waited for. The engine opens them together.
+const SECOND_ENDPOINT: Duration = Duration::from_secs(3);
+
+/// By its name, or by a switch that only it has, as an exported game has any name.
+pub fn is_it(command: &[OsString]) -> bool {
+    let name = command.first().and_then(|program| Path::new(program).file_name());
+    name.is_some_and(|name| name.to_string_lossy().to_lowercase().starts_with("blazium"))
+        || SWITCHES.iter().any(|switch| Words(command).has(switch))
+}
+
+pub fn is_meant(plan: &Plan) -> bool {
+    matches!(plan.protocol, Some(Protocol::McpHttp | Protocol::BlaziumBridge))
+        && is_it(&plan.command)
+}
+
+/// The port that the command gives with `flag`, unless that is `{port}` for its own.
+fn given(plan: &Plan, flag: &str) -> Result<Option<u16>> {
+    let wrong = |message: String| Code::InvalidParams.error(message);
+    let leave_out = format!("leave out {flag}, and gmcp chooses a free port");
+    let words = Words(&plan.command);
+    if words.own().iter().any(|word| word.to_string_lossy().starts_with(&format!("{flag}="))) {
+        return Err(wrong(format!("Blazium ignores {flag}=N")).hint(format!("write {flag} N")));
+    }
+    let is_own = (flag == EDITOR_PORT) == (plan.kind == Some(Kind::Editor));
+    match words.value(flag).filter(|&port| !(is_own && port == "{port}")) {
+        None => Ok(None),
+        Some(_) if plan.copies() > 1 => {
+            Err(wrong(format!("several copies cannot share one {flag}")).hint(leave_out))
+        }
+        Some(port) => parse_port(&port.to_string_lossy())
+            .map(Some)
+            .map_err(|cause| wrong(format!("{flag}: {cause}")).hint(leave_out)),
+    }
+}
+
+/// Reserves an editor port, and above it a game port with all that the engine could move to.
+pub fn reserve(plan: &Plan) -> Result<(u16, Vec<Port>)> {
+    let (editor, game) = (given(plan, EDITOR_PORT)?, given(plan, GAME_PORT)?);
+    let block = Port::block(REACH + 2)?;
+    let first = block[0].number;
+    let own = match plan.kind {
+        Some(Kind::Editor) => editor.unwrap_or(first),
+        _ => game.unwrap_or(first + 1),
+    };
+    Ok((own, block))
+}
+
+/// Where one start may listen, and where it has been seen to.
+pub struct Ports {
+    /// `None` in a game.
+    editor: Option<u16>,
+    game: RangeInclusive<u16>,
+    prefers: Protocol,
+    token: Option<String>,
+    log: LogReader,
+    /// What a game has last printed after `BLAZIUM_READY:`.
+    announced: Value,
+    first_seen: Option<Moment>,
+    found: Vec<Endpoint>,
+}
+
+impl Ports {
+    pub fn assign(start: &mut Start, slot: &InstanceId, registry: &Registry) -> Self {
+        let (first, command) = (start.ports[0].number, &mut start.plan.command);
+        let mut add = |flag: &str, fallback: u16| {
+            let given = Words(command).value(flag).and_then(|port| port.to_str()?.parse().ok());
+            if given.is_none() {
+                let end = Words(command).own().len();
+                command.splice(end..end, [flag.into(), fallback.to_string().into()]);
+            }
+            given.unwrap_or(fallback)
+        };
+        let (editor, game) = (add(EDITOR_PORT, first), add(GAME_PORT, first + 1));
+        if !SWITCHES.iter().any(|switch| Words(command).has(switch)) {
+            command.insert(1, SWITCHES[0].into());
+        }
+        // gmcp adds no credentials of its own, as the engine would save them in its settings.
+        let value = |flag| Words(command).value(flag)?.to_str();
+        let credentials = value("--mcp-client-id").zip(value("--mcp-client-secret"));
+        let mut log = LogReader::new(registry, slot);
+        log.read();
+        Self {
+            editor: (start.plan.kind == Some(Kind::Editor)).then_some(editor),
+            game: game..=game.saturating_add(REACH),
+            prefers: start.plan.protocol.clone().unwrap_or(Protocol::McpHttp),
+            token: credentials.map(|(id, secret)| format!("{id}:{secret}")),
+            log,
+            announced: Value::Null,
+            first_seen: None,
+            found: Vec::new(),
+        }
+    }
+
+    /// The kernel says which ports are the child's, since what it prints may sit in a buffer.
+    pub fn search(&mut self, on: impl Fn(u16) -> io::Result<Sighting>) -> io::Result<Sighting> {
+        let mut held = Vec::new();
+        let others = self.game.clone().filter(|&port| Some(port) != self.editor);
+        for port in self.editor.into_iter().chain(others) {
+            match on(port)? {
+                Sighting::Own(process, address) => held.push((process, address)),
+                // An editor never moves, and is nothing without its own port.
+                missing if Some(port) == self.editor => return Ok(missing),
+                _ => {}
+            }
+        }
+        Ok(self.settle(&held).map_or(Sighting::NotYet, |(process, at)| Sighting::Own(process, at)))
+    }
+
+    fn settle(&mut self, held: &[(Process, Address)]) -> Option<(Process, Address)> {
+        use Protocol::{BlaziumBridge, McpHttp};
+        let &(process, lowest) = held.first()?;
+        let waited = Moment::now().since(*self.first_seen.get_or_insert_with(Moment::now));
+        let printed = self.log.read();
+        let announcements = printed.lines().filter_map(|line| line.strip_prefix("BLAZIUM_READY:"));
+        if let Some(last) = announcements.rev().find_map(|json| serde_json::from_str(json).ok()) {
+            self.announced = last;
+        }
+        let speaks = match held.len() {
+            2.. => vec![McpHttp, BlaziumBridge],
+            // Without `mcp`, the port that a game announces is the bridge's.
+            _ if self.announced["port"] == lowest.port() && self.announced["mcp"].is_null() => {
+                vec![BlaziumBridge]
+            }
+            _ if waited < SECOND_ENDPOINT => return None,
+            _ if self.editor.is_some() || self.announced["mcp"].is_string() => vec![McpHttp],
+            _ => vec![self.prefers.clone()],
+        };
+        let endpoints = speaks.into_iter().zip(held);
+        self.found = endpoints.map(|(protocol, &(_, at))| Endpoint::new(protocol, at)).collect();
+        self.found.sort_by_key(|endpoint| endpoint.protocol != self.prefers);
+        Some((process, self.found.first()?.address))
+    }
+
+    pub fn describe(&self, entry: &mut Entry) {
+        let Some((control, others)) = self.found.split_first() else { return };
+        entry.endpoints.control.protocol = control.protocol.clone();
+        let named = others.iter().map(|other| (other.protocol.to_string(), other.clone()));
+        entry.endpoints.others.extend(named);
+        entry.token.clone_from(&self.token);
+        entry.engine = Some("blazium".into());
+    }
+}

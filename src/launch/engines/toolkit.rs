@@ -1,0 +1,41 @@
+//! Godot with the MCP Toolkit, which takes its port and its token file from the environment.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::error::{Code, FileContext, Result};
+use crate::launch::Plan;
+use crate::launch::start::Start;
+use crate::platform::files;
+use crate::registry::{Kind, toolkit::TOKEN_PATH};
+use crate::text;
+
+fn pin_variable(plan: &Plan) -> &'static str {
+    match plan.kind {
+        Some(Kind::Editor) => "GODOT_MCP_EDITOR_PORT",
+        _ => "GODOT_MCP_RUNTIME_PORT",
+    }
+}
+
+/// Pins the port, and returns the token file: the user's, else `private`.
+pub fn prepare(start: &mut Start, private: PathBuf) -> Result<PathBuf> {
+    let plan = &start.plan;
+    let given = start.env.get(TOKEN_PATH).cloned().or_else(|| std::env::var_os(TOKEN_PATH));
+    let given = given.filter(|path| !path.is_empty()).map(|path| plan.working_dir.join(path));
+    let given = plan.token_file.clone().or(given);
+    let varies = given.is_none() || start.env.contains_key(TOKEN_PATH);
+    if plan.kind == Some(Kind::Editor) && plan.copies() > 1 && !varies {
+        return Err(Code::InvalidConfig
+            .error(format!("each editor would overwrite the others' token in {TOKEN_PATH}"))
+            .hint(format!("unset {TOKEN_PATH}")));
+    }
+    // Games that found no token would each write one, and all but the last would be locked out.
+    let keeps = given.as_ref().is_some_and(|path| path.metadata().is_ok_and(|it| it.len() > 0));
+    let path = given.unwrap_or(private);
+    if !keeps {
+        files::write_whole(&path, text::random(32).as_bytes()).at("write", &path)?;
+    }
+    let port = OsString::from(start.launch.port.to_string());
+    start.env.extend([(pin_variable(plan).into(), port), (TOKEN_PATH.into(), path.clone().into())]);
+    Ok(path)
+}

@@ -1,0 +1,184 @@
+//! MCP over a child's standard input and output, shared by any number of callers.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::{Transport, quirks};
+use crate::error::{Error, Result};
+use crate::wire::lines::{self, LineReader};
+use crate::wire::{Failure, Refusal, jsonrpc};
+
+/// Dropping it closes the child's input.
+pub struct Pipes {
+    /// One task writes, so that a caller who gives up cannot leave half a line behind.
+    outbox: mpsc::UnboundedSender<Vec<u8>>,
+    inbox: Arc<Inbox>,
+    /// Redot takes one request at a time, and may not notice a line that came with another.
+    one_at_a_time: AtomicBool,
+    turn: Arc<Semaphore>,
+    _tasks: JoinSet<()>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    /// The requests without a response, by id.
+    callers: Mutex<HashMap<String, Caller>>,
+    tools_changed: Notify,
+    /// The child's output has ended.
+    closed: CancellationToken,
+}
+
+struct Caller {
+    respond: oneshot::Sender<Value>,
+    /// Kept until the response comes, whether or not the caller still waits.
+    _turn: Option<OwnedSemaphorePermit>,
+}
+
+impl Pipes {
+    /// `log` gets each line that is not a message, such as an engine's banner.
+    pub fn new(
+        mut input: ChildStdin,
+        output: ChildStdout,
+        mut log: impl FnMut(&[u8]) + Send + 'static,
+    ) -> Self {
+        let (outbox, mut unsent) = mpsc::unbounded_channel::<Vec<u8>>();
+        let inbox = Arc::<Inbox>::default();
+        let mut tasks = JoinSet::new();
+        tasks.spawn(async move {
+            while let Some(line) = unsent.recv().await
+                && input.write_all(&line).await.is_ok()
+            {}
+        });
+        let (arrivals, responses) = (Arc::clone(&inbox), outbox.clone());
+        tasks.spawn(async move {
+            let mut lines = LineReader::new(output);
+            while let Some(line) = lines.next().await.transpose() {
+                let line = line.unwrap_or_else(|error| format!("gmcp: {error}\n").into());
+                match message_in(&line, &mut log) {
+                    Some(message) => arrivals.deliver(message, &responses),
+                    None => log(&line),
+                }
+            }
+            arrivals.closed.cancel();
+            arrivals.callers().clear();
+        });
+        let (one_at_a_time, turn) = (AtomicBool::new(false), Arc::new(Semaphore::new(1)));
+        Self { outbox, inbox, one_at_a_time, turn, _tasks: tasks }
+    }
+
+    /// Returns when the server says that its tools have changed, or has said so since last asked.
+    pub async fn tools_changed(&self) {
+        self.inbox.tools_changed.notified().await;
+    }
+
+    pub async fn closed(&self) {
+        self.inbox.closed.cancelled().await;
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.inbox.closed.is_cancelled()
+    }
+
+    fn post(
+        &self,
+        request: &Value,
+        turn: Option<OwnedSemaphorePermit>,
+    ) -> Result<oneshot::Receiver<Value>> {
+        let line = lines::encode_ascii(request)?;
+        let (respond, response) = oneshot::channel();
+        let id = request["id"].as_str().unwrap_or_default().into();
+        let caller = Caller { respond, _turn: turn };
+        let mut callers = self.inbox.callers();
+        // Under the lock, so that no caller is added after the last has been told.
+        if self.is_closed() {
+            return Err(ended());
+        }
+        callers.insert(id, caller);
+        self.outbox.send(line).map_err(|_| ended())?;
+        Ok(response)
+    }
+
+    /// Returns once the child has read all that was sent. Each ping wakes a reader that has
+    /// stalled on the line before.
+    async fn drain(&self) -> Result<()> {
+        let mut patience = Duration::from_millis(100);
+        loop {
+            let response = self.post(&jsonrpc::request("ping", json!({})).1, None)?;
+            if let Ok(response) = tokio::time::timeout(patience, response).await {
+                return response.map(drop).map_err(|_| ended());
+            }
+            patience *= 2;
+        }
+    }
+}
+
+#[async_trait]
+impl Transport for Pipes {
+    async fn exchange(&self, request: &Value) -> Result<Value, Failure> {
+        let turn = match self.one_at_a_time.load(Ordering::Relaxed) {
+            true => Arc::clone(&self.turn).acquire_owned().await.ok(),
+            false => None,
+        };
+        let response = self.post(request, turn);
+        let response = response.map_err(|error| Failure::Refused(Refusal::Final, error))?;
+        response.await.map_err(|_| Failure::Broken(ended()))
+    }
+
+    async fn tell(&self, message: &Value) -> Result<()> {
+        self.outbox.send(lines::encode_ascii(message)?).map_err(|_| ended())?;
+        if self.one_at_a_time.load(Ordering::Relaxed) {
+            self.drain().await?;
+        }
+        Ok(())
+    }
+
+    fn agree(&self, initialized: &Value) {
+        let is_redot = super::server_name(initialized) == quirks::REDOT;
+        self.one_at_a_time.store(is_redot, Ordering::Relaxed);
+    }
+}
+
+impl Inbox {
+    fn callers(&self) -> MutexGuard<'_, HashMap<String, Caller>> {
+        self.callers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn deliver(&self, message: Value, outbox: &mpsc::UnboundedSender<Vec<u8>>) {
+        if let Some(response) = super::response_to(&message) {
+            let _ = lines::encode_ascii(&response).map(|line| outbox.send(line));
+        } else if message["method"] == "notifications/tools/list_changed" {
+            self.tools_changed.notify_one();
+        } else if let Some(id) = message["id"].as_str()
+            && let Some(caller) = self.callers().remove(id)
+        {
+            let _ = caller.respond.send(message);
+        }
+    }
+}
+
+/// The message that `line` ends with. A game that shares the pipe may have begun the line, and
+/// what it printed goes to `log`.
+fn message_in(line: &[u8], log: &mut impl FnMut(&[u8])) -> Option<Value> {
+    let (printed, rest) = line.split_at(line.iter().position(|&byte| byte == b'{')?);
+    let message: Value = serde_json::from_slice(rest).ok()?;
+    message.get("jsonrpc")?;
+    if !printed.trim_ascii().is_empty() {
+        log(&[printed, b"\n"].concat());
+    }
+    Some(message)
+}
+
+fn ended() -> Error {
+    lines::lost(&io::Error::other("the server has closed its standard output"))
+}
