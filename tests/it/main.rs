@@ -6,6 +6,7 @@ mod bad_games;
 mod cli;
 mod doctor;
 mod editor;
+mod engines;
 mod exec;
 mod godot;
 mod leases;
