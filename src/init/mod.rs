@@ -1,6 +1,8 @@
 //! `gmcp init`: adding gmcp to a project's own files.
 
 pub mod godot;
+pub mod mcp;
+mod mcp_file;
 mod project_godot;
 
 use std::fs;

@@ -1,27 +1,34 @@
 //! The MCP server: parse a tool call, call the client layer, shape the result.
 
 mod arguments;
+mod http;
+mod http_guard;
 mod results;
 mod session;
 mod stdio;
 mod streamed;
 mod tools;
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, GetPromptRequestParams, GetPromptResponse,
     GetPromptResult, Implementation, ListPromptsResult, ListToolsResult, PaginatedRequestParams,
-    ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    ProgressNotificationParam, ProtocolVersion, ServerCapabilities, ServerConfig,
+    SubscriptionFilter,
 };
-use rmcp::service::RequestContext;
+use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::watch;
 
+pub use http::HttpServer;
 pub use stdio::serve_stdio;
 
 use crate::client::{Client, Context};
+use crate::platform::Process;
+use http::Exchange;
 use session::Session;
 
 const INSTRUCTIONS: &str = "\
@@ -32,37 +39,137 @@ and lease_release right after, since others wait meanwhile. BUSY and TIMEOUT mea
 ran: try again. OUTCOME_UNKNOWN means that the command may have run: look before you repeat it. \
 After LEASE_LOST or INSTANCE_GONE, read the game's state afresh.";
 
+/// Only a client that resumes a broken stream ever reads this.
+const CANCELLED: &str =
+    "cancelled: a command that was waiting will not run; one that was sent may have";
+
 /// How often a waiting call repeats its progress, for clients that time out on silence.
 const HEARTBEAT: Duration = Duration::from_secs(2);
+
+/// How long one client lasts, and so what it remembers and holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Span {
+    /// Over stdio.
+    Process,
+    Session,
+    /// Over HTTP without a session: the `instance` and `lease` arguments carry the state.
+    Request,
+}
 
 /// Serves one client.
 #[derive(Clone)]
 pub struct Server {
     context: Context,
     read_only: bool,
+    span: Span,
+    /// How many clients this process has named.
+    named: Arc<AtomicU64>,
     /// Made at the first call, when the client has said its name.
-    session: Arc<OnceLock<Session>>,
+    session: Arc<OnceLock<Arc<Session>>>,
+    /// The instance whose prompts the client has last listed, or been told to list.
+    prompts_of: watch::Sender<Option<Process>>,
 }
 
 impl Server {
     pub fn new(context: Context, read_only: bool) -> Self {
-        Self { context, read_only, session: Arc::default() }
+        Self {
+            context,
+            read_only,
+            span: Span::Process,
+            named: Arc::default(),
+            session: Arc::default(),
+            prompts_of: watch::Sender::default(),
+        }
     }
 
-    fn session(&self, request: &RequestContext<RoleServer>) -> &Session {
-        self.session.get_or_init(|| {
-            let name = request.peer.peer_info().map(|peer| peer.client_info.name.clone());
-            let client = Client::unnamed(self.context.clone(), name.as_deref().unwrap_or("agent"));
-            Session { client, read_only: self.read_only }
-        })
+    fn for_another_client(&self, span: Span) -> Self {
+        Self { span, named: self.named.clone(), ..Self::new(self.context.clone(), self.read_only) }
+    }
+
+    fn session(&self, request: &RequestContext<RoleServer>) -> Arc<Session> {
+        // rmcp serves a request that describes its client outside any session, in any version.
+        let stands_alone =
+            || request.meta.missing_required_keys(&ProtocolVersion::V_2026_07_28).is_empty();
+        let span = match self.span {
+            Span::Session if stands_alone() => Span::Request,
+            span => span,
+        };
+        let begin = || {
+            let (client, read_only) = (self.client(span, request), self.read_only);
+            Arc::new(Session { client, read_only, remembers: span != Span::Request })
+        };
+        match span {
+            // Not kept, so that its implicit lease has ended before its answer leaves.
+            Span::Request => begin(),
+            Span::Process | Span::Session => self.session.get_or_init(begin).clone(),
+        }
+    }
+
+    /// Two copies of one agent give the same name, so those that share a process are numbered.
+    fn client(&self, span: Span, request: &RequestContext<RoleServer>) -> Client {
+        let (said, unit) = match span {
+            Span::Process => (request.client_info(), None),
+            Span::Session => (request.client_info(), Some("session")),
+            // For a caller that gives no name, rmcp would fill in its own.
+            Span::Request => (request.meta.client_info(), Some("request")),
+        };
+        let (context, name) = (self.context.clone(), said.as_ref().map_or("agent", |it| &it.name));
+        let Some(unit) = unit else {
+            return Client::unnamed(context, name);
+        };
+        let (pid, number) = (context.process.pid, self.named.fetch_add(1, Ordering::Relaxed) + 1);
+        Client::new(context, &format!("{name:.50} (pid {pid}, {unit} {number})"))
+    }
+
+    /// Tells a client that has attached to another instance that its prompts have changed.
+    async fn announce_prompts(&self, session: &Session, request: &RequestContext<RoleServer>) {
+        let attached = session.client.attached().map(|instance| instance.process);
+        if !session.remembers || attached.is_none() {
+            return;
+        }
+        let changed =
+            self.prompts_of.send_if_modified(|of| std::mem::replace(of, attached) != attached);
+        // Newer clients are told only if they have subscribed: see `listen`.
+        let subscribes =
+            |it: ProtocolVersion| it.as_str() >= ProtocolVersion::V_2026_07_28.as_str();
+        if changed && !request.protocol_version().is_some_and(subscribes) {
+            let _ = request.peer.notify_prompt_list_changed().await;
+        }
+    }
+
+    /// Notes what the client has seen for itself, of which nobody needs telling.
+    fn note_listed(&self, instance: Option<Process>) {
+        self.prompts_of.send_if_modified(|of| {
+            *of = instance;
+            false
+        });
     }
 }
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_prompts().enable_tools().build())
+        let mut offered = ServerCapabilities::builder().enable_tools().enable_prompts();
+        if self.span != Span::Request {
+            offered = offered.enable_prompts_list_changed();
+        }
+        ServerConfig::new(offered.build())
             .with_server_info(Implementation::new("gmcp", env!("CARGO_PKG_VERSION")))
             .with_instructions(INSTRUCTIONS)
+    }
+
+    fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        Some(SubscriptionFilter::builder().prompts_list_changed().build())
+    }
+
+    async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
+        let (mut changes, sink) = (self.prompts_of.subscribe(), subscription.sink());
+        loop {
+            tokio::select! {
+                () = subscription.cancelled() => return Ok(()),
+                // The sink drops what the client did not subscribe to.
+                _ = changes.changed() => drop(sink.notify_prompt_list_changed().await),
+            }
+        }
     }
 
     async fn list_tools(
@@ -80,7 +187,9 @@ impl ServerHandler for Server {
     ) -> Result<ListPromptsResult, ErrorData> {
         let client = &self.session(&request).client;
         // Clients ask at start-up, when no game is no error, and asking must not attach to one.
-        let Some(instance) = client.attached_or_only().ok() else {
+        let instance = client.attached_or_only().ok();
+        self.note_listed(instance.as_ref().map(|instance| instance.process));
+        let Some(instance) = instance else {
             return Ok(ListPromptsResult::with_all_items(Vec::new()));
         };
         let listed = client.prompts(&instance).await.map(|list| list["prompts"].clone());
@@ -113,15 +222,25 @@ impl ServerHandler for Server {
         let session = self.session(&request);
         let (news, heard) = watch::channel(String::new());
         let progress = |message: &str| drop(news.send_replace(message.into()));
-        tokio::select! {
+        let result = tokio::select! {
             biased;
             // Dropping the call takes it out of the queue, so it never runs later.
-            () = request.ct.cancelled() => Err(ErrorData::internal_error("cancelled", None)),
+            () = abandoned(&request) => Err(ErrorData::internal_error(CANCELLED, None)),
             outcome = session.run(tool, call.arguments.unwrap_or_default(), &progress) => {
                 Ok(results::finish(outcome, session.client.take_notices()).into())
             }
             never = report_progress(&request, heard) => match never {},
-        }
+        };
+        self.announce_prompts(&session, &request).await;
+        result
+    }
+}
+
+/// Returns when the client has cancelled the request, or has hung up on it.
+async fn abandoned(request: &RequestContext<RoleServer>) {
+    match Exchange::of(request) {
+        Some(exchange) => drop(exchange.closed.run_until_cancelled(request.ct.cancelled()).await),
+        None => request.ct.cancelled().await,
     }
 }
 
@@ -130,6 +249,7 @@ async fn report_progress(
     mut news: watch::Receiver<String>,
 ) -> std::convert::Infallible {
     if let Some(token) = request.meta.get_progress_token()
+        && Exchange::of(request).is_none_or(|exchange| exchange.streams)
         && news.changed().await.is_ok()
     {
         for step in 1u32.. {

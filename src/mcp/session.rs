@@ -23,6 +23,8 @@ const RETURN_WITHIN: Duration = Duration::from_secs(45);
 pub struct Session {
     pub client: Client,
     pub read_only: bool,
+    /// False if the client ends with this call.
+    pub remembers: bool,
 }
 
 impl Session {
@@ -45,7 +47,23 @@ impl Session {
             Name::GameLogs => self.game_logs(&selector, arguments),
             Name::GameStop => self.game_stop(&selector, arguments).await,
         };
-        data.map(Reply::from)
+        let notices = self.reminder(spec.tool).map(String::from).into_iter().collect();
+        data.map(|data| Reply { notices, ..Reply::from(data) })
+    }
+
+    /// What a client without a session has to carry itself. One that left out its lease would
+    /// wait for itself.
+    fn reminder(&self, tool: Name) -> Option<&'static str> {
+        match tool {
+            _ if self.remembers => None,
+            Name::GameConnect => {
+                Some("there is no session: pass this id as `instance` to each call")
+            }
+            Name::LeaseAcquire => Some(
+                "there is no session: pass this `lease` to each game_command and to lease_release",
+            ),
+            _ => None,
+        }
     }
 
     fn instances_list(&self, selector: &Selector, mut arguments: Arguments) -> Result<Value> {
@@ -161,12 +179,19 @@ impl Session {
         if let [only] = held.instances() {
             client.attach(only);
         }
-        client.remember(held);
+        if self.remembers {
+            client.remember(held);
+        } else {
+            held.leave_standing();
+        }
         Ok(grant)
     }
 
     /// The handle given, else those of this session.
     fn handles(&self, arguments: &mut Arguments) -> Result<Vec<Handle>> {
+        if !self.remembers {
+            return Ok(vec![Handle::from(arguments.required::<String>("lease")?.as_str())]);
+        }
         let remembered = || self.client.remembered().iter().map(|it| it.handle().clone()).collect();
         Ok(arguments.lease()?.map_or_else(remembered, |handle| vec![handle]))
     }

@@ -1,6 +1,7 @@
 //! What every test stands on.
 
 mod fake;
+pub mod http;
 mod mcp;
 mod process;
 #[cfg(windows)]

@@ -1,0 +1,182 @@
+//! Serving any number of clients over Streamable HTTP, on loopback.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use http_body_util::combinators::BoxBody;
+use hyper::body::Incoming;
+use hyper::header::{ACCEPT, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rmcp::RoleServer;
+use rmcp::model::ProtocolVersion;
+use rmcp::service::RequestContext;
+use rmcp::transport::common::http_header::{
+    EVENT_STREAM_MIME_TYPE, HEADER_MCP_PROTOCOL_VERSION, HEADER_SESSION_ID,
+};
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::CancellationToken;
+
+use super::http_guard::Guard;
+use super::{Server, Span};
+use crate::error::{Error, Result};
+use crate::registry::Address;
+use crate::wire::MESSAGE_LIMIT;
+
+/// How long a session outlives its last request or stream. Its leases lapse by their TTL long
+/// before, so this only bounds memory, and can be kind to an agent whose user is at lunch.
+const SESSION_IDLE: Duration = Duration::from_secs(3600);
+
+pub(super) type Response = hyper::Response<BoxBody<Bytes, Infallible>>;
+
+/// A bound port, not yet served.
+pub struct HttpServer {
+    listener: TcpListener,
+    address: Address,
+    router: Arc<Router>,
+}
+
+struct Router {
+    guard: Guard,
+    sessions: StreamableHttpService<Server, LocalSessionManager>,
+    sessionless: StreamableHttpService<Server, NeverSessionManager>,
+}
+
+/// What a handler has to know of the HTTP request that it answers.
+#[derive(Clone)]
+pub(super) struct Exchange {
+    /// Cancelled once no answer can reach the caller.
+    pub closed: CancellationToken,
+    /// Whether notifications may come before the answer.
+    pub streams: bool,
+}
+
+impl Exchange {
+    pub fn of(request: &RequestContext<RoleServer>) -> Option<&Self> {
+        request.extensions.get::<Parts>()?.extensions.get()
+    }
+}
+
+impl HttpServer {
+    /// Port 0 takes any free port.
+    pub async fn bind(server: Server, address: Address) -> Result<Self> {
+        let guard = Guard::load(&server.context.registry).await?;
+        let refused = |cause: io::Error| {
+            Error::system(format_args!("listen on {address}"), &cause)
+                .hint("choose another port; port 0 takes any free one")
+        };
+        let listener = TcpListener::bind(address.socket()).await.map_err(refused)?;
+        let address = address.with_port(listener.local_addr().map_err(refused)?.port());
+        Ok(Self { listener, address, router: Arc::new(Router::new(server, guard)) })
+    }
+
+    /// All that a client needs, the secret included.
+    pub fn url(&self) -> String {
+        format!("http://{}{}", self.address, self.router.guard.secret_path())
+    }
+
+    pub async fn serve(self) -> Infallible {
+        loop {
+            match self.listener.accept().await {
+                Ok((stream, _)) => drop(tokio::spawn(self.router.clone().serve(stream))),
+                Err(cause) => {
+                    // Out of descriptors, most likely, which lasts until a connection ends.
+                    tracing::warn!("cannot accept a connection: {cause}");
+                    tokio::time::sleep(Duration::from_millis(500)).await;
+                }
+            }
+        }
+    }
+}
+
+impl Router {
+    fn new(server: Server, guard: Guard) -> Self {
+        // The guard has checked Host and Origin by the time that these see a request.
+        let config = StreamableHttpServerConfig::default()
+            .disable_allowed_hosts()
+            .with_max_request_body_bytes(MESSAGE_LIMIT);
+        let mut manager = LocalSessionManager::default();
+        manager.session_config.keep_alive = Some(SESSION_IDLE);
+        let factory = |span| {
+            let server = server.clone();
+            move || Ok(server.for_another_client(span))
+        };
+        Self {
+            guard,
+            sessions: StreamableHttpService::new(
+                factory(Span::Session),
+                manager.into(),
+                config.clone(),
+            ),
+            sessionless: StreamableHttpService::new(
+                factory(Span::Request),
+                Arc::default(),
+                config.with_legacy_session_mode(false).with_json_response(true),
+            ),
+        }
+    }
+
+    async fn serve(self: Arc<Self>, stream: TcpStream) {
+        // An event stream is written in small pieces, and none should wait for an ACK.
+        let _ = stream.set_nodelay(true);
+        let service =
+            service_fn(|request| async { Ok::<_, Infallible>(self.answer(request).await) });
+        // With a timer, hyper hangs up on a caller that never finishes its headers.
+        let mut builder = http1::Builder::new();
+        let connection = builder.timer(TokioTimer::new());
+        if let Err(cause) = connection.serve_connection(TokioIo::new(stream), service).await {
+            tracing::debug!("a connection ended: {cause}");
+        }
+    }
+
+    async fn answer(&self, mut request: Request<Incoming>) -> Response {
+        if let Err(refusal) = self.guard.admit(&request) {
+            return refusal.into_response();
+        }
+        let (closed, streams) = (CancellationToken::new(), accepts_stream(&request));
+        let on_close = closed.clone().drop_guard();
+        request.extensions_mut().insert(Exchange { closed, streams });
+        let response = if belongs_to_session(&request) {
+            self.sessions.handle(request).await
+        } else {
+            // rmcp insists on both types, even where it will answer in plain JSON.
+            let both = HeaderValue::from_static("application/json, text/event-stream");
+            request.headers_mut().insert(ACCEPT, both);
+            self.sessionless.handle(request).await
+        };
+        // hyper drops the body when the caller hangs up. rmcp would let a session's call go on, for
+        // the caller to resume, and a queued command would then run with nobody listening.
+        response.map(|body| {
+            let keep_guard = move |frame| {
+                let _alive = &on_close;
+                frame
+            };
+            body.map_frame(keep_guard).boxed()
+        })
+    }
+}
+
+fn accepts_stream(request: &Request<Incoming>) -> bool {
+    let mut accepted = request.headers().get_all(ACCEPT).iter().flat_map(HeaderValue::to_str);
+    accepted.any(|types| types.to_ascii_lowercase().contains(EVENT_STREAM_MIME_TYPE))
+}
+
+/// Sessions are gone from MCP 2026-07-28, and a client that takes only JSON keeps none.
+fn belongs_to_session(request: &Request<Incoming>) -> bool {
+    let headers = request.headers();
+    let version = headers.get(HEADER_MCP_PROTOCOL_VERSION).and_then(|it| it.to_str().ok());
+    version.is_none_or(|version| version < ProtocolVersion::V_2026_07_28.as_str())
+        && (headers.contains_key(HEADER_SESSION_ID)
+            || request.method() != Method::POST
+            || accepts_stream(request))
+}
