@@ -18,9 +18,7 @@ fn quoted(relative: &str) -> String {
 }
 
 fn server() -> String {
-    quoted(
-        "target/ci-everything/node_modules/@modelcontextprotocol/server-everything/dist/index.js",
-    )
+    quoted("tests/sdk/node_modules/@modelcontextprotocol/server-everything/dist/index.js")
 }
 
 /// Four agents at once, each of which leases, writes twice, and reads its own sum.
