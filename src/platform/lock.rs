@@ -3,7 +3,7 @@
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::{files, sys};
 use crate::error::{Code, Error, FileContext, Result};
@@ -12,6 +12,8 @@ use crate::error::{Code, Error, FileContext, Result};
 const BRIEFLY: Duration = Duration::from_millis(4);
 /// How long attempts are repeated before the holder is taken to be frozen.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// The same while others are seen to get the lock.
+const PATIENCE_IN_A_CROWD: Duration = Duration::from_secs(60);
 
 /// An exclusive lock on a file, until this is dropped.
 #[derive(Debug)]
@@ -84,29 +86,59 @@ fn contended(path: &Path) -> Error {
     let message = format!("another process keeps {} locked", path.display());
     let hint = "a gmcp process is probably suspended (Ctrl-Z, SIGSTOP, a debugger): \
                 resume or end it";
-    Error { contended: true, ..Code::Busy.error(message).hint(hint) }
+    let guarded = path.with_extension("json").metadata();
+    let traffic = guarded.and_then(|file| file.modified()).ok();
+    Error { contended: true, traffic, ..Code::Busy.error(message).hint(hint) }
+}
+
+/// How long one caller has been meeting a held lock.
+struct Patience {
+    started: Instant,
+    /// The last sign of work under the lock, and when we first saw it.
+    traffic: (Option<SystemTime>, Instant),
+}
+
+impl Patience {
+    fn new() -> Self {
+        Self { started: Instant::now(), traffic: (None, Instant::now()) }
+    }
+
+    /// How long to pause before another try; `None` if `outcome` is final.
+    fn pause_after<T>(&mut self, outcome: &Result<T>) -> Option<Duration> {
+        let error = outcome.as_ref().err().filter(|error| error.contended)?;
+        // A lock that keeps changing hands has no frozen holder: we have only been unlucky.
+        if error.traffic != self.traffic.0 {
+            self.traffic = (error.traffic, Instant::now());
+        }
+        let waited = self.started.elapsed();
+        let hopeful = self.traffic.1.elapsed() < PATIENCE && waited < PATIENCE_IN_A_CROWD;
+        hopeful.then(|| waited.min(Duration::from_millis(100)))
+    }
 }
 
 /// Repeats `step` while it meets a held lock, for a bounded time and without blocking the thread.
 pub async fn patiently<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
-    let started = Instant::now();
+    let mut patience = Patience::new();
     loop {
-        match step() {
-            Err(error) if error.contended && started.elapsed() < PATIENCE => {}
-            done => return done,
-        }
-        tokio::time::sleep(started.elapsed().min(Duration::from_millis(100))).await;
+        let pause = {
+            let outcome = step();
+            match patience.pause_after(&outcome) {
+                Some(pause) => pause,
+                None => return outcome,
+            }
+        };
+        tokio::time::sleep(pause).await;
     }
 }
 
 /// [`patiently`], for `Drop` and other code that cannot await.
 pub fn patiently_blocking<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
-    let started = Instant::now();
+    let mut patience = Patience::new();
     loop {
-        match step() {
-            Err(error) if error.contended && started.elapsed() < PATIENCE => {}
-            done => return done,
+        let outcome = step();
+        match patience.pause_after(&outcome) {
+            Some(pause) => std::thread::sleep(pause),
+            None => return outcome,
         }
-        std::thread::sleep(started.elapsed().min(Duration::from_millis(100)));
     }
 }

@@ -117,3 +117,17 @@ fn a_file_is_whole_while_it_is_replaced_under_a_reader() {
     });
     assert_eq!(files::list(folder.path()).unwrap(), [path]);
 }
+
+#[test]
+fn a_lock_under_which_work_goes_on_is_waited_for_beyond_the_usual_patience() {
+    let folder = tempfile::tempdir().unwrap();
+    let [lock, guarded] = ["a.lock", "a.json"].map(|name| folder.path().join(name));
+    let mut held = Some(FileLock::take(&lock).unwrap());
+    let started = std::time::Instant::now();
+    let taken = super::patiently_blocking(|| {
+        std::fs::write(&guarded, "work").unwrap();
+        held.take_if(|_| started.elapsed().as_secs() >= 6);
+        FileLock::take(&lock)
+    });
+    assert!(taken.is_ok());
+}
