@@ -6,7 +6,7 @@ use serde_json::json;
 use super::Shell;
 use super::args::{Asking, Select};
 use super::output::{Output, note};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::lease::Handle;
 use crate::platform::{self, Process};
 
@@ -98,7 +98,10 @@ async fn hold(asking: &Asking, shell: &Shell) -> Result<()> {
     };
     let (context, held) = tokio::select! {
         acquired = asking.acquire(shell, "gmcp lease hold", Some(own), &progress) => acquired?,
-        _ = async { queued.notified().await; stdin_closed().await } => return Ok(()),
+        _ = async { queued.notified().await; stdin_closed().await } => {
+            let hint = "keep its stdin open for as long as the lease is wanted";
+            return Err(Code::Busy.error("stdin closed while it waited for the lease").hint(hint));
+        }
         () = orphaned() => return Ok(()),
     };
     Output { json: true }.data(&held.to_json())?;

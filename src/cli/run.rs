@@ -158,7 +158,7 @@ pub async fn supervise(shell: &Shell) -> Result<i32> {
 #[derive(Args)]
 #[command(after_help = "Example:\n  gmcp stop -i arena --all")]
 pub struct Stop {
-    /// Stop every match; without a selector, in every project
+    /// Stop every match; outside a project, that is everything
     #[arg(long)]
     all: bool,
     #[command(flatten)]
@@ -169,11 +169,21 @@ impl Stop {
     pub async fn run(self, shell: &Shell) -> Result<()> {
         let (context, selector) = (self.select.context(shell)?, self.select.selector());
         let live = context.registry.list()?;
-        let filter = match self.all && selector == Selector::new() {
-            true => Filter::default(),
-            false => context.scoped(&selector, &live),
-        };
+        // To "all", only a marked project is a boundary, and not each folder that a game ran in.
+        let filter = context.scoped(&selector, if self.all { &[] } else { &live });
         let slots = launch::slots_to_stop(&context, &filter, &live, self.all)?;
+        // A table that cannot be read must not keep anything from being stopped.
+        for (instance, usage) in live.iter().zip(context.leases.overview(&live).unwrap_or_default())
+        {
+            if let Some(lease) =
+                usage.lease.filter(|_| slots.iter().any(|slot| slot.holds(instance)))
+            {
+                note(&format!(
+                    "{instance} is held by {}, and is stopped all the same",
+                    lease.holder
+                ));
+            }
+        }
         launch::stop(&context, &slots).await?;
         let names: Vec<_> = slots.iter().map(|slot| slot.facts.name.as_str()).collect();
         let line = match names.as_slice() {

@@ -13,7 +13,7 @@ use crate::{lease, platform};
 use Column::*;
 
 /// How far free text is cut before a column is lost.
-const NARROWEST_TEXT: u16 = 12;
+const NARROWEST_TEXT: u16 = 16;
 const GAP: u16 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

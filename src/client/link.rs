@@ -86,7 +86,7 @@ impl Client {
         match self.idle(instance) {
             Some(wire) => Ok((wire, known)),
             None if known.connections == Connections::One => {
-                Ok((self.in_time(instance, wire::dial(instance)).await?, known))
+                Ok((self.in_time(instance, self.dial(instance)).await?, known))
             }
             None => self.greeted(instance, None).await,
         }
@@ -94,7 +94,7 @@ impl Client {
 
     /// A new connection on which to ask for the status; the caller limits the time.
     pub(super) async fn dial_for_status(&self, instance: &Instance) -> Result<Box<dyn Wire>> {
-        let mut wire = wire::dial(instance).await?;
+        let mut wire = self.dial(instance).await?;
         if self.known_catalog(instance).is_none_or(|it| it.connections != Connections::One) {
             wire.greet().await?;
         }
@@ -108,7 +108,7 @@ impl Client {
     ) -> Result<(Box<dyn Wire>, Arc<Catalog>)> {
         let mut wire = match open {
             Some(wire) => wire,
-            None => self.in_time(instance, wire::dial(instance)).await?,
+            None => self.in_time(instance, self.dial(instance)).await?,
         };
         let greeting = self.in_time(instance, wire.greet()).await;
         let mut catalog = greeting.map_err(|error| with_stray(error, wire.stray()))?;

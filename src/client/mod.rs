@@ -8,6 +8,7 @@ mod flight;
 mod held;
 mod link;
 mod listing;
+mod owner;
 mod paging;
 mod queue;
 mod scene;
@@ -85,6 +86,7 @@ struct Tie {
     asking: Arc<tokio::sync::Mutex<()>>,
     last_fence: Option<Fence>,
     scene: Option<String>,
+    port_checked_at: Option<Moment>,
     catalog: Option<Arc<Catalog>>,
     idle: Vec<Box<dyn Wire>>,
 }

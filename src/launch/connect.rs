@@ -42,7 +42,10 @@ pub async fn connect(
     // Two agents that start together must end up on one game, and neither may adopt a game that
     // the other has started and not yet published.
     let path = context.registry.dir().join(format!("launch-{:016x}.lock", hasher.finish()));
-    let lock = wait_for_lock(&path, Moment::now() + timeout, progress).await?;
+    let until = Moment::now() + timeout;
+    let lock = wait_for_lock(&path, until, progress).await?;
+    // Waiting for another's launch counts against this one's time.
+    let timeout = timeout.min(until.left() + Duration::from_secs(1));
     let found = async {
         match find(client, request, settings)? {
             Some(instance) if !request.restart => Ok((instance, false)),
@@ -59,6 +62,9 @@ pub async fn connect(
         }
     };
     let found = found.await;
+    if let Ok(Some(slot)) = found.as_ref().map(|(instance, _)| &instance.entry.slot) {
+        context.registry.add_user(slot, context.process);
+    }
     files::remove(&path);
     drop(lock);
     found

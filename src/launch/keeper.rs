@@ -236,6 +236,8 @@ impl<'a> Keeper<'a> {
             let mut own = live.iter().zip(usages).filter(|(it, _)| it.process == instance.process);
             own.any(|(_, usage)| usage.lease.is_some() || usage.waiters > 0)
         };
-        self.plan.owner.is_some_and(|owner| owner.is_dead()) && !in_use()
+        self.plan.owner.is_some_and(|owner| owner.is_dead())
+            && !self.context.registry.has_live_user(&self.slot.facts.id)
+            && !in_use()
     }
 }

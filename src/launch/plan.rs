@@ -116,6 +116,15 @@ impl Plan {
         self.command.first().map_or(Path::new(""), Path::new)
     }
 
+    /// The facts that nobody gave. A numbered name is kept, as it tells the copies apart.
+    pub fn guesses(&self) -> Vec<String> {
+        let name = (self.name.is_none() && self.count.is_none()).then_some("name");
+        name.into_iter()
+            .chain(self.project.is_none().then_some("project"))
+            .map(Into::into)
+            .collect()
+    }
+
     /// The facts of a copy, counted from 1, with a new id. `own` is what it says of itself.
     pub fn facts(&self, copy: u16, own: Option<&Facts>) -> Facts {
         let own_name = own.map(|own| own.name.clone()).filter(|name| !name.is_empty());

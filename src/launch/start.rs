@@ -95,6 +95,9 @@ impl Start {
         entry.access.clone_from(&self.plan.access);
         entry.token_path.clone_from(&self.plan.token_file);
         self.adapter.describe(&mut entry);
+        if report.is_none() {
+            entry.guessed = self.plan.guesses();
+        }
         report.into_iter().for_each(|report| entry.fill_from(report));
         entry
     }

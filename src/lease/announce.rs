@@ -15,7 +15,7 @@ pub fn events(changes: &[Change], live: &[Instance]) -> Vec<Event> {
         let matches: Vec<_> = waiter.needs.iter().flat_map(|it| it.filter.select(live)).collect();
         let only = matches.first().filter(|_| matches.len() == 1).map(|it| it.facts());
         let needs: Vec<_> = waiter.needs.iter().map(ToString::to_string).collect();
-        let detail = Some(needs.join(" and "));
+        let detail = only.is_none().then(|| needs.join(" and "));
         vec![Event { detail, ..event(what, &waiter.terms, only) }]
     };
     let of_lease = |what, lease: &Lease, detail: Option<String>| {

@@ -198,6 +198,12 @@ pub struct Entry {
     /// Whether `gmcp registry add` wrote it, so that `gmcp registry rm` may remove it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub added: bool,
+    /// Whether its process was seen to hold its port when it was added.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub held_port: bool,
+    /// The facts that a launcher only guessed, which the instance's own entry overrides.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub guessed: Vec<String>,
 }
 
 impl Entry {
@@ -219,6 +225,8 @@ impl Entry {
             pool: None,
             access: BTreeMap::new(),
             added: false,
+            held_port: false,
+            guessed: Vec::new(),
         }
     }
 

@@ -46,6 +46,12 @@ impl Instance {
         if self.facts().kind == Kind::default() {
             self.entry.facts.kind = other.facts.kind;
         }
+        let Entry { facts, guessed, .. } = &mut self.entry;
+        let is_guess = |fact| guessed.iter().any(|guess| guess == fact);
+        facts.project.take_if(|_| is_guess("project") && other.facts.project.is_some());
+        if is_guess("name") && !other.facts.name.is_empty() {
+            facts.name.clear();
+        }
         self.entry.fill_from(other);
     }
 }

@@ -15,6 +15,9 @@ const MARKERS: [&str; 2] = ["project.godot", "gmcp.toml"];
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     Project(PathBuf),
+    /// A folder that is a project only because an instance says so. An instance that names no
+    /// project could be of this one just as well.
+    Folder(PathBuf),
     /// A git worktree that is no game project itself: the projects inside it.
     Worktree(PathBuf),
 }
@@ -24,22 +27,26 @@ impl Scope {
     /// roots that have no marker, such as those of running instances.
     pub fn around(folder: &Path, is_project: impl Fn(&Path) -> bool) -> Option<Self> {
         canonical(folder).ancestors().find_map(|root| {
-            if MARKERS.iter().any(|marker| root.join(marker).is_file()) || is_project(root) {
+            if MARKERS.iter().any(|marker| root.join(marker).is_file()) {
                 return Some(Self::Project(root.into()));
+            }
+            if is_project(root) {
+                return Some(Self::Folder(root.into()));
             }
             is_worktree(root).then(|| Self::Worktree(root.into()))
         })
     }
 
     pub fn root(&self) -> &Path {
-        let (Self::Project(root) | Self::Worktree(root)) = self;
+        let (Self::Project(root) | Self::Folder(root) | Self::Worktree(root)) = self;
         root
     }
 
-    pub fn holds(&self, project: &Path) -> bool {
+    pub fn holds(&self, project: Option<&Path>) -> bool {
         match self {
-            Self::Project(root) => project == root,
-            Self::Worktree(root) => project.starts_with(root),
+            Self::Project(root) => project == Some(root),
+            Self::Folder(root) => project.is_none_or(|project| project == root),
+            Self::Worktree(root) => project.is_some_and(|project| project.starts_with(root)),
         }
     }
 }

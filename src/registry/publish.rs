@@ -6,7 +6,7 @@ use super::entry::ENTRY_LIMIT;
 use super::listing::read_entry;
 use super::{Entry, Event, Happening, Instance, Registry, write_json};
 use crate::error::{Code, Result};
-use crate::platform::{FileLock, patiently_blocking};
+use crate::platform::{FileLock, Listener, patiently_blocking};
 
 /// An entry that lasts for as long as this value and its process do.
 #[must_use]
@@ -64,6 +64,8 @@ impl Registry {
             return Err(Code::InvalidParams.error(message).hint("check the port and the pid"));
         }
         entry.added = true;
+        let listeners = Listener::on(address.port()).unwrap_or_default();
+        entry.held_port = listeners.iter().any(|listener| listener.is_held_by(entry.pid));
         self.write_entry(&entry)?;
         let added = self.list()?.into_iter().find(|it| it.answers_to(entry.facts.id.as_str()));
         added.ok_or_else(|| Code::InstanceGone.error(format!("pid {} has ended", entry.pid)))

@@ -169,7 +169,7 @@ impl Filter {
     }
 
     fn describes(&self, facts: &Facts) -> bool {
-        let in_scope = |scope: &Scope| facts.project.as_deref().is_some_and(|it| scope.holds(it));
+        let in_scope = |scope: &Scope| scope.holds(facts.project.as_deref());
         self.scope.as_ref().is_none_or(in_scope)
             && self.kind.is_none_or(|kind| kind == facts.kind)
             && self.labels.iter().all(|(key, value)| facts.labels.get(key) == Some(value))

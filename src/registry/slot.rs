@@ -139,6 +139,19 @@ impl Registry {
         }
     }
 
+    /// Notes that `client` is connected to the slot's instance, for as long as it lives.
+    pub fn add_user(&self, id: &InstanceId, client: Process) {
+        let path = self.slot_file(id, &format!("user.{client}"));
+        let _ = files::create(files::options().write(true), &path);
+    }
+
+    pub fn has_live_user(&self, id: &InstanceId) -> bool {
+        let start = format!("{id}.user.");
+        let user = |path: &PathBuf| path.file_name()?.to_str()?.strip_prefix(&start)?.parse().ok();
+        let paths = files::list(&self.slots_dir()).unwrap_or_default();
+        paths.iter().filter_map(user).any(|user: Process| user.life() == Life::Alive)
+    }
+
     pub fn remove_slot(&self, id: &InstanceId) {
         let (record, start) = (self.slot_file(id, "json"), format!("{id}."));
         for path in files::list(&self.slots_dir()).unwrap_or_default() {

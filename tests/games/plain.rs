@@ -3,11 +3,12 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 
 use serde_json::{Value, json};
 
 static COUNTER: AtomicI64 = AtomicI64::new(0);
+static DEAF: AtomicBool = AtomicBool::new(false);
 static CONNECTIONS: AtomicI64 = AtomicI64::new(0);
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -21,7 +22,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         Vec::from_iter(std::env::args().skip(1))
     );
     let mut client: Option<TcpStream> = None;
-    for stream in listener.incoming() {
+    for stream in listener.incoming().take_while(|_| !DEAF.load(SeqCst)) {
         let stream = stream?;
         CONNECTIONS.fetch_add(1, SeqCst);
         if let Some(earlier) = client.replace(stream.try_clone()?) {
@@ -29,7 +30,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         }
         std::thread::spawn(move || serve(&stream));
     }
-    Ok(())
+    drop(listener);
+    loop {
+        std::thread::park();
+    }
 }
 
 fn serve(mut stream: &TcpStream) -> Option<()> {
@@ -51,6 +55,11 @@ fn answer(command: &str, args: &Value) -> Value {
         "state" => json!({"score": COUNTER.load(SeqCst), "connections": CONNECTIONS.load(SeqCst)}),
         "set_score" => json!(COUNTER.swap(args["score"].as_i64().unwrap_or(0), SeqCst)),
         "env" => json!(std::env::var(args["name"].as_str().unwrap_or("")).ok()),
+        "stop_listening" => {
+            DEAF.store(true, SeqCst);
+            let own = format!("127.0.0.1:{}", std::env::var("GAME_PORT").unwrap_or_default());
+            json!(TcpStream::connect(own).is_ok())
+        }
         "exit" => std::process::exit(args["status"].as_i64().unwrap_or(0) as i32),
         _ => return json!({"success": false, "error": format!("unknown command {command}")}),
     };

@@ -253,7 +253,7 @@ fn a_request_that_has_left_the_queue_holds_nothing_back() {
     sandbox.gmcp("run --detach -- GMCP sample --editor").ok();
     let mut agent = sandbox.agent("implicit");
     data(&agent.command("reset", Value::Null));
-    assert_eq!(queue(&sandbox, "", "implicit").finish().ok(), "", "a closed stdin ends the wait");
+    queue(&sandbox, "", "implicit").finish().fails(4, &["BUSY", "stdin closed"]);
     sandbox.gmcp("call --wait 0s file_write '{\"file_path\":\"a\",\"text\":\"b\"}'").ok();
 }
 

@@ -94,3 +94,65 @@ fn a_port_that_another_instance_now_has_gets_no_command() {
     row = sandbox.json("call -i real state");
     assert_eq!(row["writes"], 0);
 }
+
+/// Publishes the least that an entry says, with the port of the row `like`.
+fn publish_bare(sandbox: &Sandbox, id: &str, pid: &serde_json::Value, like: &serde_json::Value) {
+    let entry = serde_json::json!({
+        "version": 1, "id": id, "pid": pid,
+        "started_at": like["started_at"], "endpoints": like["endpoints"],
+    });
+    sandbox.write(&format!("registry/instances/{id}.json"), entry.to_string());
+}
+
+#[test]
+fn a_plain_games_port_that_another_instance_now_has_gets_no_command() {
+    let sandbox = Sandbox::new();
+    let real = sandbox.json("run --detach --name real -- PLAIN")[0].take();
+    publish_bare(&sandbox, "stale", &std::process::id().into(), &real);
+    sandbox.gmcp("call -i stale set_score '{\"score\":9}'").fails(3, &["another process"]);
+    assert_eq!(sandbox.json("call -i real state")["score"], 0);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_port_that_a_launched_game_gave_up_is_not_dialled_for_it() {
+    let sandbox = Sandbox::new();
+    let game = sandbox.json("run --detach -- PLAIN")[0].take();
+    sandbox.gmcp("call stop_listening").ok();
+    let address = game["address"].as_str().unwrap();
+    let stranger = eventually("the port", || std::net::TcpListener::bind(address).ok());
+    sandbox.gmcp("call state").fails(3, &["another process"]);
+    stranger.set_nonblocking(true).unwrap();
+    assert!(stranger.accept().is_err());
+}
+
+#[test]
+fn a_folder_that_a_game_ran_in_does_not_hide_one_without_a_project() {
+    let sandbox = Sandbox::new();
+    let here = sandbox.sample("");
+    publish_bare(&sandbox, "nowhere", &std::process::id().into(), &here);
+    sandbox.gmcp("call state").fails(3, &["AMBIGUOUS"]);
+}
+
+#[test]
+fn what_a_launched_game_says_of_itself_beats_the_launchers_guess() {
+    let sandbox = Sandbox::new();
+    let row = sandbox.json("run --detach -- PLAIN")[0].take();
+    let own = serde_json::json!({
+        "version": 1, "id": "own", "pid": row["pid"], "name": "inner", "project": sandbox.path("p"),
+        "started_at": row["started_at"], "endpoints": row["endpoints"],
+    });
+    sandbox.write("registry/instances/own.json", own.to_string());
+    assert_eq!(sandbox.json("registry show -i inner --project ../p")["id"], row["id"]);
+}
+
+#[test]
+fn stopping_all_inside_a_project_leaves_other_projects_alone() {
+    let sandbox = Sandbox::new();
+    start_in(&sandbox, "one", "one");
+    start_in(&sandbox, "two", "two");
+    sandbox.acquire("-i one --as tester");
+    let stopped = Finished::of(sandbox.command("stop --all").current_dir(sandbox.path("one")));
+    stopped.fails(0, &["held by tester"]);
+    assert_eq!(Vec::from_iter(sandbox.ls().iter().map(|row| row["name"].clone())), ["two"]);
+}
