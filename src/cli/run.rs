@@ -14,7 +14,7 @@ use super::{Shell, registry};
 use crate::error::{Code, Result};
 use crate::launch::{self, Echo, Engine, LogReader, Plan, Report};
 use crate::platform::Process;
-use crate::registry::{Filter, Kind, Protocol, Selector, parse_label};
+use crate::registry::{Filter, Kind, Protocol, parse_label};
 use crate::settings::{Reset, Settings, parse_positive};
 
 /// Start a game on a free port, publish it once it listens, withdraw it when it ends

@@ -155,7 +155,7 @@ impl Client {
         std::mem::take(&mut self.memory().notices)
     }
 
-    fn notify(&self, notice: String) {
+    pub fn notify(&self, notice: String) {
         let notices = &mut self.memory().notices;
         if !notices.contains(&notice) {
             notices.push(notice);

@@ -15,19 +15,16 @@ const SCAN_POLL: Duration = Duration::from_millis(25);
 
 impl Client {
     /// Takes the scene that is open now as this client's, as connecting does.
-    pub async fn adopt_open_scene(
-        &self,
-        instance: &Instance,
-        catalog: &Catalog,
-    ) -> Result<Option<String>> {
-        if catalog.scene_opener.is_none() {
+    pub async fn adopt_open_scene(&self, instance: &Instance) -> Result<Option<String>> {
+        let Some(catalog) = self.known_catalog(instance).filter(|it| it.scene_opener.is_some())
+        else {
             return Ok(None);
-        }
+        };
         let Some(mut wire) = self.shared_link(instance).await? else {
             return Ok(None);
         };
         let scene = self.in_time(instance, wire.status(None)).await?.scene;
-        self.keep_idle(instance, wire, catalog);
+        self.keep_idle(instance, wire, &catalog);
         Ok(self.with_tie(instance, |tie| {
             tie.scene = tie.scene.take().or(scene);
             tie.scene.clone()

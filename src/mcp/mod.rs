@@ -22,6 +22,7 @@ use rmcp::model::{
 use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 pub use http::HttpServer;
 pub use stdio::serve_stdio;
@@ -39,7 +40,7 @@ and lease_release right after, since others wait meanwhile. BUSY and TIMEOUT mea
 ran: try again. OUTCOME_UNKNOWN means that the command may have run: look before you repeat it. \
 After LEASE_LOST or INSTANCE_GONE, read the game's state afresh.";
 
-/// Only a client that resumes a broken stream ever reads this.
+/// For a client that resumes a broken stream, or reads on after closing its own.
 const CANCELLED: &str =
     "cancelled: a command that was waiting will not run; one that was sent may have";
 
@@ -68,6 +69,8 @@ pub struct Server {
     session: Arc<OnceLock<Arc<Session>>>,
     /// The instance whose prompts the client has last listed, or been told to list.
     prompts_of: watch::Sender<Option<Process>>,
+    /// Cancelled when a client over stdio has closed its end.
+    input_ended: CancellationToken,
 }
 
 impl Server {
@@ -79,6 +82,7 @@ impl Server {
             named: Arc::default(),
             session: Arc::default(),
             prompts_of: watch::Sender::default(),
+            input_ended: CancellationToken::new(),
         }
     }
 
@@ -222,10 +226,17 @@ impl ServerHandler for Server {
         let session = self.session(&request);
         let (news, heard) = watch::channel(String::new());
         let progress = |message: &str| drop(news.send_replace(message.into()));
+        // A script that pipes its requests in gets the answers that need no waiting, and no more.
+        let mut has_waited = heard.clone();
+        let waits_for_nobody = async {
+            self.input_ended.cancelled().await;
+            has_waited.changed().await
+        };
         let result = tokio::select! {
             biased;
             // Dropping the call takes it out of the queue, so it never runs later.
             () = abandoned(&request) => Err(ErrorData::internal_error(CANCELLED, None)),
+            _ = waits_for_nobody => Err(ErrorData::internal_error(CANCELLED, None)),
             outcome = session.run(tool, call.arguments.unwrap_or_default(), &progress) => {
                 Ok(results::finish(outcome, session.client.take_notices()).into())
             }

@@ -95,7 +95,7 @@ impl Session {
         let mut result = page("commands", &catalog.commands, 0, "commands_list");
         result["instance"] = json!(context.listed(&target.instance)?);
         result["launched"] = launched.into();
-        if let Some(scene) = client.adopt_open_scene(&target.instance, &catalog).await? {
+        if let Some(scene) = client.adopt_open_scene(&target.instance).await? {
             result["scene"] = scene.into();
         }
         Ok(result)
@@ -119,8 +119,14 @@ impl Session {
                 arguments.take("args")?.unwrap_or_default(),
             )
         };
+        let connects = self.remembers && self.client.attached().is_none();
         let target = self.client.target(selector, arguments.lease()?.as_ref())?;
-        self.client.call(&target, &call, progress).await
+        let reply = self.client.call(&target, &call, progress).await?;
+        if connects && target.lease.is_none() {
+            // The command has run, so nothing may fail it now.
+            let _ = self.client.adopt_open_scene(&target.instance).await;
+        }
+        Ok(reply)
     }
 
     async fn commands_list(
@@ -165,6 +171,7 @@ impl Session {
             && context.renew(&own).await.is_ok()
             && let Some(grant) = client.grant_of(own.handle())
         {
+            client.notify("you hold this lease already; release it first for another TTL".into());
             return Ok(grant);
         }
         let ask = Ask {

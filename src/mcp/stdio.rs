@@ -21,7 +21,7 @@ use crate::wire::MESSAGE_LIMIT;
 const LAST_CALLS: Duration = Duration::from_secs(1);
 
 pub async fn serve_stdio(server: Server) -> Result<()> {
-    let ended = CancellationToken::new();
+    let ended = server.input_ended.clone();
     let input = stdin(ended.clone())
         .map_err(|cause| Error::system("start the thread that reads stdin", &cause))?;
     let library = AsyncRwTransport::new_server(input, tokio::io::stdout());

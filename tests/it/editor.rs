@@ -61,3 +61,12 @@ fn a_named_scene_is_opened_but_never_during_a_scan() {
     Finished::of(elsewhere.env("GMCP_SCAN_IDLE_TIMEOUT", "0s")).fails(5, &["TIMEOUT"]);
     assert_eq!(sandbox.json("call scene_tree"), added);
 }
+
+#[test]
+fn an_agents_first_command_fixes_its_scene_as_connecting_does() {
+    let sandbox = editor();
+    let mut agent = sandbox.agent("agent");
+    data(&agent.command("files", json!({})));
+    sandbox.gmcp("call scene_open '{\"file_path\":\"res://other.tscn\"}'").ok();
+    assert_eq!(data(&agent.command("node_add", json!({"name": "n"})))["scene"], "res://main.tscn");
+}

@@ -261,3 +261,32 @@ fn an_agent_that_presents_its_own_lost_lease_is_refused_even_a_read() {
     assert_eq!(["state", "move"].map(|command| error_code(&call(command))), ["LEASE_LOST"; 2]);
     assert_eq!(sandbox.json("call state")["writes"], 0);
 }
+
+#[test]
+fn a_queued_call_leaves_with_its_client() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("");
+    let (_holder, _) = sandbox.hold("");
+    let mut agent = sandbox.agent("agent");
+    agent.start("game_command", json!({"command": "reset", "wait_ms": 600_000}));
+    sandbox.await_row("the call to queue", |row| row["waiters"] == 1);
+    assert!(agent.server.finish().ok().contains("will not run"));
+}
+
+#[test]
+fn a_launched_game_outlasts_its_launcher_while_another_agent_is_connected() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "work/gmcp.toml",
+        format!("[profiles.two]\ncommand = {}\ncount = 2", json!([GMCP, "sample"])),
+    );
+    let [mut launcher, mut guest] = ["launcher", "guest"].map(|name| sandbox.agent(name));
+    data(&launcher.tool("game_connect", json!({})));
+    data(&guest.tool("game_connect", json!({"instance": "two-2"})));
+    launcher.server.finish().ok();
+    // The end of the unused copy shows that the supervisor has noticed.
+    sandbox.await_row("the first copy to end", |row| row["name"] == "two-2");
+    data(&guest.command("reset", json!({})));
+    guest.server.finish().ok();
+    wait_until("the second copy to end", || sandbox.ls().is_empty());
+}
