@@ -1,4 +1,4 @@
-//! Whole numbers that may arrive as floats: Godot writes `6550.0` for 6550.
+//! Numbers from outside. Whole ones may arrive as floats: Godot writes `6550.0` for 6550.
 
 use serde::de::{Deserialize, Deserializer, Error};
 use serde_json::Number;
@@ -15,6 +15,16 @@ where
     T: TryFrom<u64>,
 {
     Option::<Number>::deserialize(from)?.as_ref().map(convert).transpose()
+}
+
+/// For `#[serde(deserialize_with)]` on a `started_at`. In milliseconds it would be so far ahead
+/// that any later user of the pid would pass for the publisher.
+pub fn unix_seconds<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
+    const YEAR_5000: f64 = 95_617_584_000.0;
+    match f64::deserialize(from)? {
+        at if at > YEAR_5000 => Err(Error::custom(format!("{at} is not a date in Unix seconds"))),
+        at => Ok(at),
+    }
 }
 
 fn convert<T: TryFrom<u64>, E: Error>(number: &Number) -> Result<T, E> {

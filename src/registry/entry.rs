@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Address, FORMAT};
-use crate::number::{optional_whole, whole};
+use crate::number::{optional_whole, unix_seconds, whole};
 use crate::platform::{self, Process};
 use crate::text;
 
@@ -167,6 +167,7 @@ pub struct Entry {
     pub facts: Facts,
     #[serde(deserialize_with = "whole")]
     pub pid: u32,
+    #[serde(deserialize_with = "unix_seconds")]
     pub started_at: f64,
     pub endpoints: Endpoints,
     #[serde(default, skip_serializing_if = "Option::is_none")]

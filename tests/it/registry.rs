@@ -104,6 +104,7 @@ fn unusable_entries_are_named_and_kept_and_harm_no_other() {
         ("newer", json!({"version": 2}).to_string(), "format version 2"),
         ("far", changed("far", "/endpoints/control/address", json!("192.0.2.1:80")), "loopback"),
         ("half", changed("half", "/pid", json!(1.5)), "whole number"),
+        ("millis", changed("millis", "/started_at", json!(now() * 1000.0)), "Unix seconds"),
         ("path", changed("path", "/id", json!("../path")), "the id"),
         ("other", changed("other", "/id", json!("another")), "another.json"),
         ("huge", " ".repeat(65 * 1024), "64 KiB"),
