@@ -18,6 +18,8 @@ mod lease;
 mod mcp;
 mod number;
 mod platform;
+#[cfg(test)]
+mod properties;
 mod registry;
 mod sample;
 mod settings;

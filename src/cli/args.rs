@@ -125,3 +125,25 @@ pub struct Reach {
     #[arg(long, value_name = "PATH")]
     pub url_path: Option<String>,
 }
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::properties::seeded(512))]
+
+    #[test]
+    fn a_need_is_read_as_it_was_written(
+        count in proptest::option::of(1..usize::MAX),
+        labels in proptest::collection::vec(("[a-z0-9é]{1,5}", "[a-z0-9=:]{0,5}"), 1..4),
+    ) {
+        let words = Vec::from_iter(labels.iter().map(|(key, value)| format!("{key}={value}")));
+        let prefix = count.map(|count| format!("{count}:")).unwrap_or_default();
+        assert_eq!(parse_need(&(prefix + &words.join(", "))), Ok((count.unwrap_or(1), labels)));
+    }
+
+    #[test]
+    fn no_need_is_for_nothing_or_for_anything(text in r"([0-9:=, a-]|\PC){0,12}") {
+        if let Ok((count, labels)) = parse_need(&text) {
+            assert!(count > 0 && !labels.is_empty() && labels.iter().all(|it| !it.0.is_empty()));
+        }
+    }
+}

@@ -14,7 +14,7 @@ use super::liveness::started_in_time;
 use super::user_dir::ProjectSettings;
 use super::{Address, Endpoint, Entry, Facts, Instance, Kind, Labels, Protocol, Registry};
 use super::{InstanceId, Slot, read_json};
-use crate::number::{optional_whole, whole};
+use crate::number::{optional_whole, unix_seconds, whole};
 use crate::platform::{Process, files};
 use crate::text;
 
@@ -29,6 +29,7 @@ struct Row {
     project: PathBuf,
     #[serde(deserialize_with = "whole")]
     pid: u32,
+    #[serde(deserialize_with = "unix_seconds")]
     started_at: f64,
     /// -1 in a game.
     port: f64,
@@ -177,4 +178,34 @@ fn data_dirs() -> Vec<PathBuf> {
     let mut dirs: Vec<PathBuf> = roaming.into_iter().chain(both.into_iter().flatten()).collect();
     dirs.dedup();
     dirs
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::properties::seeded(256))]
+
+    #[test]
+    fn a_damaged_row_is_passed_over_or_gives_an_entry_that_can_be_read(
+        damage in crate::properties::damage(),
+        name in r"[0-9a-f]{12}(\.runtime)?\.json",
+    ) {
+        let folder = tempfile::tempdir().unwrap();
+        let (data_dir, file) = (folder.path(), folder.path().join(name));
+        let row = serde_json::json!({
+            "_key": data_dir, "pid": std::process::id(), "started_at": crate::platform::unix_time(),
+            "port": 6550.0, "runtime_port": 6570, "token_path": data_dir.join("token"),
+            "lsp_host": "127.0.0.1", "lsp_port": 6005,
+        });
+        let registry = Registry::open(Some(data_dir.join("registry"))).unwrap();
+        let (place, mut live) = (Place::of(data_dir, &file).unwrap(), Vec::new());
+        for bytes in [damage.to_json(&row), row.to_string().into()] {
+            std::fs::write(&file, bytes).unwrap();
+            let _ = registry.adopt(&place, &mut live);
+            for instance in &live {
+                let path = registry.instance_file(instance.id(), "json");
+                assert!(super::listing::read_entry(&path).unwrap().is_some());
+            }
+        }
+        assert!(live.iter().any(|it| it.process.pid == std::process::id()));
+    }
 }
