@@ -9,6 +9,8 @@ mod matching;
 mod overview;
 mod record;
 mod rules;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod table;
 
