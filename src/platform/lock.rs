@@ -40,7 +40,10 @@ impl FileLock {
                     TryLockError::WouldBlock if started.elapsed() > BRIEFLY => {
                         return Err(contended(path));
                     }
-                    TryLockError::WouldBlock => std::thread::sleep(Duration::from_micros(20)),
+                    // Ever more slowly, or a crowd that retries keeps the holder from running.
+                    TryLockError::WouldBlock => {
+                        std::thread::sleep(started.elapsed().max(Duration::from_micros(20)));
+                    }
                 }
             }
             // A sweeper may have unlinked it between our open and our lock; others would then
