@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::held::Claim;
-use super::queue::{obstacles, orphans, sleep};
+use super::queue::{Lookout, obstacles, orphans, sleep};
 use super::{Client, Held, Progress};
 use crate::error::{Code, Error, Result};
 use crate::lease::{Handle, Lease, Need, Purpose, Request, Standing, Terms, Waiter, can_satisfy};
@@ -40,8 +40,10 @@ pub struct Ask {
 struct Waiting {
     waiter: Waiter,
     wait: Wait,
-    /// The instances that could have served it at the last good look, and when that was.
-    seen: (Vec<Process>, Moment),
+    /// The instances that could have served it at the last good look.
+    seen: Vec<Process>,
+    /// The first look since then. The last good one may be long past, as a waiter sleeps.
+    short_since: Option<Moment>,
     told: String,
 }
 
@@ -59,7 +61,7 @@ impl Client {
         let mut waiting = self.begin_waiting(ask)?;
         let leases = &self.context.leases;
         let mut claim = None;
-        let mut bell: Option<Bell> = None;
+        let (mut bell, mut lookout) = (None, Lookout::default());
         loop {
             let live = self.context.registry.list()?;
             self.check_supply(&mut waiting, &live)?;
@@ -74,6 +76,7 @@ impl Client {
                 standing => standing?,
             };
             let claim = claim.get_or_insert_with(|| Claim::new(leases, handle));
+            lookout.keep_watch(waiter, &standing);
             let mut lease = standing.table.lease(handle).cloned();
             if lease.is_none() {
                 let orphans = orphans(waiter, &standing, &live);
@@ -140,7 +143,8 @@ impl Client {
             since,
             until,
         };
-        Ok(Waiting { waiter, wait: ask.wait, seen: (Vec::new(), now), told: String::new() })
+        let (seen, short_since, told) = Default::default();
+        Ok(Waiting { waiter, wait: ask.wait, seen, short_since, told })
     }
 
     fn holds_any(&self) -> bool {
@@ -159,15 +163,16 @@ impl Client {
         let pinned: Vec<_> = needs.iter().filter_map(|need| need.filter.process).collect();
         if can_satisfy(needs, live, &[]) {
             let matches = needs.iter().flat_map(|need| need.filter.select(live));
-            waiting.seen = (matches.map(|instance| instance.process).collect(), now);
+            waiting.seen = matches.map(|instance| instance.process).collect();
+            waiting.short_since = None;
             return Ok(());
         }
         let unlisted = |process: &Process| {
             live.iter().all(|instance| instance.process != *process) && !process.is_dead()
         };
         let hopeful = (matches!(waiting.wait, Wait::UpTo(_)) && pinned.is_empty())
-            || (now < waiting.seen.1 + REPUBLISHED_WITHIN
-                && waiting.seen.0.iter().chain(&pinned).any(unlisted))
+            || (now < *waiting.short_since.get_or_insert(now) + REPUBLISHED_WITHIN
+                && waiting.seen.iter().chain(&pinned).any(unlisted))
             || can_satisfy(needs, live, &self.context.registry.coming(live));
         if hopeful && !waiting.is_over() {
             return Ok(());

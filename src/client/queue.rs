@@ -63,6 +63,26 @@ pub fn obstacles(waiter: &Waiter, standing: &Standing, live: &[Instance]) -> Str
     found.join("; ")
 }
 
+/// The queue as a waiter near its head last saw it. Such a waiter looks often, so it is the one
+/// to notice that the table was deleted or damaged; those far back sleep for up to half a minute.
+#[derive(Default)]
+pub struct Lookout(Vec<Waiter>);
+
+impl Lookout {
+    /// More than one, since the first may be frozen.
+    const PLACES: usize = 3;
+
+    /// Wakes the others if `waiter` had to join again, so that they do too.
+    pub fn keep_watch(&mut self, waiter: &Waiter, standing: &Standing) {
+        let (table, own) = (&standing.table, &waiter.terms.handle);
+        if standing.joined {
+            self.0.iter().filter(|other| other.terms.handle != *own).for_each(Waiter::ring);
+        }
+        let is_near_head = table.place_of(own).is_some_and(|place| place < Self::PLACES);
+        self.0 = if is_near_head { table.queue.clone() } else { Vec::new() };
+    }
+}
+
 /// Returns when it may be worth looking again. Only the first in a line watches closely; the
 /// others watch the waiter ahead, and poll the less the further back they are.
 pub async fn sleep(waiter: &Waiter, standing: &Standing, bell: &Bell) {
@@ -98,5 +118,32 @@ pub async fn sleep(waiter: &Waiter, standing: &Standing, bell: &Bell) {
     tokio::select! {
         () = bell.wait(waiter.until.map_or(poll, |until| poll.min(until.left()))) => {}
         Some(()) = futures_util::StreamExt::next(&mut exits) => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lease::{Request, Store};
+    use crate::registry::Registry;
+
+    #[tokio::test]
+    async fn the_first_waiter_wakes_the_others_when_the_table_is_lost() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(Registry::open(Some(folder.path().into())).unwrap());
+        let (bell, process) = (Bell::new(), Process::current().unwrap());
+        let first = crate::properties::waiter("first");
+        let last = Waiter { bell: bell.port(), process, ..crate::properties::waiter("last") };
+        let mut lookout = Lookout::default();
+        let mut look = || {
+            lookout.keep_watch(&first, &store.step(Request::Ask(&first), Some(&[])).unwrap());
+        };
+        look();
+        store.step(Request::Ask(&last), Some(&[])).unwrap();
+        look();
+        std::fs::remove_file(folder.path().join("leases.json")).unwrap();
+        look();
+        let rung = bell.wait(Duration::from_secs(3600));
+        tokio::time::timeout(Duration::from_secs(120), rung).await.unwrap();
     }
 }

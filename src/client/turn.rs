@@ -220,7 +220,7 @@ impl Client {
             return false;
         };
         // Above the orphan's, so that its request can never run if it is still in a buffer.
-        let fence = own.unwrap_or(command.fence.map(|fence| Fence(fence.0 + 1)));
+        let fence = own.unwrap_or(command.fence.map(|fence| Fence(fence.0.saturating_add(1))));
         let patience =
             until.map_or(AT_MOST, Moment::left).clamp(AT_LEAST, AT_MOST).min(command.until.left());
         let mut turn =

@@ -45,15 +45,22 @@ pub fn events(changes: &[Change], live: &[Instance]) -> Vec<Event> {
     events.collect()
 }
 
+impl Waiter {
+    /// Tells it to look again.
+    pub fn ring(&self) {
+        if let Some(bell) = self.bell.filter(|_| self.process.life() == Life::Alive) {
+            bell.ring();
+        }
+    }
+}
+
 /// Wakes those who were granted, those now first in a line, and supervisors with work to do.
 /// The rest of the queue sleeps on.
 pub fn ring(changes: &[Change], table: &Table, wanted: &Wanted, request: Request<'_>) {
     let ring = |waiter: &Waiter| {
         let is_caller = matches!(request, Request::Ask(caller) if caller.terms == waiter.terms);
-        if let Some(bell) = waiter.bell.filter(|_| !is_caller)
-            && waiter.process.life() == Life::Alive
-        {
-            bell.ring();
+        if !is_caller {
+            waiter.ring();
         }
     };
     for change in changes {

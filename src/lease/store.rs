@@ -30,6 +30,8 @@ pub struct Standing {
     /// Those whose record another process keeps locked.
     pub unknown: BTreeSet<Process>,
     pub ended: Vec<Lease>,
+    /// The step put its request into the queue, and did not find it there.
+    pub joined: bool,
 }
 
 /// The records that a step holds locked, and those that it could not lock.
@@ -38,7 +40,7 @@ struct Records {
     open: BTreeMap<Process, Open>,
     activity: BTreeMap<Process, Activity>,
     unknown: BTreeSet<Process>,
-    contention: Option<Error>,
+    contention: BTreeMap<Process, Error>,
 }
 
 impl Store {
@@ -124,12 +126,13 @@ impl Store {
         self.registry.journal(&events(&changes, live));
         drop(lock);
         ring(&changes, &table, &wanted, request);
+        let joined = changes.iter().any(|change| matches!(change, Change::Queued(_)));
         let ended = changes.into_iter().filter_map(|change| match change {
             Change::Ended(lease, _) => Some(lease),
             _ => None,
         });
         let (activity, unknown) = (records.activity, records.unknown);
-        Ok(Standing { table, wanted, activity, unknown, ended: ended.collect() })
+        Ok(Standing { table, wanted, activity, unknown, ended: ended.collect(), joined })
     }
 
     fn open_records(
@@ -155,11 +158,11 @@ impl Store {
             _ => None,
         });
         let leases = table.leases.iter().filter(touched).chain(ended);
-        let held: BTreeSet<_> = leases.flat_map(Lease::processes).chain(named).collect();
+        let held: BTreeSet<_> = leases.flat_map(Lease::processes).chain(named.clone()).collect();
 
         let mut records = Records::default();
         for &process in relevant.union(&held) {
-            // Only a holder can race with us. The rest are not kept open: a pool can be large.
+            // The rest are not kept open, as a pool can be large: `write_gates` looks again.
             if !held.contains(&process) {
                 let activity = self.read_unheld(process, live, &mut records)?;
                 records.activity.insert(process, activity);
@@ -174,10 +177,8 @@ impl Store {
                 records.open.insert(process, open);
             }
         }
-        match (request, records.contention.take()) {
-            (Request::Break { .. } | Request::Look(_), Some(contention)) => Err(contention),
-            _ => Ok(records),
-        }
+        // A frozen record fails only the request that is about it.
+        named.iter().find_map(|it| records.contention.remove(it)).map_or(Ok(records), Err)
     }
 
     fn read_unheld(&self, of: Process, live: &[Instance], into: &mut Records) -> Result<Activity> {
@@ -197,7 +198,7 @@ impl Store {
             Err(error) if error.contended => {
                 into.unknown.insert(process);
                 into.activity.insert(process, Activity::default());
-                into.contention = Some(error);
+                into.contention.insert(process, error);
                 Ok(None)
             }
             open => open.map(Some),
@@ -221,6 +222,11 @@ impl Store {
                 None if activity.gate == before || records.unknown.contains(&process) => continue,
                 None => opened.insert(Open::new(&self.registry, process)?),
             };
+            let is_grant = lease.is_some_and(|lease| Some(lease.fence) != before.fence);
+            if is_grant && open.activity.commands.iter().any(|it| !activity.commands.contains(it)) {
+                // A `file_write` needs no lease, and has started since the record was read.
+                return Err(Error { contended: true, ..Code::Busy.error("a command has started") });
+            }
             open.activity.admit(lease, since);
             open.save(&self.registry, facts_of(process, live))?;
         }
@@ -297,4 +303,35 @@ fn refuse_overflow(table: &mut Table, changes: &mut Vec<Change>) -> Result<()> {
         return Err(Code::Busy.error(message).hint("try again when `gmcp ls` shows fewer"));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lease::{Command, CommandId};
+    use crate::properties::busy_registry;
+
+    #[test]
+    fn a_grant_is_called_off_if_a_command_starts_while_it_is_decided() {
+        let folder = tempfile::tempdir().unwrap();
+        let (_, store, live) = busy_registry(folder.path());
+        let (instance, table) = ((live[0].process, live[0].facts()), store.table().unwrap());
+        // The step has read the record of a free instance, and has decided on the table's grant.
+        store.update(instance, |activity, _| *activity = Activity::default()).unwrap();
+        let mut records = Records::default();
+        records.activity.insert(instance.0, Activity::default());
+        let file_write = Command {
+            id: CommandId::random(),
+            name: "file_write".into(),
+            holder: "another".into(),
+            sender: Process::current().unwrap(),
+            fence: None,
+            alone: true,
+            until: Moment(u64::MAX),
+            mutation: None,
+        };
+        store.update(instance, |it, now| it.enter(&file_write, now)).unwrap().unwrap();
+        let written = store.write_gates(&mut records, &table, &Wanted::new(), &live);
+        assert!(written.unwrap_err().contended);
+    }
 }
