@@ -142,10 +142,17 @@ impl<'a> Keeper<'a> {
                 () = self.asked_to_stop() => return Ok(None),
             };
             let (slot, registry) = (&self.slot.facts.id, &self.context.registry);
+            self.restore_slot()?;
             let start = Start::prepare(self.plan, self.copy, port, slot, registry)?;
             let mut running = Running::spawn(start, &self.log)?;
             let fault = tokio::select! {
                 entry = running.listening() => match entry {
+                    // The folder was deleted, perhaps with the child's report in it. Published
+                    // without the token that the report announces, it would refuse every client.
+                    Ok(entry) if entry.token.is_none() && registry.slot(slot).is_none() => {
+                        running.end().await;
+                        continue;
+                    }
                     Ok(entry) => return Ok(Some((running, entry))),
                     Err(fault) => Some(fault),
                 },
@@ -219,13 +226,16 @@ impl<'a> Keeper<'a> {
     }
 
     fn restore(&self, publication: &mut Publication) {
-        let registry = &self.context.registry;
-        let mut restored = publication.restore();
-        if registry.slot(&self.slot.facts.id).is_none() {
-            restored = restored.and(registry.write_slot(&self.slot));
-        }
+        let restored = publication.restore().and(self.restore_slot());
         restored.unwrap_or_else(|error| tracing::info!("cannot restore the entry: {error}"));
         self.log.restore();
+    }
+
+    fn restore_slot(&self) -> Result<()> {
+        let registry = &self.context.registry;
+        registry
+            .slot(&self.slot.facts.id)
+            .map_or_else(|| registry.write_slot(&self.slot), |_| Ok(()))
     }
 
     /// Whether the client that launched it has gone, and no other is using it.

@@ -10,7 +10,7 @@ use super::liveness::Verdict;
 use super::{Entry, Event, Happening, Instance, InstanceId, Record, Registry};
 use super::{canonical, instance, warn_skipped};
 use crate::error::{FileContext, Result};
-use crate::platform::{self, FileLock, Probe, Process, files};
+use crate::platform::{self, FileLock, Life, Probe, Process, files};
 
 /// A file that was passed over, and why.
 type Skipped = (PathBuf, String);
@@ -80,13 +80,19 @@ impl Registry {
         }
         files::remove(&file("lock"));
         files::remove(&file("seen"));
-        if let Some(dead) = process.filter(|process| process.is_dead()) {
+        // The kernel says nothing of a process in another namespace, so its entry's death counts.
+        let ended = |it: &Process| match it.life() {
+            Life::Unknown => why == Happening::Death && entry.foreign_namespace().is_some(),
+            life => life == Life::Dead,
+        };
+        if let Some(dead) = process.filter(ended) {
             Record::ALL.iter().for_each(|&record| files::remove(&self.record(record, dead)));
         }
     }
 
     /// Removes what killed processes left behind. Listing does not depend on it.
     pub fn tidy(&self) {
+        self.tidy_slots();
         let list = |folder: &Path| files::list(folder).unwrap_or_default();
         let records = Record::ALL.map(|record| list(&self.dir().join(record.folder()))).concat();
         for path in &records {
@@ -111,7 +117,6 @@ impl Registry {
         let all = [records, instances, list(self.dir()), list(&self.slots_dir())];
         let drafts = all.iter().flatten().filter(|path| ending(path) == Some(files::UNFINISHED));
         drafts.filter(|path| is_stale(path)).for_each(|path| files::remove(path));
-        self.tidy_slots();
     }
 }
 
@@ -136,7 +141,7 @@ fn ending(path: &Path) -> Option<&str> {
 }
 
 /// A draft lives for microseconds, unless its writer is frozen or dead.
-fn is_stale(path: &Path) -> bool {
+pub(super) fn is_stale(path: &Path) -> bool {
     let age = path.metadata().and_then(|found| found.modified()).map(|at| at.elapsed());
     matches!(age, Ok(Ok(age)) if age > Duration::from_secs(60))
 }

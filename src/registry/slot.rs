@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::listing::is_stale;
 use super::{Facts, Instance, InstanceId, Registry, entry::ENTRY_LIMIT, read_json, write_json};
 use crate::error::{FileContext, Result};
 use crate::platform::{BellPort, Life, Process, files};
@@ -165,6 +166,14 @@ impl Registry {
     }
 
     pub(super) fn tidy_slots(&self) {
+        // A supervisor writes a deleted record again within moments, unless it is killed first.
+        if is_stale(&self.slots_dir()) {
+            let paths = files::list(&self.slots_dir()).unwrap_or_default();
+            let names = paths.iter().filter_map(|path| path.file_name()?.to_str()?.split_once('.'));
+            let ids = names.filter_map(|(id, _)| InstanceId::try_from(id.to_owned()).ok());
+            let lost = ids.filter(|id| !self.slot_file(id, "json").exists());
+            lost.for_each(|id| self.remove_slot(&id));
+        }
         let (failed, others): (Vec<_>, Vec<_>) = self.slots().into_iter().partition(|it| it.failed);
         let surplus = failed.iter().rev().skip(KEPT_AFTER_FAILURE);
         let abandoned = others.iter().filter(|slot| !slot.is_running());
