@@ -3,11 +3,15 @@
 mod support;
 
 mod bad_games;
+#[cfg(unix)]
+mod chaos;
 mod cli;
 mod doctor;
 mod editor;
 mod engines;
 mod exec;
+#[cfg(target_os = "linux")]
+mod faults;
 mod godot;
 mod http;
 mod init_mcp;

@@ -50,6 +50,13 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
 }
 
+/// Dates a file or folder an hour back.
+#[cfg(unix)]
+pub fn make_old(path: &Path) {
+    let then = std::time::SystemTime::now() - Duration::from_secs(3600);
+    std::fs::File::open(path).unwrap().set_modified(then).unwrap();
+}
+
 /// A machine of one's own. Whatever gmcp started in it is stopped at the end.
 pub struct Sandbox {
     root: PathBuf,

@@ -1,0 +1,112 @@
+//! 64 clients over 16 instances, while processes are killed and frozen and the registry is spoilt.
+//!
+//! `GMCP_CHAOS=GRANTS,FAULTS,SEED` sets the size of the run. The seed fixes what each client asks
+//! for and the sequence of faults; the kernel's scheduling differs every time.
+
+mod clients;
+mod door;
+mod faults;
+mod stage;
+mod verdict;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use faults::Faults;
+use stage::{INSTANCES, Stage};
+
+use crate::support::*;
+
+/// Of every so many grants, the first are made with all clients asking at once.
+const CYCLE: u64 = 1000;
+const RUSH: u64 = 100;
+
+#[test]
+fn no_promise_is_broken_under_random_faults() {
+    let size = std::env::var("GMCP_CHAOS").unwrap_or("200,40,1".into());
+    let size: Vec<u64> = size.split(',').map(|number| number.parse().unwrap()).collect();
+    let [grants, fault_count, seed] = size[..] else { panic!("GMCP_CHAOS is GRANTS,FAULTS,SEED") };
+    let (stage, started) = (Stage::new(), Instant::now());
+    await_full_house(&stage);
+
+    let mut faults = Faults::new(&stage, seed);
+    std::thread::scope(|scope| {
+        let _also_after_a_panic = stage.curtain();
+        let stage = &stage;
+        let client = |number| scope.spawn(move || clients::run(stage, number, seed));
+        let threads: Vec<_> = (0..stage.clients.len()).map(client).collect();
+        let mut reported = Instant::now();
+        while stage.grants.load(SeqCst) < grants || faults.count() < fault_count {
+            assert!(!threads.iter().any(|it| it.is_finished()), "a client's thread has failed");
+            faults.tick(stage.grants.load(SeqCst) * fault_count / grants.max(1));
+            stage.door.set_rush(stage.grants.load(SeqCst) % CYCLE < RUSH);
+            stage.assert_nobody_is_stuck();
+            if reported.elapsed() > Duration::from_secs(30) {
+                reported = Instant::now();
+                println!("{} grants, {} faults", stage.grants.load(SeqCst), faults.count());
+            }
+        }
+        faults.heal();
+        stage.finishing.store(true, SeqCst);
+        wait_until("every waiter to be served", || {
+            stage.keep_supervisors();
+            threads.iter().all(|thread| thread.is_finished())
+        });
+    });
+
+    await_full_house(&stage);
+    let all = stage.sandbox.acquire(&format!("--count {INSTANCES} --wait 2m"));
+    stage.sandbox.gmcp(&format!("lease release {all}")).ok();
+    stage.end_every_process();
+    faults.take_junk_away();
+    assert_eq!(leftover_files(&stage.sandbox), Vec::<PathBuf>::new());
+
+    let logs = verdict::read_logs(&stage.sandbox.path("logs"));
+    let told = stage.told.lock().unwrap();
+    let tally = verdict::judge(&logs, &told, &faults.wipes).unwrap_or_else(|it| panic!("{it}"));
+    println!("seed {seed}, {:.0?}, {} runs of a game", started.elapsed(), logs.len());
+    println!("{tally:?}\n{} faults: {:?}", faults.count(), faults.counts);
+    println!("errors that clients got: {:?}", stage.errors.lock().unwrap());
+    assert!(tally.mutations as u64 >= tally.grants);
+    assert!(tally.grants >= grants, "the games saw only {} grants", tally.grants);
+}
+
+/// Waits until the listing is exactly the games that run, with no holder and no waiter.
+fn await_full_house(stage: &Stage) {
+    wait_until("16 free instances", || {
+        stage.keep_supervisors();
+        let rows = stage.sandbox.ls();
+        let free = rows.iter().all(|row| row["lease"].is_null() && row["waiters"] == 0);
+        let listed: BTreeSet<_> = rows.iter().filter_map(|row| row["pid"].as_u64()).collect();
+        let running = (0..INSTANCES).filter_map(|number| stage.game(number).map(u64::from));
+        free && rows.len() == INSTANCES && listed == running.collect()
+    });
+}
+
+/// What a listing leaves in the registry once nothing runs, besides the files that always stay.
+fn leftover_files(sandbox: &Sandbox) -> Vec<PathBuf> {
+    let registry = sandbox.path("registry");
+    for path in files_in(&registry).into_iter().chain([registry.join("slots")]) {
+        // What a frozen process may still be writing is swept only when it is old.
+        make_old(&path);
+    }
+    assert_eq!(sandbox.ls().len(), 0, "a ghost row");
+    // The log of a game that crashed is kept on purpose.
+    let failed = |record: PathBuf| {
+        std::fs::read_to_string(record).is_ok_and(|text| text.contains(r#""failed":true"#))
+    };
+    let stays = |path: &PathBuf| {
+        let name = path.file_name().unwrap().to_str().unwrap();
+        let stem = name.split('.').next().unwrap();
+        let lasting = ["leases", "journal"].contains(&stem) && !name.ends_with(".tmp");
+        lasting || failed(registry.join(format!("slots/{stem}.json")))
+    };
+    files_in(&registry).into_iter().filter(|path| !stays(path)).collect()
+}
+
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
+    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+}
