@@ -49,8 +49,10 @@ impl Process {
 
     /// The running process that has `pid` now. A zombie is not running.
     pub fn find(pid: u32) -> io::Result<Option<Self>> {
+        // First, so that a lack of descriptors is an error here, and not a wrong `HERE` for life.
+        let start = sys::start_of(pid)?;
         let (boot, namespace) = *HERE;
-        Ok(sys::start_of(pid)?.map(|start| Self { pid, start, boot, namespace }))
+        Ok(start.map(|start| Self { pid, start, boot, namespace }))
     }
 
     /// Stands for a process in another PID namespace; `start` only has to tell it from others.

@@ -142,6 +142,7 @@ fn what_a_launched_game_says_of_itself_beats_the_launchers_guess() {
         "version": 1, "id": "own", "pid": row["pid"], "name": "inner", "project": sandbox.path("p"),
         "started_at": row["started_at"], "endpoints": row["endpoints"],
     });
+    sandbox.write("p/project.godot", "");
     sandbox.write("registry/instances/own.json", own.to_string());
     assert_eq!(sandbox.json("registry show -i inner --project ../p")["id"], row["id"]);
 }
