@@ -55,7 +55,7 @@ impl Demo {
         stage.show(|_| true).await?;
 
         stage.tell(&format!(
-            "{WORKERS} workers take {TURNS} turns each: lease any game, read its score, write score + 1."
+            "{WORKERS} workers take {TURNS} turns each: lease a game, read its score, add 1."
         ))?;
         for worker in 1..=WORKERS {
             let name = format!("worker-{worker}");

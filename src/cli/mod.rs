@@ -127,7 +127,7 @@ fn run_to_end(cli: Cli, output: Output) -> Result<i32> {
         let shell = Shell { registry, output, interrupted: CancellationToken::new() };
         let mut interrupts =
             Interrupts::new().map_err(|it| Error::system("watch for signals", &it))?;
-        // These have something to end in good order. For the rest, dropping the work is the way out.
+        // These have something to end in good order. The rest end by being dropped.
         let winds_down = matches!(
             command,
             Command::Run(_) | Command::Exec(_) | Command::Supervise | Command::Sample(_)

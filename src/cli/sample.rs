@@ -10,9 +10,8 @@ use crate::sample;
 
 /// Run the built-in sample game, to try gmcp without an engine
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  gmcp run --detach -- gmcp sample\n  gmcp call screenshot --image shot.png"
-)]
+#[command(after_help = "Example:\n  gmcp run --detach -- gmcp sample\n  \
+        gmcp call screenshot --image shot.png")]
 pub struct Sample {
     /// Be an editor, with scenes and a file scan
     #[arg(long)]

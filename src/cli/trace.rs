@@ -22,7 +22,9 @@ struct Trace<'a> {
 
 pub fn chrome(events: &[Event], window: &RangeInclusive<f64>) -> Value {
     let groups = [(INSTANCES, "instances"), (CLIENTS, "clients")];
-    let records = groups.map(|(pid, name)| json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}}));
+    let records = groups.map(|(pid, name)| {
+        json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}})
+    });
     let mut trace =
         Trace { window, tracks: BTreeMap::new(), ends: BTreeMap::new(), records: records.into() };
     let mut spans: Vec<(&Event, Option<&Event>)> = Vec::new();
@@ -56,7 +58,8 @@ impl Trace<'_> {
     fn wait_or_hold(&mut self, start: &Event, end: Option<&Event>) {
         let time = start.at..=end.map_or_else(platform::unix_time, |end| end.at);
         let (holder, detail) = (start.holder.clone().unwrap_or_default(), start.detail.as_deref());
-        let args = json!({"fence": start.fence, "ended": end.map(|it| it.detail.clone().unwrap_or(it.event.to_string()))});
+        let ended = end.map(|it| it.detail.clone().unwrap_or(it.event.to_string()));
+        let args = json!({"fence": start.fence, "ended": ended});
         match (&start.instance, start.event) {
             (Some(instance), Happening::Grant) => {
                 self.span((INSTANCES, &instance.to_string()), &holder, &time, &args);
@@ -92,7 +95,9 @@ impl Trace<'_> {
         }
         self.ends.insert(tid, to);
         let (ts, dur) = (micros(from), micros(to) - micros(from));
-        self.records.push(json!({"ph": "X", "name": name, "pid": pid, "tid": tid, "ts": ts, "dur": dur, "args": args}));
+        self.records.push(json!({
+            "ph": "X", "name": name, "pid": pid, "tid": tid, "ts": ts, "dur": dur, "args": args,
+        }));
     }
 
     fn instant(&mut self, event: &Event) {
@@ -100,7 +105,10 @@ impl Trace<'_> {
         {
             let (tid, ts) = (self.track(INSTANCES, &instance.to_string()), micros(event.at));
             let args = json!({"detail": event.detail});
-            self.records.push(json!({"ph": "i", "name": event.event, "pid": INSTANCES, "tid": tid, "ts": ts, "args": args}));
+            self.records.push(json!({
+                "ph": "i", "name": event.event, "pid": INSTANCES, "tid": tid, "ts": ts,
+                "args": args,
+            }));
         }
     }
 

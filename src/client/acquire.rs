@@ -116,7 +116,7 @@ impl Client {
         let until = match ask.wait {
             Wait::ForTurn if self.holds_any() => {
                 return Err(Code::InvalidParams
-                    .error("a holder that asks for more must give a finite wait, or two could deadlock")
+                    .error("a holder that asks for more must give a finite wait, against deadlock")
                     .hint("add --wait, or ask for everything at once with --count or --need"));
             }
             Wait::ForTurn => None,

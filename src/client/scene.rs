@@ -130,8 +130,11 @@ impl Client {
             Some(open) if is_same(wanted, Some(&open)) => Ok(open),
             open => Err(Setback::NotNow(
                 Code::Busy
-                    .error(format!("{instance} shows {} after opening {wanted}", open.unwrap_or("no scene".into())))
-                    .hint("name the scene as the editor does; or someone outside gmcp is switching tabs"),
+                    .error(format!(
+                        "{instance} shows {} after opening {wanted}",
+                        open.unwrap_or("no scene".into())
+                    ))
+                    .hint("name the scene as the editor does; or someone is switching its tabs"),
             )),
         }
     }
@@ -150,7 +153,9 @@ impl Client {
             if until <= Moment::now() {
                 let waited = text::duration(limit);
                 return Err(Code::Timeout
-                    .error(format!("{instance} is still scanning its files after {waited}; {command:?} did not run"))
+                    .error(format!(
+                        "{instance} is still scanning after {waited}; {command:?} did not run"
+                    ))
                     .hint("try again, or raise GMCP_SCAN_IDLE_TIMEOUT"));
             }
             if !std::mem::replace(&mut told, true) {

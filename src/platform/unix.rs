@@ -123,7 +123,7 @@ pub struct Interrupts(Vec<(i32, tokio::signal::unix::Signal)>);
 
 impl Interrupts {
     pub fn new() -> io::Result<Self> {
-        // SAFETY: ignoring a signal installs no handler. The old choice shows whether `nohup` made it.
+        // SAFETY: ignoring a signal installs no handler. The old choice reveals `nohup`.
         let under_nohup = unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) } == libc::SIG_IGN;
         let numbers =
             [libc::SIGINT, libc::SIGTERM].into_iter().chain((!under_nohup).then_some(libc::SIGHUP));

@@ -80,7 +80,8 @@ impl World {
 
     pub fn state(&self) -> Value {
         let (x, y) = self.player;
-        json!({"x": x, "y": y, "score": self.score, "coins": self.coins.len(), "writes": self.writes})
+        let coins = self.coins.len();
+        json!({"x": x, "y": y, "score": self.score, "coins": coins, "writes": self.writes})
     }
 
     /// The picture's size, and its PNG.

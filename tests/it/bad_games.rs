@@ -44,7 +44,9 @@ fn a_games_own_code_is_passed_on_unless_gmcp_promises_something_by_it() {
     let sandbox = Sandbox::new();
     let _fake = sandbox.fake("no", |request, stream| {
         let code = &request["command"];
-        let reply = json!({"id": request["id"], "success": false, "error": "no", "code": code, "hint": "h"});
+        let reply = json!({
+            "id": request["id"], "success": false, "error": "no", "code": code, "hint": "h",
+        });
         writeln!(stream, "{reply}").ok()
     });
     sandbox.gmcp("call TOO_BIG").fails(1, &["TOO_BIG: no", "hint: h"]);

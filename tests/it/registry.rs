@@ -13,7 +13,8 @@ fn now() -> f64 {
 /// The least that a publisher writes.
 fn entry(id: &str, pid: u32, started_at: f64) -> Value {
     let control = json!({"protocol": "ndjson", "address": "127.0.0.1:6570"});
-    json!({"version": 1, "id": id, "pid": pid, "started_at": started_at, "endpoints": {"control": control}})
+    let endpoints = json!({"control": control});
+    json!({"version": 1, "id": id, "pid": pid, "started_at": started_at, "endpoints": endpoints})
 }
 
 fn publish(sandbox: &Sandbox, entry: &Value) -> std::path::PathBuf {

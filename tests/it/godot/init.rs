@@ -38,7 +38,8 @@ fn existing_sections_gain_only_our_entries() {
             "[application]\nconfig/description=\"say \\\"hi\n[autoload]\nGmcp=1\"\n\
              [input]\njump={{\n\"events\": [\n]\n}}\n\
              [autoload] ; mine\n\n{autoload}Save=\"*res://save.gd\"\n\
-             [editor_plugins]\nenabled = PackedStringArray({plugin}\"res://a/plugin.cfg\") ; {PLUGIN}\n"
+             [editor_plugins]\n\
+             enabled = PackedStringArray({plugin}\"res://a/plugin.cfg\") ; {PLUGIN}\n"
         )
     };
     assert_eq!(initialised(&file("", "")), file(&format!("{AUTOLOAD}\n"), &format!("{PLUGIN}, ")));

@@ -49,7 +49,10 @@ fn a_pending_mutation_keeps_its_place_until_it_ends_or_is_forced_out() {
 fn a_projects_commands_and_prompts_come_and_go() {
     let (sandbox, row) = game();
     let mut socket = sandbox.dial(&row);
-    let greet = |arguments| json!({"command": "gmcp.prompt", "args": {"name": "greet", "arguments": arguments}});
+    let greet = |arguments| {
+        let args = json!({"name": "greet", "arguments": arguments});
+        json!({"command": "gmcp.prompt", "args": args})
+    };
     assert_eq!(socket.data("gmcp.prompts")["prompts"][0]["arguments"][0]["required"], true);
     let reply = socket.ask(greet(json!({"who": "you"})));
     assert_eq!(reply["data"]["messages"][0]["content"]["text"], "Hello, you.");
