@@ -11,7 +11,7 @@ use crate::error::{Code, Error, FileContext, Result};
 use crate::init;
 use crate::lease::{State, Usage};
 use crate::platform::{FileLock, Listener, Probe, Watch, files, patiently, volume};
-use crate::registry::{Instance, Kind, Registry, Selector};
+use crate::registry::{Instance, Registry, Selector};
 use crate::settings::Settings;
 use crate::text;
 
@@ -188,9 +188,7 @@ async fn check_instance(client: &Client, instance: &Instance, usage: &Usage) -> 
 }
 
 fn check_pins(context: &Context, found: &mut Findings) {
-    let pins =
-        [(Kind::Editor, context.settings.editor_pin), (Kind::Game, context.settings.runtime_pin)];
-    for (kind, port) in pins.into_iter().filter_map(|(kind, pin)| Some((kind, pin?))) {
+    for &(kind, port) in &context.settings.pins {
         // Looking for an instance on a port that answers would publish what is there.
         let outcome = match Listener::on(port).is_ok_and(|listeners| listeners.is_empty()) {
             true => context.find(&Selector::new().kind(kind)).map(drop),

@@ -139,7 +139,7 @@ impl Run {
             restart: self.restart || plan.restart,
             reset: self.reset.map(Reset::Named).or(plan.reset),
             private_data: self.private_data || plan.private_data,
-            timeout: self.timeout.or(settings.connect_timeout).unwrap_or(plan.timeout),
+            timeout: self.timeout.or(settings.connect_timeout).or(plan.timeout),
             ..plan
         })
     }
@@ -229,5 +229,31 @@ impl Logs {
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::cli::{Cli, Command};
+
+    #[test]
+    fn a_godot_editor_has_time_for_its_first_import_however_it_is_asked_for() {
+        let project = tempfile::tempdir().unwrap();
+        std::fs::write(project.path().join("project.godot"), "").unwrap();
+        std::fs::write(project.path().join("gmcp.toml"), "profiles.p.command = ['godot']").unwrap();
+        let mut settings = Settings::read(Some(project.path())).unwrap();
+        settings.connect_timeout = None;
+        let minutes = |words: &str| {
+            let cli = Cli::parse_from(format!("gmcp run {words}").split(' '));
+            let Command::Run(run) = cli.command else { unreachable!() };
+            run.plan(&settings).unwrap().start_limit().as_secs() / 60
+        };
+        for editor in ["-- godot -e", "--engine godot --kind editor", "p -- --editor"] {
+            assert_eq!(minutes(editor), 30, "{editor}");
+        }
+        assert_eq!((minutes("p"), minutes("--timeout 2m -- godot -e")), (1, 2));
     }
 }

@@ -7,6 +7,7 @@ use crate::platform::{Listener, Process};
 use crate::registry::{
     Address, Endpoint, Entry, Facts, Filter, Instance, Kind, Protocol, Selector,
 };
+use crate::settings::pin_variable;
 
 /// An instance, and the explicit lease on it that the client has presented or remembers.
 #[derive(Clone, Debug)]
@@ -19,12 +20,8 @@ impl Context {
     /// What `selector` means here: the project settings and the port pins are applied.
     pub fn filter(&self, selector: &Selector, live: &mut Vec<Instance>) -> Result<Filter> {
         let filter = self.scoped(selector, live);
-        let pins =
-            [(Kind::Editor, self.settings.editor_pin), (Kind::Game, self.settings.runtime_pin)];
-        let applies = |kind| selector.kind.is_none_or(|wanted| wanted == kind);
-        let pins =
-            pins.into_iter().filter_map(|(kind, pin)| Some((kind, pin?)).filter(|_| applies(kind)));
-        let pins: Vec<_> = pins.collect();
+        let applies = |(kind, _): &(Kind, u16)| selector.kind.is_none_or(|wanted| wanted == *kind);
+        let pins: Vec<_> = self.settings.pins.iter().copied().filter(applies).collect();
         if pins.is_empty() || selector.instance.is_some() || !selector.labels.is_empty() {
             return Ok(filter);
         }
@@ -68,10 +65,7 @@ impl Context {
         within: &Filter,
         live: &[Instance],
     ) -> Result<Instance> {
-        let variable = match kind {
-            Kind::Editor => "GODOT_MCP_EDITOR_PORT",
-            Kind::Game => "GODOT_MCP_RUNTIME_PORT",
-        };
+        let variable = pin_variable(kind);
         let project = within.scope.as_ref().map(|scope| scope.root().into());
         if let Some(instance) =
             self.on_port(port, Facts { kind, project, ..Facts::named("") }, live)?

@@ -53,7 +53,7 @@ pub async fn connect(
             Some(old) => Ok((restart(client, old, timeout, progress).await?, true)),
             None => {
                 let mut plan = plan_for(settings, request.selector.instance.as_deref())?;
-                plan.timeout = timeout;
+                plan.timeout = Some(timeout);
                 plan.owner = Some(context.process);
                 plan.port =
                     (plan.copies() == 1).then_some(request.port.unwrap_or(settings.game_port));

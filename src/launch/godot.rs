@@ -8,10 +8,11 @@ use std::time::Duration;
 use super::Plan;
 use super::port::Port;
 use super::start::Start;
+use super::words::Words;
 use crate::error::{Code, Error, Result};
 use crate::platform::Moment;
 use crate::registry::{Address, Endpoint, Kind, Protocol, canonical};
-use crate::settings::parse_port;
+use crate::settings::{parse_port, pin_variable};
 
 /// Programs that run the rest of their command line.
 const WRAPPERS: [&str; 8] =
@@ -27,37 +28,17 @@ const SERVERS: [(&str, &str, &str); 3] = [
 /// Enough for a predecessor on a pinned port to finish exiting.
 const PIN_PATIENCE: Duration = Duration::from_secs(3);
 
-/// A command line that runs Godot.
-struct GodotCommand {
-    /// Where the engine's own arguments start in the whole command.
-    at: usize,
-    /// Without those after `--`, which are the game's.
-    args: Vec<OsString>,
+/// Where the engine's own arguments start, if the command runs Godot.
+fn arguments_at(plan: &Plan) -> Option<usize> {
+    let stem = plan.program().file_stem().and_then(OsStr::to_str);
+    let is_wrapped = stem.is_some_and(|stem| WRAPPERS.contains(&stem));
+    let mut candidates = plan.command.iter().take(if is_wrapped { usize::MAX } else { 1 });
+    Some(1 + candidates.position(|word| *word == plan.godot_path || names_godot(word))?)
 }
 
-impl GodotCommand {
-    fn recognise(plan: &Plan) -> Option<Self> {
-        let stem = plan.program().file_stem().and_then(OsStr::to_str);
-        let is_wrapped = stem.is_some_and(|stem| WRAPPERS.contains(&stem));
-        let mut candidates = plan.command.iter().take(if is_wrapped { usize::MAX } else { 1 });
-        let at = 1 + candidates.position(|word| *word == plan.godot_path || names_godot(word))?;
-        let own = plan.command[at..].iter().take_while(|word| *word != "--" && *word != "++");
-        Some(Self { at, args: own.cloned().collect() })
-    }
-
-    fn value(&self, flag: &str) -> Option<&OsString> {
-        self.args.windows(2).rfind(|pair| pair[0] == flag).map(|pair| &pair[1])
-    }
-
-    fn project_file(&self) -> Option<&OsString> {
-        self.args.iter().find(|word| Path::new(word).ends_with("project.godot"))
-    }
-
-    /// Naming `project.godot` opens the editor too.
-    fn kind(&self) -> Kind {
-        let asked = self.args.iter().any(|word| word == "-e" || word == "--editor");
-        if asked || self.project_file().is_some() { Kind::Editor } else { Kind::Game }
-    }
+/// What the command starts, if it runs Godot.
+pub fn kind(plan: &Plan) -> Option<Kind> {
+    arguments_at(plan).map(|at| Words(&plan.command[at..]).kind())
 }
 
 /// `godot`, `godot4`, `Godot_v4.6-stable_linux.x86_64`, but not `godot_bot.py`.
@@ -72,34 +53,30 @@ fn names_godot(word: &OsStr) -> bool {
     })
 }
 
-/// An editor listens once its first import is done, and must not be killed for a large project.
-pub fn start_limit(plan: &Plan) -> Option<Duration> {
-    let is_editor = GodotCommand::recognise(plan)?.kind() == Kind::Editor;
-    is_editor.then_some(Duration::from_secs(30 * 60))
-}
-
 /// Takes the project and the kind from a Godot command, and gives an editor its own servers and a
 /// game its own `log_file`. Any other command is left alone.
 pub fn adapt(start: &mut Start, log_file: PathBuf) -> Result<()> {
-    let Some(godot) = GodotCommand::recognise(&start.plan) else {
+    let Some(at) = arguments_at(&start.plan) else {
         return Ok(());
     };
+    let arguments = start.plan.command[at..].to_vec();
+    let godot = Words(&arguments);
     let plan = &mut start.plan;
-    if let Some(path) = godot.value("--path").or(godot.project_file()) {
+    if let Some(path) = godot.project() {
         plan.project = Some(canonical(&plan.working_dir.join(path)));
     }
     plan.kind.get_or_insert(godot.kind());
     let flags = match godot.kind() {
-        Kind::Editor => own_servers(start, &godot)?,
+        Kind::Editor => own_servers(start, godot)?,
         Kind::Game if godot.value("--log-file").is_some() => Vec::new(),
         Kind::Game => vec!["--log-file".into(), log_file.into()],
     };
-    start.plan.command.splice(godot.at..godot.at, flags);
+    start.plan.command.splice(at..at, flags);
     Ok(())
 }
 
 /// The flags to add. Godot hides them from scripts, so only the launcher can publish the ports.
-fn own_servers(start: &mut Start, godot: &GodotCommand) -> Result<Vec<OsString>> {
+fn own_servers(start: &mut Start, godot: Words<'_>) -> Result<Vec<OsString>> {
     let mut flags = Vec::new();
     for (name, flag, prefix) in SERVERS {
         let number = match godot.value(flag) {
@@ -126,11 +103,11 @@ fn own_servers(start: &mut Start, godot: &GodotCommand) -> Result<Vec<OsString>>
 /// The control port that the user's pin or band demands of a Godot command; `None` if any will do.
 /// A launched addon listens where it is told, so the launcher keeps these rules in its place.
 pub async fn demanded_port(plan: &Plan, warn: impl Fn(String)) -> Result<Option<Port>> {
-    let (pin, default_band) = match GodotCommand::recognise(plan).map(|godot| godot.kind()) {
-        Some(Kind::Editor) => ("GODOT_MCP_EDITOR_PORT", 6550..=6560),
-        Some(Kind::Game) => ("GODOT_MCP_RUNTIME_PORT", 6570..=6585),
-        None => return Ok(None),
+    let Some(kind) = kind(plan) else {
+        return Ok(None);
     };
+    let pin = pin_variable(kind);
+    let default_band = if kind == Kind::Editor { 6550..=6560 } else { 6570..=6585 };
     if let Some(port) = variable(plan, pin)? {
         if plan.copies() > 1 {
             return Err(misset(pin, format!("{} copies cannot share port {port}", plan.copies())));
@@ -156,7 +133,7 @@ pub async fn demanded_port(plan: &Plan, warn: impl Fn(String)) -> Result<Option<
     let full = format!("ports {first} to {last} ({min} and _MAX) are all in use");
     warn(format!("{full}; still trying"));
     let full = Code::LaunchFailed.error(full).hint("widen that band, or stop an instance");
-    first_free(first..=last, plan.timeout).await.ok_or(full).map(Some)
+    first_free(first..=last, plan.start_limit()).await.ok_or(full).map(Some)
 }
 
 async fn first_free(band: RangeInclusive<u16>, patience: Duration) -> Option<Port> {

@@ -13,6 +13,7 @@ mod start;
 mod stop;
 mod supervisor;
 mod upkeep;
+mod words;
 
 pub use connect::{Connect, connect, stop_as_client};
 pub use detach::{detach, supervise_detached};

@@ -39,15 +39,14 @@ pub struct Plan {
     pub private_data: bool,
     /// The port of a lone copy, if it is free.
     pub port: Option<u16>,
-    /// How long a copy may take to listen.
-    pub timeout: Duration,
+    pub timeout: Option<Duration>,
     /// Once this process has gone, each copy is stopped as soon as nobody holds it.
     pub owner: Option<Process>,
 }
 
 impl Plan {
     pub fn new(command: Vec<OsString>, settings: &Settings) -> Self {
-        let plan = Self {
+        Self {
             command,
             godot_path: settings.godot_path.clone(),
             env: BTreeMap::new(),
@@ -66,10 +65,9 @@ impl Plan {
             reset: None,
             private_data: false,
             port: None,
-            timeout: Duration::from_secs(60),
+            timeout: None,
             owner: None,
-        };
-        Self { timeout: super::godot::start_limit(&plan).unwrap_or(plan.timeout), ..plan }
+        }
     }
 
     /// A profile runs in the folder of its `gmcp.toml`.
@@ -82,7 +80,6 @@ impl Plan {
             }
             _ => {}
         }
-        let plain = Self::new(command, settings);
         Self {
             env: profile.env.clone(),
             working_dir: settings.root.clone(),
@@ -98,14 +95,21 @@ impl Plan {
             restart: profile.restart,
             reset: profile.reset.clone(),
             private_data: profile.private_data,
-            timeout: profile.timeout.unwrap_or(plain.timeout),
-            ..plain
+            timeout: profile.timeout,
+            ..Self::new(command, settings)
         }
     }
 
     /// Whether its copies are interchangeable, and so are replaced when they cannot be trusted.
     pub fn is_pool(&self) -> bool {
         self.reset.is_some() || (self.restart && self.count.is_some())
+    }
+
+    /// How long a copy may take to listen. A Godot editor does so once its first import is done,
+    /// and must not be killed for a large project.
+    pub fn start_limit(&self) -> Duration {
+        let is_editor = || super::godot::kind(self) == Some(Kind::Editor);
+        self.timeout.unwrap_or_else(|| Duration::from_secs(if is_editor() { 30 * 60 } else { 60 }))
     }
 
     pub fn copies(&self) -> u16 {

@@ -65,7 +65,7 @@ impl Running {
             {
                 return Err(Stillborn::PortTaken);
             }
-            if waited > self.start.plan.timeout {
+            if waited > self.start.plan.start_limit() {
                 return Err(Stillborn::NeverListened);
             }
             let pause = (waited / 10).clamp(Duration::from_millis(2), Duration::from_millis(50));
@@ -102,7 +102,10 @@ impl Stillborn {
                 format!("exited with status {status} before it listened on port {port}")
             }
             Self::NeverListened => {
-                format!("did not listen on port {port} within {}", text::duration(plan.timeout))
+                format!(
+                    "did not listen on port {port} within {}",
+                    text::duration(plan.start_limit())
+                )
             }
             Self::PortTaken => {
                 format!("does not own the listener on port {port}, or it is not on loopback")

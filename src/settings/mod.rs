@@ -13,7 +13,7 @@ use std::time::Duration;
 pub use file::{Profile, Reset};
 
 use crate::error::{Code, FileContext, Result};
-use crate::registry::{Address, Instance, Scope, canonical};
+use crate::registry::{Address, Instance, Kind, Scope, canonical};
 
 /// Longer than any wait can mean, and short enough that no sum of them overflows a clock.
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -34,8 +34,8 @@ pub struct Settings {
     pub redot_path: OsString,
     pub blazium_path: OsString,
     pub game_port: u16,
-    pub editor_pin: Option<u16>,
-    pub runtime_pin: Option<u16>,
+    /// The ports to dial, skipping discovery.
+    pub pins: Vec<(Kind, u16)>,
     pub lsp_port: Option<u16>,
     pub lsp_host: Option<Address>,
     /// The handle of the `gmcp exec` that this process runs under.
@@ -55,6 +55,10 @@ impl Settings {
             v6 if v6.contains(':') => format!("[{v6}]:0").parse(),
             host => format!("{host}:0").parse(),
         };
+        let mut pins = Vec::new();
+        for kind in [Kind::Editor, Kind::Game] {
+            pins.extend(parsed(pin_variable(kind), parse_port)?.map(|port| (kind, port)));
+        }
         Ok(Self {
             lease_ttl: parsed("GMCP_LEASE_TTL", parse_positive)?.or(file.lease_ttl),
             scan_idle_timeout: parsed("GMCP_SCAN_IDLE_TIMEOUT", parse_duration)?
@@ -66,8 +70,7 @@ impl Settings {
             redot_path: variable("REDOT_PATH").unwrap_or_else(|| "redot".into()),
             blazium_path: variable("BLAZIUM_PATH").unwrap_or_else(|| "blazium".into()),
             game_port: parsed("GAME_PORT", parse_port)?.unwrap_or(6789),
-            editor_pin: parsed("GODOT_MCP_EDITOR_PORT", parse_port)?,
-            runtime_pin: parsed("GODOT_MCP_RUNTIME_PORT", parse_port)?,
+            pins,
             lsp_port: parsed("GODOT_MCP_LSP_PORT", parse_port)?,
             lsp_host: parsed("GODOT_MCP_LSP_HOST", host)?,
             inherited_lease: parsed("GMCP_LEASE", |handle| Ok(handle.into()))?,
@@ -90,6 +93,14 @@ impl Settings {
     pub fn watchdog_grace(&self, of: &Instance) -> Duration {
         let published = of.entry.settings.watchdog_grace_ms.map(from_millis);
         self.watchdog_grace.or(published).unwrap_or(Duration::from_secs(60))
+    }
+}
+
+/// The variable that pins the control port of a Godot editor or game.
+pub fn pin_variable(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Editor => "GODOT_MCP_EDITOR_PORT",
+        Kind::Game => "GODOT_MCP_RUNTIME_PORT",
     }
 }
 

@@ -12,9 +12,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Sighting;
-use super::words::Words;
 use crate::error::{Code, Result};
 use crate::launch::start::Start;
+use crate::launch::words::Words;
 use crate::launch::{LogReader, Plan, port::Port};
 use crate::platform::{Moment, Process};
 use crate::registry::{Address, Endpoint, Entry, InstanceId, Kind, Protocol, Registry};

@@ -4,7 +4,6 @@ mod blazium;
 mod host;
 mod preset;
 mod toolkit;
-mod words;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -14,8 +13,8 @@ use tokio::process::Command;
 pub use host::host;
 pub use preset::{Engine, install_hint};
 
-use self::words::Words;
 use super::start::Start;
+use super::words::Words;
 use super::{Plan, port::Port};
 use crate::error::{Error, Result};
 use crate::platform::{Listener, Process};
@@ -50,9 +49,9 @@ pub fn recognise(mut plan: Plan) -> Plan {
         plan.protocol = Some(Protocol::McpHttp);
     }
     if is_redot || blazium::is_meant(&plan) || plan.protocol == Some(Protocol::GodotToolkit) {
-        let is_editor = is_redot || words.has("--editor") || words.has("-e");
+        let is_editor = is_redot || words.kind() == Kind::Editor;
         plan.kind = plan.kind.or(is_editor.then_some(Kind::Editor));
-        let named = words.value("--path").map(|path| canonical(&plan.working_dir.join(path)));
+        let named = words.project().map(|path| canonical(&plan.working_dir.join(path)));
         plan.project = plan.project.take().or(named);
     }
     plan

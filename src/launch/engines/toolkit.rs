@@ -4,18 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use crate::error::{Code, FileContext, Result};
-use crate::launch::Plan;
 use crate::launch::start::Start;
 use crate::platform::files;
 use crate::registry::{Kind, toolkit::TOKEN_PATH};
+use crate::settings::pin_variable;
 use crate::text;
-
-fn pin_variable(plan: &Plan) -> &'static str {
-    match plan.kind {
-        Some(Kind::Editor) => "GODOT_MCP_EDITOR_PORT",
-        _ => "GODOT_MCP_RUNTIME_PORT",
-    }
-}
 
 /// Pins the port, and returns the token file: the user's, else `private`.
 pub fn prepare(start: &mut Start, private: PathBuf) -> Result<PathBuf> {
@@ -36,6 +29,7 @@ pub fn prepare(start: &mut Start, private: PathBuf) -> Result<PathBuf> {
         files::write_whole(&path, text::random(32).as_bytes()).at("write", &path)?;
     }
     let port = OsString::from(start.launch.port.to_string());
-    start.env.extend([(pin_variable(plan).into(), port), (TOKEN_PATH.into(), path.clone().into())]);
+    let pin = pin_variable(plan.kind.unwrap_or_default());
+    start.env.extend([(pin.into(), port), (TOKEN_PATH.into(), path.clone().into())]);
     Ok(path)
 }
