@@ -159,9 +159,10 @@ impl Wire for Ndjson {
         let mut catalog = Catalog { commands, ..Catalog::default() };
         if self.extended {
             catalog.connections = Connections::Many;
-            catalog.scene_opener = catalog
-                .find(SCENE_OPEN)
-                .map(|_| SceneOpener { command: SCENE_OPEN.into(), argument: "file_path".into() });
+            // A hosted server's tool may have any name, and says nothing of which scene is open.
+            let opens_scenes = data["hosted"] != true && catalog.find(SCENE_OPEN).is_some();
+            catalog.scene_opener = opens_scenes
+                .then(|| SceneOpener { command: SCENE_OPEN.into(), argument: "file_path".into() });
         }
         Ok(catalog)
     }
