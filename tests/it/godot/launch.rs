@@ -112,6 +112,7 @@ fn launched_games_are_one_instance_each_with_a_log_file_each() {
 fn game_connect_launches_the_project_through_godot_path() {
     use std::os::unix::fs::PermissionsExt;
     let sandbox = sandbox_of(COIN_RUN);
+    std::fs::remove_file(sandbox.path("work/gmcp.toml")).unwrap();
     let engine = sandbox.write("engine", "#!/bin/sh\nexec \"$REAL_GODOT\" --headless \"$@\"\n");
     std::fs::set_permissions(&engine, PermissionsExt::from_mode(0o700)).unwrap();
     let mut serve = sandbox.command("serve");
