@@ -8,7 +8,7 @@ use crate::report::{Goal, Row};
 use crate::usage::cpu_time;
 
 /// Long enough for the last in the queue to look once.
-const WINDOW: Duration = Duration::from_secs(31);
+const WINDOW: Duration = Duration::from_secs(61);
 
 pub fn rows() -> Result<Vec<Row>> {
     let queue = Queue::new(256)?;

@@ -77,7 +77,7 @@ impl Held {
 impl Context {
     /// The lease that `handle` names, or why there is none.
     pub fn lease(&self, handle: &Handle) -> Result<Lease> {
-        let lease = self.leases.table()?.lease(handle).cloned();
+        let lease = self.leases.holders()?.lease(handle).cloned();
         match lease {
             Some(lease) if lease.terms.tied_to.is_some_and(Process::is_dead) => {
                 patiently_blocking(|| self.confirm(&lease)).map(|()| lease)

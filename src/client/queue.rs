@@ -11,6 +11,8 @@ use crate::registry::Instance;
 const POLL: Duration = Duration::from_millis(250);
 /// The same while only a command is in its way: the end of a command wakes nobody.
 const QUICK_POLL: Duration = Duration::from_millis(10);
+/// How long those at the back sleep. A grant wakes them, so a look is only a safety net.
+const SLOWEST_POLL: Duration = Duration::from_secs(60);
 
 /// The instances for which `waiter` is first in line.
 fn first_for<'a>(waiter: &'a Waiter, standing: &'a Standing) -> impl Iterator<Item = Process> + 'a {
@@ -64,7 +66,7 @@ pub fn obstacles(waiter: &Waiter, standing: &Standing, live: &[Instance]) -> Str
 }
 
 /// The queue as a waiter near its head last saw it. Such a waiter looks often, so it is the one
-/// to notice that the table was deleted or damaged; those far back sleep for up to half a minute.
+/// to notice that the table was deleted or damaged; those far back sleep for up to a minute.
 #[derive(Default)]
 pub struct Lookout(Vec<Waiter>);
 
@@ -91,7 +93,7 @@ pub async fn sleep(waiter: &Waiter, standing: &Standing, bell: &Bell) {
     // A step checks only the waiters that matter, so the one ahead may be long dead.
     let ahead = table.queue[..place].iter().rev().map(|it| it.process).find(|it| !it.is_dead());
     let mut watched = BTreeSet::from_iter(ahead);
-    let mut poll = POLL * (1 + 2 * place.min(60) as u32);
+    let mut poll = (POLL * (1 + place as u32).saturating_pow(2)).min(SLOWEST_POLL);
     for process in first_for(waiter, standing) {
         let (lease, activity) = (table.lease_on(process), standing.activity.get(&process));
         watched.extend(lease.and_then(|lease| lease.terms.tied_to).into_iter().chain([process]));

@@ -13,6 +13,7 @@ mod rules;
 mod simulation;
 mod store;
 mod table;
+mod table_file;
 
 pub use activity::{Activity, Blocked, Command, CommandId, Mutation};
 pub use matching::can_satisfy;

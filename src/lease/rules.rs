@@ -177,10 +177,7 @@ impl Round<'_> {
         // A request like the one before it, which had nothing to take or keep, fares the same.
         let mut hopeless: Option<usize> = None;
         while let Some(waiter) = self.table.queue.get(place) {
-            let same = |other: &Waiter| {
-                other.needs == waiter.needs && other.terms.purpose == waiter.terms.purpose
-            };
-            if hopeless.is_some_and(|earlier| same(&self.table.queue[earlier])) {
+            if hopeless.is_some_and(|earlier| self.table.queue[earlier].asks_as(waiter)) {
                 place += 1;
             } else if (self.world.is_dead)(waiter.process) {
                 self.changes.push(Change::Left(self.table.queue.remove(place)));

@@ -1,5 +1,6 @@
 //! Applying the rules to the shared files: one lock, one read, one rename.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
@@ -8,13 +9,10 @@ use super::announce::{events, ring};
 use super::record::{self, Open};
 use super::rules::{self, Change, Request, Wanted, World};
 use super::table::{Ending, Handle, Lease, Need, Table, Upkeep};
-use crate::error::{Code, Error, FileContext, Result};
-use crate::platform::{FileLock, Moment, Process, files};
-use crate::registry::{Event, FORMAT, Facts, Happening, Instance, Registry};
-use crate::registry::{read_json, warn_skipped, write_json};
-use crate::text;
-
-const TABLE_LIMIT: u64 = 64 << 20;
+use super::table_file::TableFile;
+use crate::error::{Code, Error, Result};
+use crate::platform::{FileLock, Moment, Process};
+use crate::registry::{Event, Facts, Happening, Instance, Registry};
 
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -43,87 +41,107 @@ struct Records {
     contention: BTreeMap<Process, Error>,
 }
 
+/// A step's outcome, before anything is written.
+struct Decision<'a> {
+    table: Table,
+    /// Whether the table differs from the one on disk.
+    is_new: bool,
+    changes: Vec<Change>,
+    wanted: Wanted,
+    records: Records,
+    live: Cow<'a, [Instance]>,
+}
+
 impl Store {
     pub fn new(registry: Registry) -> Self {
         Self { registry }
     }
 
-    fn path(&self) -> PathBuf {
-        self.registry.dir().join("leases.json")
+    fn file(&self) -> TableFile<'_> {
+        TableFile(&self.registry)
     }
 
-    /// The table, without a lock: it is only ever replaced whole.
+    /// The table with its whole queue, as far as that can be read without the lock.
     pub fn table(&self) -> Result<Table> {
-        let path = self.path();
-        let bytes = match files::read(&path, TABLE_LIMIT) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::FileTooLarge => Vec::new(),
-            read => match read.at("read", &path)? {
-                Some(bytes) if !bytes.is_empty() => bytes,
-                // A power cut can leave it empty, and has ended every lease.
-                _ => return Ok(Table::default()),
-            },
-        };
-        let table = text::parse_json::<Table>(&bytes);
-        let version = table.as_ref().map(|table| table.version.into()).ok().or_else(|| {
-            text::parse_json::<serde_json::Value>(&bytes).ok()?.get("version")?.as_u64()
-        });
-        if let Some(newer) = version.filter(|&version| version > FORMAT.into()) {
-            // Granting from an empty table would give a second client the same instances.
-            let message = format!("{} has format version {newer}", path.display());
-            return Err(Code::InvalidConfig.error(message).hint("upgrade this gmcp"));
-        }
-        Ok(table.inspect_err(|cause| warn_skipped(&path, cause)).unwrap_or_default())
+        let mut table = self.holders()?;
+        self.file().add_backlog(&mut table).map(|_| table)
     }
 
-    /// The lease that `handle` names, at a fraction of the cost of [`Store::table`] when the queue
-    /// is long. `None` also if the file cannot be used, which the next step reports.
+    /// The table without most of a long queue.
+    pub fn holders(&self) -> Result<Table> {
+        self.file().read()
+    }
+
+    /// The lease that `handle` names. `None` also if the file cannot be used, which the next step
+    /// reports.
     pub fn granted(&self, handle: &Handle) -> Option<Lease> {
-        #[derive(serde::Deserialize)]
-        struct Holders {
-            version: u32,
-            leases: Vec<Lease>,
-        }
-        let holders = read_json::<Holders>(&self.path(), TABLE_LIMIT)?;
-        let found = holders.leases.into_iter().find(|lease| lease.handle() == handle);
-        found.filter(|_| holders.version <= FORMAT)
+        self.holders().ok()?.lease(handle).cloned()
     }
 
     /// Applies `request` and settles the queue. `live` saves a listing if the caller has one.
     pub fn step(&self, request: Request<'_>, live: Option<&[Instance]>) -> Result<Standing> {
-        let lock_path = self.registry.dir().join("leases.lock");
-        let lock = FileLock::take(&lock_path)?;
-        let mut table = self.table()?;
+        let lock = FileLock::take(&self.lock_path())?;
+        let mut table = self.holders()?;
+        let ends_lease = matches!(request, Request::Release(it) if table.lease(it).is_some());
+        if ends_lease && table.backlog.is_some() {
+            let decision = self.decide(table.clone(), request, live)?;
+            if !decision.table.needs_backlog() {
+                return self.commit(decision, request, lock);
+            }
+        }
+        if !self.file().add_backlog(&mut table)? {
+            // Then the front joins again too, and wakes those behind it to do the same.
+            table.queue.clear();
+            self.file().write(&mut table)?;
+        }
+        self.commit(self.decide(table, request, live)?, request, lock)
+    }
+
+    fn lock_path(&self) -> PathBuf {
+        self.registry.dir().join("leases.lock")
+    }
+
+    fn decide<'a>(
+        &self,
+        mut table: Table,
+        request: Request<'_>,
+        live: Option<&'a [Instance]>,
+    ) -> Result<Decision<'a>> {
         let upkeep_before = table.upkeep.clone();
         let mut changes = rules::apply(&mut table, request);
         refuse_overflow(&mut table, &mut changes)?;
-        let must_list =
-            live.is_none() && (!table.queue.is_empty() || left(&changes).next().is_some());
-        let listed = if must_list { self.registry.list()? } else { Vec::new() };
-        let live = live.unwrap_or(&listed);
-
-        let mut records = self.open_records(&table, live, request, &changes)?;
+        let live = match live {
+            Some(live) => Cow::Borrowed(live),
+            None if table.queue.is_empty() && left(&changes).next().is_none() => Cow::default(),
+            None => self.registry.list()?.into(),
+        };
+        let records = self.open_records(&table, &live, request, &changes)?;
         let world = World {
             now: Moment::now(),
-            live,
+            live: &live,
             activity: &records.activity,
             unknown: &records.unknown,
             is_dead: &Process::is_dead,
         };
         let wanted = rules::settle(&mut table, &world, &mut changes);
+        let is_new = !changes.is_empty() || table.upkeep != upkeep_before;
+        Ok(Decision { table, is_new, changes, wanted, records, live })
+    }
 
+    fn commit(&self, it: Decision<'_>, request: Request<'_>, lock: FileLock) -> Result<Standing> {
+        let Decision { mut table, is_new, changes, wanted, mut records, live } = it;
         // Gates first: if we are killed before the table is written, a holder finds its gate shut,
         // consults the table, and has it opened again. The other order could leave two ways in.
-        self.write_gates(&mut records, &table, &wanted, live)?;
-        if !lock.is_at(&lock_path) {
+        self.write_gates(&mut records, &table, &wanted, &live)?;
+        if !lock.is_at(&self.lock_path()) {
             // The folder was deleted under us, and another process may be granting from a new one.
             return Err(Error { contended: true, ..Code::Busy.error("the registry was deleted") });
         }
-        if !changes.is_empty() || table.upkeep != upkeep_before {
-            table.version = FORMAT;
-            write_json(&self.path(), &table)?;
+        if is_new {
+            self.file().write(&mut table)?;
         }
         drop(records.open);
-        self.registry.journal(&events(&changes, live));
+        self.registry.journal(&events(&changes, &live));
         drop(lock);
         ring(&changes, &table, &wanted, request);
         let joined = changes.iter().any(|change| matches!(change, Change::Queued(_)));
@@ -251,7 +269,7 @@ impl Store {
 
     /// What a pool's supervisor has to do for `instance` now.
     pub fn upkeep(&self, instance: Process) -> Option<Upkeep> {
-        self.table().ok()?.upkeep.get(&instance).copied().filter(|&due| due != Upkeep::Used)
+        self.holders().ok()?.upkeep.get(&instance).copied().filter(|&due| due != Upkeep::Used)
     }
 
     /// Why `handle` names no lease, as far as the journal remembers.

@@ -1,4 +1,4 @@
-//! The holders and the queue: the contents of `leases.json`.
+//! The holders and the queue.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -132,6 +132,22 @@ pub struct Waiter {
     pub until: Option<Moment>,
 }
 
+impl Waiter {
+    /// Whether whatever could be granted to one could be granted to the other.
+    pub fn asks_as(&self, other: &Self) -> bool {
+        self.needs == other.needs && self.terms.purpose == other.terms.purpose
+    }
+}
+
+/// Where the rest of a long queue is: see [`super::table_file`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Backlog {
+    /// 0 or 1.
+    pub file: u8,
+    /// While these wait, nobody in the backlog can be served. Empty once it has been read.
+    pub leaders: Vec<Handle>,
+}
+
 /// What stands between a pooled instance and its next holder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -151,6 +167,8 @@ pub struct Table {
     pub upkeep: BTreeMap<Process, Upkeep>,
     /// First come, first.
     pub queue: Vec<Waiter>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backlog: Option<Backlog>,
 }
 
 impl Table {
@@ -166,6 +184,11 @@ impl Table {
 
     pub fn place_of(&self, handle: &Handle) -> Option<usize> {
         self.queue.iter().position(|waiter| waiter.terms.handle == *handle)
+    }
+
+    /// Whether someone in a backlog that was not read might be served now.
+    pub fn needs_backlog(&self) -> bool {
+        self.backlog.iter().flat_map(|it| &it.leaders).any(|it| self.place_of(it).is_none())
     }
 
     /// The clock keeps fences rising even when this file has been deleted.

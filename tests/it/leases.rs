@@ -41,11 +41,15 @@ fn waiters_are_served_in_order_and_told_who_holds() {
     let sandbox = Sandbox::new();
     sandbox.sample("");
     let (mut holder, mut grant) = sandbox.hold("--as first");
-    let waiters: Vec<_> =
-        (0..5).map(|n| queue(&sandbox, &format!("--as w{n}"), "held by first")).collect();
+    // Long enough for the back of the queue to be filed apart.
+    let asked: Vec<_> = (0..20).map(|n| format!("w{n}")).collect();
+    let waiters: Vec<_> = asked
+        .iter()
+        .map(|name| queue(&sandbox, &format!("--as {name}"), "held by first"))
+        .collect();
     let shown = sandbox.json("registry show");
     let names: Vec<_> = shown["queue"].as_array().unwrap().iter().map(|it| &it["holder"]).collect();
-    assert_eq!(names, ["w0", "w1", "w2", "w3", "w4"]);
+    assert_eq!(serde_json::json!(names), serde_json::json!(asked));
     for (n, mut waiter) in waiters.into_iter().enumerate() {
         holder.finish().ok();
         let next = waiter.json_line();
@@ -53,7 +57,7 @@ fn waiters_are_served_in_order_and_told_who_holds() {
         let row = &sandbox.ls()[0];
         assert_eq!(
             (&row["lease"]["holder"], &row["waiters"]),
-            (&format!("w{n}").into(), &(4 - n).into())
+            (&format!("w{n}").into(), &(19 - n).into())
         );
         (holder, grant) = (waiter, next);
     }
