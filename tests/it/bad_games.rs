@@ -94,3 +94,18 @@ fn a_game_that_exits_mid_command_is_an_unknown_outcome_unless_that_was_expected(
     sandbox.gmcp("call -i game-2 --expect-exit exit").ok();
     wait_until("both to go", || sandbox.ls().is_empty());
 }
+
+#[test]
+fn large_images_reach_an_agent_as_sent_even_if_they_are_not_base64() {
+    let sandbox = Sandbox::new();
+    let images = ["QUJD", "Q\"J\\", "Q\nJD", "REVG"].map(|unit| unit.repeat(100_000));
+    let more = images.clone().map(|image| json!({"image": image, "mime_type": "image/png"}));
+    let _fake = sandbox.fake("painter", move |request, stream| {
+        let reply = json!({"id": request["id"], "success": true, "more_images": more});
+        stream.write_all(format!("{reply}\n").as_bytes()).ok()
+    });
+    let result = sandbox.agent("agent").command("paint", json!({}));
+    for (place, image) in images.iter().enumerate() {
+        assert!(result["content"][1 + place]["data"] == *image, "image {place} differs");
+    }
+}
