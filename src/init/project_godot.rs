@@ -6,6 +6,8 @@
 use std::ops::Range;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+/// The ways in which a list of strings starts, without spaces.
+const LIST_OPENINGS: [&[u8]; 3] = [b"PackedStringArray(", b"Array[String]([", b"["];
 
 /// The file's bytes, and where its settings are in them.
 pub struct ProjectFile {
@@ -31,10 +33,17 @@ impl ProjectFile {
             return Err("its lines end in CR alone; save it with LF or CRLF".into());
         }
         let mut file = Self { bytes, sections: Vec::new(), settings: Vec::new() };
-        let mut at = if file.bytes.starts_with(BYTE_ORDER_MARK) { 3 } else { 0 };
+        let has_mark = file.bytes.starts_with(BYTE_ORDER_MARK);
+        let mut at = if has_mark { BYTE_ORDER_MARK.len() } else { 0 };
         while let Some(&byte) = file.bytes.get(at) {
             at = match byte {
                 b';' => file.line_end(at),
+                // Godot takes the mark, and all up to the first `=`, for a setting's name.
+                b'[' if has_mark && file.settings.is_empty() => {
+                    let cause = "the file's byte order mark (BOM) hides this section from Godot; \
+                        save it as UTF-8 without one";
+                    return Err(file.fault(at, cause));
+                }
                 b'[' => file.scan_header(at)?,
                 _ if byte.is_ascii_whitespace() => at + 1,
                 _ => file.scan_setting(at)?,
@@ -97,11 +106,16 @@ impl ProjectFile {
     /// Adds a string to the front of a list, which need not exist yet.
     pub fn prepend(self, section: &str, key: &str, item: &str) -> Result<Self, String> {
         let name = format!("{section}/{key}");
-        let Some(mut list) = self.find(&name) else {
+        let Some(list) = self.find(&name) else {
             return self.set(section, key, &format!("PackedStringArray(\"{item}\")"));
         };
-        let Some(open) = list.find(|&at| matches!(self.bytes[at], b'(' | b'[')) else {
-            return Err(self.fault(list.end, &format!("{name} is not a list")));
+        let mut opening = Vec::new();
+        let open = list.clone().find(|&at| {
+            opening.extend(Some(self.bytes[at]).filter(|byte| !byte.is_ascii_whitespace()));
+            LIST_OPENINGS.contains(&opening.as_slice())
+        });
+        let Some(open) = open else {
+            return Err(self.fault(list.start, &format!("{name} is not a list of strings")));
         };
         let comma = if self.strings(&name).is_empty() { "" } else { ", " };
         self.splice(open + 1..open + 1, &format!("\"{item}\"{comma}"))

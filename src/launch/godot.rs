@@ -43,6 +43,10 @@ pub fn kind(plan: &Plan) -> Option<Kind> {
 
 /// `godot`, `godot4`, `Godot_v4.6-stable_linux.x86_64`, but not `godot_bot.py`.
 fn names_godot(word: &OsStr) -> bool {
+    // A wrapper's `NAME=value` or `--option=value`.
+    if word.to_string_lossy().split(['/', '\\']).next().is_some_and(|first| first.contains('=')) {
+        return false;
+    }
     let name = Path::new(word).file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let Some(rest) = name.trim_start_matches("org.godotengine.").strip_prefix("godot") else {
         return false;
@@ -66,6 +70,9 @@ pub fn adapt(start: &mut Start, log_file: PathBuf) -> Result<()> {
         plan.project = Some(canonical(&plan.working_dir.join(path)));
     }
     plan.kind.get_or_insert(godot.kind());
+    if godot.kind() == Kind::Editor && plan.protocol.is_none() {
+        require_addon(&plan.working_dir.join(godot.project().unwrap_or(Path::new(""))))?;
+    }
     let flags = match godot.kind() {
         Kind::Editor => own_servers(start, godot)?,
         Kind::Game if godot.value("--log-file").is_some() => Vec::new(),
@@ -73,6 +80,20 @@ pub fn adapt(start: &mut Start, log_file: PathBuf) -> Result<()> {
     };
     start.plan.command.splice(at..at, flags);
     Ok(())
+}
+
+/// An editor that will never listen looks, for all of its long start limit, like one that imports.
+fn require_addon(project: &Path) -> Result<()> {
+    let mut folder = canonical(project);
+    if folder.ends_with("project.godot") {
+        folder.pop();
+    }
+    if !folder.join("project.godot").is_file() || folder.join("addons/gmcp/plugin.cfg").is_file() {
+        return Ok(());
+    }
+    Err(Code::InvalidConfig
+        .error(format!("{} lacks the gmcp addon, so its editor would not answer", folder.display()))
+        .hint("run `gmcp init godot` there; if another plugin serves, name its --protocol"))
 }
 
 /// The flags to add. Godot hides them from scripts, so only the launcher can publish the ports.
@@ -180,5 +201,9 @@ mod tests {
         for name in ["godot_bot.py", "godot-mcp", "godotenv", "/opt/godot/game", "project.godot"] {
             assert!(!names_godot(name.as_ref()), "{name}");
         }
+        for setting in ["XDG_DATA_HOME=/x/godot", "--filesystem=/x/godot"] {
+            assert!(!names_godot(setting.as_ref()), "{setting}");
+        }
+        assert!(names_godot("/opt/v=4/godot".as_ref()));
     }
 }

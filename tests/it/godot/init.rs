@@ -47,6 +47,13 @@ fn existing_sections_gain_only_our_entries() {
         initialised("[editor_plugins]\nenabled=PackedStringArray()\n[autoload]"),
         format!("[editor_plugins]\nenabled=PackedStringArray({PLUGIN})\n[autoload]\n{AUTOLOAD}")
     );
+    for (open, close) in [("Array[String]([", "])"), ("Array[String]( [", "] )"), ("[", "]")] {
+        let file = |items: &str| {
+            format!("[autoload]\n{AUTOLOAD}\n[editor_plugins]\nenabled={open}{items}{close}\n")
+        };
+        assert_eq!(initialised(&file("")), file(PLUGIN));
+        assert_eq!(initialised(&file("\"a\"")), file(&format!("{PLUGIN}, \"a\"")));
+    }
 }
 
 #[test]
@@ -58,6 +65,9 @@ fn a_project_that_cannot_take_the_addon_is_left_as_it_was() {
         ("a=1\n\n<<<<<<< HEAD\n", "line 3"),
         ("a\0=\0b\0", "not UTF-8"),
         ("a=1\r[autoload]\r", "CR alone"),
+        ("[editor_plugins]\nenabled=Array[int]([1])\n", "not a list of strings"),
+        ("\u{feff}[autoload]\n", "byte order mark"),
+        ("\u{feff}; comment\n[autoload]\n", "byte order mark"),
     ];
     for (text, cause) in cases {
         let sandbox = Sandbox::new();
@@ -68,6 +78,16 @@ fn a_project_that_cannot_take_the_addon_is_left_as_it_was() {
     }
     Sandbox::new().gmcp("init godot").fails(2, &["Godot project", "--project"]);
     sandbox_of(PROBE).gmcp("init godot --project typo").fails(2, &["typo"]);
+}
+
+#[test]
+fn an_editor_without_the_addon_is_not_waited_for() {
+    let sandbox = Sandbox::new();
+    sandbox.write("work/project.godot", "config_version=5\n");
+    for arguments in ["--editor", "-e --path ../work", "project.godot"] {
+        sandbox.gmcp(&format!("run -- absent/godot {arguments}")).fails(2, &["gmcp init godot"]);
+    }
+    sandbox.gmcp("run --protocol ndjson -- absent/godot --editor").fails(1, &["absent/godot"]);
 }
 
 #[test]
