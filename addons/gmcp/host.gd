@@ -5,6 +5,7 @@ extends Node
 ## In a game this is the [code]Gmcp[/code] autoload. [code]res://mcp/register.gd[/code] receives
 ## it as its argument, in the game and, if that script is a tool, in the editor.
 ## The addon declares no global class names, because those exist only after an editor has run.
+## Names that it uses as types start with Gmcp, because a global name of the project would win.
 
 ## A client presented a valid token. [param client] numbers its connection.
 signal client_connected(client: int)
@@ -12,30 +13,30 @@ signal client_disconnected(client: int)
 ## A command passed every check and its handler is about to run.
 signal command_received(command: String, args: Dictionary)
 
-const Catalog := preload("core/catalog.gd")
-const Dispatcher := preload("core/dispatcher.gd")
-const EngineState := preload("core/engine_state.gd")
-const ErrorLog := preload("core/error_log.gd")
-const Identity := preload("core/identity.gd")
+const GmcpCatalog := preload("core/catalog.gd")
+const GmcpDispatcher := preload("core/dispatcher.gd")
+const GmcpEngineState := preload("core/engine_state.gd")
+const GmcpErrorLog := preload("core/error_log.gd")
+const GmcpIdentity := preload("core/identity.gd")
 const Pacer := preload("core/pacer.gd")
-const Problems := preload("core/problems.gd")
-const Publisher := preload("core/publisher.gd")
-const Reply := preload("core/reply.gd")
-const Listener := preload("net/listener.gd")
-const Server := preload("net/server.gd")
+const GmcpProblems := preload("core/problems.gd")
+const GmcpPublisher := preload("core/publisher.gd")
+const GmcpReply := preload("core/reply.gd")
+const GmcpListener := preload("net/listener.gd")
+const GmcpServer := preload("net/server.gd")
 
 const PROJECT_SCRIPT := "res://mcp/register.gd"
 
-var _catalog := Catalog.new()
-var _problems := Problems.new()
+var _catalog := GmcpCatalog.new()
+var _problems := GmcpProblems.new()
 var _pacer := Pacer.new()
-var _errors := ErrorLog.new()
-var _engine: EngineState
-var _identity: Identity
-var _listener: Listener
-var _publisher: Publisher
-var _dispatcher: Dispatcher
-var _server: Server
+var _errors := GmcpErrorLog.new()
+var _engine: GmcpEngineState
+var _identity: GmcpIdentity
+var _listener: GmcpListener
+var _publisher: GmcpPublisher
+var _dispatcher: GmcpDispatcher
+var _server: GmcpServer
 var _started := false
 ## Callables do not keep their objects alive, so the owners of handlers are kept here.
 var _handler_owners: Array[Object] = []
@@ -74,13 +75,13 @@ func unregister_prompt(prompt: String) -> bool:
 
 
 ## What a handler returns to send both data and an image.
-func reply(data: Variant, image: Image = null) -> Reply:
-	return Reply.ok(data, image)
+func reply(data: Variant, image: Image = null) -> GmcpReply:
+	return GmcpReply.ok(data, image)
 
 
 ## What a handler returns to report an error.
-func fail(message: String, code: String = "COMMAND_FAILED", hint: String = "") -> Reply:
-	return Reply.fail(code, message, hint)
+func fail(message: String, code: String = "COMMAND_FAILED", hint: String = "") -> GmcpReply:
+	return GmcpReply.fail(code, message, hint)
 
 
 ## The id, port (0 until it listens), number of clients and current problems of this instance.
@@ -94,19 +95,19 @@ func status() -> Dictionary:
 
 
 ## Makes this node an instance. It begins to listen once [param engine] is ready.
-func _activate(engine: EngineState) -> void:
+func _activate(engine: GmcpEngineState) -> void:
 	process_mode = Node.PROCESS_MODE_ALWAYS
 	_engine = engine
-	_identity = Identity.new()
+	_identity = GmcpIdentity.new()
 	if _identity.error:
 		_problems.report("launch", _identity.error)
 		return
 	_errors.attach()
-	_listener = Listener.new(engine.kind(), _identity.port, _problems)
-	_publisher = Publisher.new(_identity, engine, _problems)
-	_dispatcher = Dispatcher.new(_identity.id, _catalog, engine, _errors)
+	_listener = GmcpListener.new(engine.kind(), _identity.port, _problems)
+	_publisher = GmcpPublisher.new(_identity, engine, _problems)
+	_dispatcher = GmcpDispatcher.new(_identity.id, _catalog, engine, _errors)
 	_dispatcher.command_received.connect(command_received.emit)
-	_server = Server.new(_identity.token, _dispatcher)
+	_server = GmcpServer.new(_identity.token, _dispatcher)
 	_server.client_connected.connect(client_connected.emit)
 	_server.client_disconnected.connect(client_disconnected.emit)
 
@@ -128,6 +129,9 @@ func _process(_delta: float) -> void:
 		# A launcher reads the report as soon as it sees the port open.
 		if _identity.report:
 			_publisher.poll(_identity.port)
+			# It would otherwise wait out its time limit before it showed the error.
+			if _listener.is_misconfigured():
+				get_tree().quit(1)
 	if _listener.port == 0:
 		_listener.poll()
 		return

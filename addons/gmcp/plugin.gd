@@ -3,20 +3,20 @@ extends EditorPlugin
 ## Makes the editor an instance, and shows its dock.
 
 const Settings := preload("core/settings.gd")
-const Dock := preload("editor/dock.gd")
-const EditorHost := preload("editor/editor_host.gd")
+const GmcpDock := preload("editor/dock.gd")
+const GmcpEditorHost := preload("editor/editor_host.gd")
 
 const AUTOLOAD := "Gmcp"
 
-var _host: EditorHost
-var _dock: Dock
+var _host: GmcpEditorHost
+var _dock: GmcpDock
 
 
 func _enter_tree() -> void:
 	Settings.declare()
-	_host = EditorHost.new(get_undo_redo())
+	_host = GmcpEditorHost.new(self)
 	add_child(_host)
-	_dock = Dock.new(_host)
+	_dock = GmcpDock.new(_host)
 	add_control_to_dock(DOCK_SLOT_RIGHT_BL, _dock)
 
 

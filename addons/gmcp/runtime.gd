@@ -4,7 +4,7 @@ extends "host.gd"
 ## Where it is off, the API is still there and does nothing, so a game needs no checks of its own.
 
 const Settings := preload("core/settings.gd")
-const GameState := preload("game/game_state.gd")
+const GmcpGameState := preload("game/game_state.gd")
 const InputCommands := preload("game/input_commands.gd")
 const NodeCommands := preload("game/node_commands.gd")
 const RunCommands := preload("game/run_commands.gd")
@@ -15,7 +15,7 @@ func _enter_tree() -> void:
 	var wanted := OS.is_debug_build() or Settings.flag(Settings.IN_RELEASE)
 	if not wanted or not OS.has_feature("pc"):
 		return
-	var game := GameState.new(get_tree())
+	var game := GmcpGameState.new(get_tree())
 	_activate(game)
 	_add_commands(NodeCommands.new(game, _errors))
 	_add_commands(InputCommands.new(game))

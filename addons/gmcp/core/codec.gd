@@ -5,7 +5,7 @@ extends RefCounted
 ## Use one codec for one value, and read [member error] after.
 
 const Coercion := preload("coercion.gd")
-const EngineState := preload("engine_state.gd")
+const GmcpEngineState := preload("engine_state.gd")
 const Properties := preload("properties.gd")
 
 const TAG := "$type"
@@ -17,10 +17,10 @@ static var _types_by_name := {}
 
 var error := ""
 
-var _engine: EngineState
+var _engine: GmcpEngineState
 
 
-func _init(engine: EngineState) -> void:
+func _init(engine: GmcpEngineState) -> void:
 	_engine = engine
 	if _types_by_name.is_empty():
 		for type in TYPE_MAX:
@@ -75,9 +75,9 @@ func _encode_list(items: Variant, depth: int) -> Array:
 
 func _encode_dictionary(dictionary: Dictionary, depth: int) -> Dictionary:
 	var fields := {}
-	var is_plain := not dictionary.has(TAG)
+	var is_plain := true
 	for key: Variant in dictionary:
-		is_plain = is_plain and (key is String or key is StringName)
+		is_plain = is_plain and (key is String or key is StringName) and key != TAG
 	if is_plain:
 		for key: String in dictionary:
 			fields[key] = encode(dictionary[key], depth + 1)

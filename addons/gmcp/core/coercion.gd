@@ -5,6 +5,7 @@ extends RefCounted
 ## Godot's own conversions never fail: "fast" becomes the number 0. These lose nothing, and accept
 ## the short forms people write: [1, 2] for a Vector2, "red" for a Color, a path for a Resource.
 
+const Containers := preload("containers.gd")
 const Paths := preload("paths.gd")
 const Schema := preload("schema.gd")
 
@@ -38,6 +39,15 @@ const ELEMENTS := {
 	TYPE_PACKED_VECTOR4_ARRAY: TYPE_VECTOR4,
 	TYPE_PACKED_COLOR_ARRAY: TYPE_COLOR,
 }
+const INT32: Array[int] = [-0x8000_0000, 0x7FFF_FFFF]
+## The types that hold integers narrower than an int, with the least and the greatest.
+const INT_LIMITS := {
+	TYPE_PACKED_BYTE_ARRAY: [0, 255],
+	TYPE_PACKED_INT32_ARRAY: INT32,
+	TYPE_VECTOR2I: INT32,
+	TYPE_VECTOR3I: INT32,
+	TYPE_VECTOR4I: INT32,
+}
 const FROM_TEXT: Array[int] = [TYPE_STRING_NAME, TYPE_NODE_PATH, TYPE_COLOR, TYPE_OBJECT]
 
 ## The first failure, or empty.
@@ -47,16 +57,20 @@ var error := ""
 ## [param declared] is an item of a property list or of a method's arguments. [param current] is
 ## the value being replaced, which tells what a typed container holds.
 func to_declared(value: Variant, declared: Dictionary, current: Variant = null) -> Variant:
-	var result: Variant = to_type(value, declared["type"])
+	var result: Variant = _to_part(value, declared["type"], declared.get("part_of", TYPE_NIL))
 	if error:
 		return null
 	match declared["type"]:
 		TYPE_OBJECT:
 			return _checked_class(result, str(declared.get("class_name", "")))
 		TYPE_ARRAY:
-			return _like_array(result, current if current is Array else _declared_array(declared))
-		TYPE_DICTIONARY when current is Dictionary:
-			return _like_dictionary(result, current)
+			var model: Array = current if current is Array else Containers.array_for(declared)
+			return _like_array(result, model)
+		TYPE_DICTIONARY:
+			var is_known := current is Dictionary
+			return _like_dictionary(
+				result, current if is_known else Containers.dictionary_for(declared)
+			)
 	return result
 
 
@@ -71,8 +85,17 @@ func to_type(value: Variant, type: int) -> Variant:
 	if MEMBERS.has(type) and (value is Array or value is Dictionary):
 		return _from_members(value, type)
 	if ELEMENTS.has(type) and value is Array:
-		return type_convert(value.map(to_type.bind(ELEMENTS[type])), type)
+		return type_convert(value.map(_to_part.bind(ELEMENTS[type], type)), type)
 	return _fail("expected %s, not %s" % [type_string(type), type_string(typeof(value))])
+
+
+## A member or an element of a value of the type [param whole], which would wrap a large integer.
+func _to_part(value: Variant, type: int, whole: int) -> Variant:
+	var part: Variant = to_type(value, type)
+	var limits: Array = INT_LIMITS.get(whole, [])
+	if part is int and limits and (part < limits[0] or part > limits[1]):
+		return _fail("a %s holds %d to %d, not %d" % ([type_string(whole)] + limits + [part]))
+	return part
 
 
 func _from_text(text: String, type: int) -> Variant:
@@ -104,7 +127,8 @@ func _from_members(given: Variant, type: int) -> Variant:
 	var value: Variant = type_convert(null, type)
 	for i in members.size():
 		var member: String = members[i]
-		var part: Variant = to_type(given[i if given is Array else member], typeof(value[member]))
+		var raw: Variant = given[i if given is Array else member]
+		var part: Variant = _to_part(raw, typeof(value[member]), type)
 		if error:
 			return null
 		value[member] = part
@@ -128,27 +152,25 @@ static func _has_script_class(object: Object, wanted: String) -> bool:
 	return script != null
 
 
-static func _declared_array(declared: Dictionary) -> Array:
-	var element: String = declared.get("hint_string", "")
-	if declared.get("hint") == PROPERTY_HINT_ARRAY_TYPE:
-		if ClassDB.class_exists(element):
-			return Array([], TYPE_OBJECT, element, null)
-		for type in range(TYPE_BOOL, TYPE_MAX):
-			if type_string(type) == element:
-				return Array([], type, &"", null)
-	return []
+func _to_element(value: Variant, type: int, native: String, script: Script) -> Variant:
+	var element: Variant = to_type(value, type)
+	if type != TYPE_OBJECT or element == null:
+		return element
+	if script and not is_instance_of(element, script):
+		return _fail("expected an object with the script " + script.resource_path)
+	return _checked_class(element, native)
 
 
 func _like_array(items: Array, model: Array) -> Variant:
 	var typed := model.slice(0, 0)
 	for item: Variant in items:
-		var element: Variant = to_type(item, model.get_typed_builtin())
-		if model.get_typed_builtin() == TYPE_OBJECT and error.is_empty():
-			element = _checked_class(element, model.get_typed_class_name())
+		var element: Variant = _to_element(
+			item, model.get_typed_builtin(), model.get_typed_class_name(), model.get_typed_script()
+		)
 		if error:
 			return null
 		typed.append(element)
-	return typed if typed.size() == items.size() else _fail("an element is of the wrong class")
+	return typed
 
 
 ## [param model] is a Variant because typed dictionaries came with Godot 4.4.
@@ -158,8 +180,18 @@ func _like_dictionary(fields: Dictionary, model: Variant) -> Variant:
 	var typed: Dictionary = model.duplicate()
 	typed.clear()
 	for given: Variant in fields:
-		var key: Variant = to_type(given, model.get_typed_key_builtin())
-		var value: Variant = to_type(fields[given], model.get_typed_value_builtin())
+		var key: Variant = _to_element(
+			given,
+			model.get_typed_key_builtin(),
+			model.get_typed_key_class_name(),
+			model.get_typed_key_script()
+		)
+		var value: Variant = _to_element(
+			fields[given],
+			model.get_typed_value_builtin(),
+			model.get_typed_value_class_name(),
+			model.get_typed_value_script()
+		)
 		if error:
 			return null
 		typed[key] = value

@@ -4,15 +4,15 @@ extends RefCounted
 
 signal command_received(command: String, args: Dictionary)
 
-const Catalog := preload("catalog.gd")
+const GmcpCatalog := preload("catalog.gd")
 const Codec := preload("codec.gd")
-const EngineState := preload("engine_state.gd")
-const ErrorLog := preload("error_log.gd")
+const GmcpEngineState := preload("engine_state.gd")
+const GmcpErrorLog := preload("error_log.gd")
 const Fencing := preload("fencing.gd")
 const Paths := preload("paths.gd")
-const Reply := preload("reply.gd")
+const GmcpReply := preload("reply.gd")
 const Schema := preload("schema.gd")
-const Connection := preload("../net/connection.gd")
+const GmcpConnection := preload("../net/connection.gd")
 
 const ENVELOPE := {
 	"properties":
@@ -33,8 +33,8 @@ const PROMPT_ARGS := {
 
 
 ## A request that is owed an answer.
-class Call:
-	var connection: Connection
+class GmcpCall:
+	var connection: GmcpConnection
 	var id: Variant
 	var handler: Callable
 	## Turns the handler's reply into the one to send, if set.
@@ -48,15 +48,17 @@ class Call:
 var holding := false
 
 var _instance: String
-var _catalog: Catalog
-var _engine: EngineState
-var _errors: ErrorLog
+var _catalog: GmcpCatalog
+var _engine: GmcpEngineState
+var _errors: GmcpErrorLog
 var _fencing := Fencing.new()
-var _running: Array[Call] = []
+var _running: Array[GmcpCall] = []
 var _in_handler := false
 
 
-func _init(instance: String, catalog: Catalog, engine: EngineState, errors: ErrorLog) -> void:
+func _init(
+	instance: String, catalog: GmcpCatalog, engine: GmcpEngineState, errors: GmcpErrorLog
+) -> void:
 	_instance = instance
 	_catalog = catalog
 	_engine = engine
@@ -77,14 +79,14 @@ func must_wait(request: Dictionary) -> bool:
 
 ## Ends the calls whose handlers can never resume, because their node was freed while they awaited.
 func poll() -> void:
-	for job: Call in _running.duplicate():
+	for job: GmcpCall in _running.duplicate():
 		if job.suspended and not job.handler.is_valid():
 			var cause := "the handler's object was freed before the handler returned"
-			_finish(job, Reply.fail("COMMAND_FAILED", cause))
+			_finish(job, GmcpReply.fail("COMMAND_FAILED", cause))
 
 
-func dispatch(connection: Connection, request: Dictionary) -> void:
-	var job := Call.new()
+func dispatch(connection: GmcpConnection, request: Dictionary) -> void:
+	var job := GmcpCall.new()
 	job.connection = connection
 	job.id = request.get("id")
 	var reply := _admit(request)
@@ -94,12 +96,12 @@ func dispatch(connection: Connection, request: Dictionary) -> void:
 		_answer(job, reply)
 
 
-func _admit(request: Dictionary) -> Reply:
+func _admit(request: Dictionary) -> GmcpReply:
 	var error := Schema.check(request, ENVELOPE, "request")
 	if error:
-		return Reply.refuse("INVALID_PARAMS", error)
+		return GmcpReply.refuse("INVALID_PARAMS", error)
 	if request.get("fence") != null and not _fencing.take(request["fence"]):
-		return Reply.refuse(
+		return GmcpReply.refuse(
 			"LEASE_LOST",
 			"fence %d belongs to an earlier lease" % request["fence"],
 			"Acquire the lease again."
@@ -110,17 +112,17 @@ func _admit(request: Dictionary) -> Reply:
 
 
 ## The reply, or null if a handler has taken the call.
-func _route(job: Call, request: Dictionary) -> Reply:
+func _route(job: GmcpCall, request: Dictionary) -> GmcpReply:
 	var args: Dictionary = request["args"] if request.get("args") else {}
 	match request["command"]:
 		"list_commands":
-			return Reply.ok(
+			return GmcpReply.ok(
 				{"gmcp": 1, "instance": _instance, "commands": _catalog.list_commands()}
 			)
 		"gmcp.status":
-			return Reply.ok(_status())
+			return GmcpReply.ok(_status())
 		"gmcp.prompts":
-			return Reply.ok({"prompts": _catalog.list_prompts()})
+			return GmcpReply.ok({"prompts": _catalog.list_prompts()})
 		"gmcp.prompt":
 			return _start_prompt(job, args)
 	return _start_command(job, request["command"], args, request.get("scene"))
@@ -134,11 +136,13 @@ func _status() -> Dictionary:
 	}
 
 
-func _start_command(job: Call, command: String, json_args: Dictionary, scene: Variant) -> Reply:
+func _start_command(
+	job: GmcpCall, command: String, json_args: Dictionary, scene: Variant
+) -> GmcpReply:
 	var found := _catalog.find_command(command)
 	if found.is_empty():
 		var hint := "`gmcp commands` lists what this instance offers."
-		return Reply.refuse("UNKNOWN_COMMAND", 'there is no command "%s"' % command, hint)
+		return GmcpReply.refuse("UNKNOWN_COMMAND", 'there is no command "%s"' % command, hint)
 	var listing: Dictionary = found["listing"]
 	var mutates: bool = listing["access"] in ["write", "file_write"]
 	var refusal := _refusal(mutates, listing["needs_idle"], scene)
@@ -148,54 +152,54 @@ func _start_command(job: Call, command: String, json_args: Dictionary, scene: Va
 	var args := codec.decode_fields(json_args)
 	var error := codec.error if codec.error else Schema.check(args, listing["schema"], "args")
 	if error:
-		return Reply.refuse("INVALID_PARAMS", "%s: %s" % [command, error])
+		return GmcpReply.refuse("INVALID_PARAMS", "%s: %s" % [command, error])
 	if mutates:
 		job.ticket = _fencing.begin(listing.get("timeout_ms", 0))
 	_start(job, found["handler"], args, command)
 	return null
 
 
-func _refusal(mutates: bool, needs_idle: bool, scene: Variant) -> Reply:
+func _refusal(mutates: bool, needs_idle: bool, scene: Variant) -> GmcpReply:
 	if mutates and _fencing.is_busy():
-		return Reply.refuse("BUSY", "another mutation is still running")
+		return GmcpReply.refuse("BUSY", "another mutation is still running")
 	if needs_idle and _engine.is_scanning():
-		return Reply.refuse("SCANNING", "the editor is scanning the project's files")
+		return GmcpReply.refuse("SCANNING", "the editor is scanning the project's files")
 	var open: Variant = _engine.edited_scene()
 	if scene != null and Paths.normalize(scene) != open:
 		var cause := "%s is not the open scene (open: %s)" % [scene, open if open else "none"]
-		return Reply.refuse("WRONG_SCENE", cause)
+		return GmcpReply.refuse("WRONG_SCENE", cause)
 	return null
 
 
-func _start_prompt(job: Call, args: Dictionary) -> Reply:
+func _start_prompt(job: GmcpCall, args: Dictionary) -> GmcpReply:
 	var error := Schema.check(args, PROMPT_ARGS, "args")
 	if error:
-		return Reply.refuse("INVALID_PARAMS", error)
+		return GmcpReply.refuse("INVALID_PARAMS", error)
 	var found := _catalog.find_prompt(args["name"])
 	if found.is_empty():
-		return Reply.refuse("INVALID_PARAMS", 'there is no prompt "%s"' % args["name"])
+		return GmcpReply.refuse("INVALID_PARAMS", 'there is no prompt "%s"' % args["name"])
 	var values: Dictionary = args["arguments"] if args.get("arguments") else {}
 	for argument: Dictionary in found["listing"]["arguments"]:
 		if argument["required"] and not values.has(argument["name"]):
 			var cause := 'the prompt needs the argument "%s"' % argument["name"]
-			return Reply.refuse("INVALID_PARAMS", cause)
+			return GmcpReply.refuse("INVALID_PARAMS", cause)
 	job.shape = _as_prompt.bind(found["listing"]["description"])
 	_start(job, found["handler"], values, "")
 	return null
 
 
-static func _as_prompt(reply: Reply, description: String) -> Reply:
+static func _as_prompt(reply: GmcpReply, description: String) -> GmcpReply:
 	if reply.code:
 		return reply
 	if not reply.data is String:
-		return Reply.fail("COMMAND_FAILED", "the prompt's handler did not return a String")
+		return GmcpReply.fail("COMMAND_FAILED", "the prompt's handler did not return a String")
 	var message := {"role": "user", "content": {"type": "text", "text": reply.data}}
-	return Reply.ok({"description": description, "messages": [message]})
+	return GmcpReply.ok({"description": description, "messages": [message]})
 
 
 ## A script error ends only the function it occurs in. The handler is therefore called two levels
 ## down, and whatever goes wrong there, the bookkeeping here and in _run still happens.
-func _start(job: Call, handler: Callable, args: Dictionary, command: String) -> void:
+func _start(job: GmcpCall, handler: Callable, args: Dictionary, command: String) -> void:
 	job.handler = handler
 	_running.append(job)
 	_in_handler = true
@@ -207,23 +211,24 @@ func _start(job: Call, handler: Callable, args: Dictionary, command: String) -> 
 	job.suspended = true
 
 
-func _run(job: Call, args: Dictionary) -> void:
+func _run(job: GmcpCall, args: Dictionary) -> void:
 	var target := job.handler.get_object()
 	var script: Script = target if target is Script else target.get_script() if target else null
 	var result: Variant = await _invoke(job.handler, args)
 	# Once a handler has awaited, other scripts have run too, and their errors are not its own.
 	var error := _errors.script_error(job.first_error, script if job.suspended else null)
-	if error:
-		_finish(job, Reply.fail("SCRIPT_ERROR", error, "The command may have run in part."))
+	# A handler that was aborted returns an empty value of its type, and never a reply.
+	if error and not (is_instance_valid(result) and result is GmcpReply):
+		_finish(job, GmcpReply.fail("SCRIPT_ERROR", error, "The command may have run in part."))
 	else:
-		_finish(job, Reply.from_result(result))
+		_finish(job, GmcpReply.from_result(result))
 
 
 func _invoke(handler: Callable, args: Dictionary) -> Variant:
 	return await handler.call(args)
 
 
-func _finish(job: Call, reply: Reply) -> void:
+func _finish(job: GmcpCall, reply: GmcpReply) -> void:
 	if job not in _running:
 		return
 	_running.erase(job)
@@ -231,9 +236,9 @@ func _finish(job: Call, reply: Reply) -> void:
 	_answer(job, job.shape.call(reply) if job.shape.is_valid() else reply)
 
 
-func _answer(job: Call, reply: Reply) -> void:
+func _answer(job: GmcpCall, reply: GmcpReply) -> void:
 	var codec := Codec.new(_engine)
 	var data: Variant = codec.encode(reply.data)
 	if codec.error:
-		reply = Reply.fail("COMMAND_FAILED", "cannot send the result: " + codec.error)
+		reply = GmcpReply.fail("COMMAND_FAILED", "cannot send the result: " + codec.error)
 	job.connection.send(reply.to_message(job.id, data))

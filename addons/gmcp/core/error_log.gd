@@ -2,6 +2,7 @@
 extends RefCounted
 ## The most recent errors and warnings of this process. Empty before Godot 4.5.
 
+const ADDON := "res://addons/gmcp/"
 const KEEP := 1000
 const MAX_MESSAGE_CHARS := 4000
 
@@ -52,6 +53,18 @@ func script_error(index: int, script: Script = null) -> String:
 	for entry in since(index):
 		if entry["level"] == "script" and (script == null or _passes_through(entry, script)):
 			return "{message} ({file}:{line})".format(entry)
+	return ""
+
+
+## The first error from [param index] on that the engine's [param function] logged, or empty.
+## One that a script of the project provoked does not count.
+func engine_error(index: int, function: String) -> String:
+	for entry in since(index):
+		var is_ours: bool = (
+			entry["stack"].is_empty() or entry["stack"][0]["file"].begins_with(ADDON)
+		)
+		if entry["level"] == "error" and entry["function"] == function and is_ours:
+			return entry["message"]
 	return ""
 
 

@@ -4,7 +4,7 @@ extends RefCounted
 
 const Paging := preload("paging.gd")
 const Paths := preload("paths.gd")
-const Reply := preload("reply.gd")
+const GmcpReply := preload("reply.gd")
 const Schema := preload("schema.gd")
 const Settings := preload("settings.gd")
 
@@ -24,7 +24,7 @@ static func register_save_read(mcp: Node) -> void:
 		"save_read",
 		"Read a save file, or any file of the game, whole or in pages of bytes.",
 		Schema.object(arguments, ["path"]),
-		func(args: Dictionary) -> Reply: return _read(args, "path", Settings.SAVE_CAP, _bytes),
+		func(args: Dictionary) -> GmcpReply: return _read(args, "path", Settings.SAVE_CAP, _bytes),
 		{"access": "read"}
 	)
 
@@ -39,13 +39,13 @@ static func register_script_read(mcp: Node) -> void:
 		"script_read",
 		"Read a script, or any text file, as saved on disk: whole or a range of lines.",
 		Schema.object(arguments, ["file_path"]),
-		func(args: Dictionary) -> Reply:
+		func(args: Dictionary) -> GmcpReply:
 			return _read(args, "file_path", Settings.SCRIPT_CAP, _lines),
 		{"access": "read"}
 	)
 
 
-static func _read(args: Dictionary, key: String, setting: String, page: Callable) -> Reply:
+static func _read(args: Dictionary, key: String, setting: String, page: Callable) -> GmcpReply:
 	var cap := _cap(setting)
 	if cap.code:
 		return cap
@@ -56,28 +56,28 @@ static func _read(args: Dictionary, key: String, setting: String, page: Callable
 	var file := FileAccess.open(path, FileAccess.READ)
 	if file == null:
 		var cause := error_string(FileAccess.get_open_error())
-		return Reply.fail("COMMAND_FAILED", "cannot open %s: %s" % [path, cause])
-	var reply: Reply = page.call(file, args, cap.data)
+		return GmcpReply.fail("COMMAND_FAILED", "cannot open %s: %s" % [path, cause])
+	var reply: GmcpReply = page.call(file, args, cap.data)
 	if reply.code.is_empty():
 		reply.data[key] = path
 	return reply
 
 
 ## The cap in bytes, as the reply's data.
-static func _cap(setting: String) -> Reply:
+static func _cap(setting: String) -> GmcpReply:
 	var text := OS.get_environment(LIMIT_VARIABLE).strip_edges()
 	if text.is_empty():
 		var error := Settings.number_error(setting)
 		if error:
-			return Reply.fail("INVALID_CONFIG", error)
-		return Reply.ok(Settings.number(setting) * 1024)
+			return GmcpReply.fail("INVALID_CONFIG", error)
+		return GmcpReply.ok(Settings.number(setting) * 1024)
 	if not text.is_valid_int() or text.to_int() < 1:
 		var cause := '%s is "%s"; it must be a number of bytes.' % [LIMIT_VARIABLE, text]
-		return Reply.fail("INVALID_CONFIG", cause)
-	return Reply.ok(text.to_int())
+		return GmcpReply.fail("INVALID_CONFIG", cause)
+	return GmcpReply.ok(text.to_int())
 
 
-static func _bytes(file: FileAccess, args: Dictionary, cap: int) -> Reply:
+static func _bytes(file: FileAccess, args: Dictionary, cap: int) -> GmcpReply:
 	var total := file.get_length()
 	if not args.has("offset") and not args.has("max_bytes") and total > cap:
 		return _too_large("the file", total, cap, "Read it in pages, with offset and max_bytes.")
@@ -96,21 +96,21 @@ static func _bytes(file: FileAccess, args: Dictionary, cap: int) -> Reply:
 			bytes.resize(bytes.size() - 1)
 		data["text"] = _text(bytes)
 		if data["text"] == null:
-			return Reply.invalid("these bytes are not UTF-8 text", "Leave out as_text.")
+			return GmcpReply.invalid("these bytes are not UTF-8 text", "Leave out as_text.")
 	else:
 		data["base64"] = Marshalls.raw_to_base64(bytes) if bytes else ""
 	var next := offset + bytes.size()
 	data.merge(Paging.fields("bytes", total, bytes.size(), next < total, "offset", next))
-	return Reply.ok(data)
+	return GmcpReply.ok(data)
 
 
-static func _lines(file: FileAccess, args: Dictionary, cap: int) -> Reply:
+static func _lines(file: FileAccess, args: Dictionary, cap: int) -> GmcpReply:
 	if not args.has("start_line") and not args.has("end_line") and file.get_length() > cap:
 		var hint := "Read it in pages, with start_line and end_line."
 		return _too_large("the file", file.get_length(), cap, hint)
 	var first: int = args.get("start_line", 1)
 	if args.get("end_line", first) < first:
-		return Reply.invalid("end_line %d is before start_line %d" % [args["end_line"], first])
+		return GmcpReply.invalid("end_line %d is before start_line %d" % [args["end_line"], first])
 	var starts := _line_starts(file)
 	var total := starts.size() - 1
 	var from := mini(first - 1, total)
@@ -126,13 +126,13 @@ static func _lines(file: FileAccess, args: Dictionary, cap: int) -> Reply:
 	file.seek(starts[from])
 	var data := {"start_line": first, "content": _text(file.get_buffer(size))}
 	if data["content"] == null:
-		return Reply.invalid("the file is not UTF-8 text", "Save it as UTF-8.")
+		return GmcpReply.invalid("the file is not UTF-8 text", "Save it as UTF-8.")
 	data.merge(Paging.fields("lines", total, to - from, to < total, "start_line", to + 1))
 	if data["has_more"] and args.has("end_line"):
 		# The old end would lie before the new start.
 		data["next_end_line"] = to + (to - from)
 		data["hint"] = data["hint"].trim_suffix(".") + " and end_line %d." % data["next_end_line"]
-	return Reply.ok(data)
+	return GmcpReply.ok(data)
 
 
 ## The offset of every line, then the file's length. A final newline starts no line.
@@ -157,10 +157,12 @@ static func _text(bytes: PackedByteArray) -> Variant:
 	return text if again == bytes or "efbbbf".hex_decode() + again == bytes else null
 
 
-static func _too_large(what: String, size: int, cap: int, hint: String) -> Reply:
+static func _too_large(what: String, size: int, cap: int, hint: String) -> GmcpReply:
 	var cause := "%s is %d bytes, and the cap is %d bytes" % [what, size, cap]
-	return Reply.fail("FILE_TOO_LARGE", cause, hint)
+	return GmcpReply.fail("FILE_TOO_LARGE", cause, hint)
 
 
-static func _over_cap(request: String, cap: int) -> Reply:
-	return Reply.invalid("%s, and the cap is %d bytes" % [request, cap], "Ask for less at a time.")
+static func _over_cap(request: String, cap: int) -> GmcpReply:
+	return GmcpReply.invalid(
+		"%s, and the cap is %d bytes" % [request, cap], "Ask for less at a time."
+	)

@@ -3,20 +3,20 @@ extends RefCounted
 ## scene_tree and node_get, which are the same in a game and in the editor.
 
 const Codec := preload("codec.gd")
-const EngineState := preload("engine_state.gd")
+const GmcpEngineState := preload("engine_state.gd")
 const Paging := preload("paging.gd")
 const Properties := preload("properties.gd")
-const Reply := preload("reply.gd")
+const GmcpReply := preload("reply.gd")
 const Schema := preload("schema.gd")
 
 const PATH := {"type": "string", "description": 'A node path from the scene\'s root, which is ".".'}
 const PROPERTY := {"type": "string", "description": 'A property, or a part of one: "position:x".'}
 const VALUE := {"description": "A JSON value, a tagged one, or a short form such as [1, 2]."}
 
-var _engine: EngineState
+var _engine: GmcpEngineState
 
 
-func _init(engine: EngineState) -> void:
+func _init(engine: GmcpEngineState) -> void:
 	_engine = engine
 
 
@@ -26,11 +26,13 @@ static func set_schema() -> Dictionary:
 	return Schema.object(arguments, arguments.keys())
 
 
-static func no_node(engine: EngineState, path: String) -> Reply:
+static func no_node(engine: GmcpEngineState, path: String) -> GmcpReply:
 	if engine.scene_root() == null:
 		var hint := "Open one with scene_open." if engine.kind() == "editor" else "Try again."
-		return Reply.fail("NO_SCENE", "no scene is open", hint)
-	return Reply.fail("NOT_FOUND", 'there is no node "%s"' % path, "scene_tree lists the nodes.")
+		return GmcpReply.fail("NO_SCENE", "no scene is open", hint)
+	return GmcpReply.fail(
+		"NOT_FOUND", 'there is no node "%s"' % path, "scene_tree lists the nodes."
+	)
 
 
 func register(mcp: Node) -> void:
@@ -55,7 +57,7 @@ func register(mcp: Node) -> void:
 	)
 
 
-func _scene_tree(args: Dictionary) -> Reply:
+func _scene_tree(args: Dictionary) -> GmcpReply:
 	var top := _engine.find_node(args["path"])
 	if top == null:
 		return no_node(_engine, args["path"])
@@ -68,19 +70,19 @@ func _scene_tree(args: Dictionary) -> Reply:
 	var root := _engine.scene_root()
 	var data := {"scene": root.scene_file_path if root else ""}
 	data.merge(Paging.list("nodes", rows, offset, nodes.size()))
-	return Reply.ok(data)
+	return GmcpReply.ok(data)
 
 
-func _node_get(args: Dictionary) -> Reply:
+func _node_get(args: Dictionary) -> GmcpReply:
 	var node := _engine.find_node(args["path"])
 	if node == null:
 		return no_node(_engine, args["path"])
 	if args.has("property"):
 		var reply := Properties.read(node, args["property"])
-		return reply if reply.code else Reply.ok({"value": reply.data})
+		return reply if reply.code else GmcpReply.ok({"value": reply.data})
 	var data := _describe(node)
 	data["properties"] = Properties.read_all(node)
-	return Reply.ok(data)
+	return GmcpReply.ok(data)
 
 
 ## A negative [param depth] has no limit.

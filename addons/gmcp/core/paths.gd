@@ -2,7 +2,7 @@
 extends RefCounted
 ## Keeps the paths that clients name inside res:// and user://.
 
-const Reply := preload("reply.gd")
+const GmcpReply := preload("reply.gd")
 
 const ROOTS: Array[String] = ["res://", "user://"]
 const MAX_LINKS := 40
@@ -20,11 +20,11 @@ static func normalize(path: String) -> String:
 
 
 ## Why a normalized path may not be used, or null.
-static func denial(path: String) -> Reply:
+static func denial(path: String) -> GmcpReply:
 	for root in ROOTS:
 		if path.begins_with(root) and _stays_inside(root, path.trim_prefix(root)):
 			return null
-	return Reply.fail(
+	return GmcpReply.fail(
 		"PATH_DENIED",
 		'"%s" leads outside res:// and user://' % path,
 		"Name a file in the project or its user data, with no .. and no link that leaves them."
@@ -32,10 +32,10 @@ static func denial(path: String) -> Reply:
 
 
 ## Why a normalized path names no file that may be read, or null.
-static func unreadable(path: String) -> Reply:
+static func unreadable(path: String) -> GmcpReply:
 	var denied := denial(path)
 	if denied == null and not FileAccess.file_exists(path):
-		return Reply.fail("NOT_FOUND", 'there is no file "%s"' % path)
+		return GmcpReply.fail("NOT_FOUND", 'there is no file "%s"' % path)
 	return denied
 
 

@@ -3,7 +3,7 @@ extends RefCounted
 ## Reads and sets an object's properties by name. "position:x" names a part of one.
 
 const Coercion := preload("coercion.gd")
-const Reply := preload("reply.gd")
+const GmcpReply := preload("reply.gd")
 
 const SHOWN := PROPERTY_USAGE_EDITOR | PROPERTY_USAGE_SCRIPT_VARIABLE
 const HEADINGS := PROPERTY_USAGE_CATEGORY | PROPERTY_USAGE_GROUP | PROPERTY_USAGE_SUBGROUP
@@ -19,26 +19,26 @@ static func read_all(object: Object) -> Dictionary:
 
 
 ## The value, as the reply's data.
-static func read(object: Object, property: String) -> Reply:
+static func read(object: Object, property: String) -> GmcpReply:
 	if _declaration(object, property).is_empty():
 		return _missing(object, property)
-	return Reply.ok(object.get_indexed(property))
+	return GmcpReply.ok(object.get_indexed(property))
 
 
 ## [param value] in the type of the property, as the reply's data. Nothing is changed.
-static func prepare(object: Object, property: String, value: Variant) -> Reply:
+static func prepare(object: Object, property: String, value: Variant) -> GmcpReply:
 	var declared := _declaration(object, property)
 	if declared.is_empty():
 		return _missing(object, property)
 	var coercion := Coercion.new()
 	var typed: Variant = coercion.to_declared(value, declared, object.get_indexed(property))
 	if coercion.error:
-		return Reply.invalid("%s: %s" % [property, coercion.error])
-	return Reply.ok(typed)
+		return GmcpReply.invalid("%s: %s" % [property, coercion.error])
+	return GmcpReply.ok(typed)
 
 
 ## Sets properties in order, and returns the first failure, or null.
-static func assign_all(object: Object, values: Dictionary) -> Reply:
+static func assign_all(object: Object, values: Dictionary) -> GmcpReply:
 	for property: Variant in values:
 		var prepared := prepare(object, str(property), values[property])
 		if prepared.code:
@@ -61,12 +61,12 @@ static func _declaration(object: Object, property: String) -> Dictionary:
 	# Parts of values and dynamic properties are in no list, and have the type they now hold.
 	var current: Variant = object.get_indexed(property) if leaf else null
 	if current != null:
-		return {"type": typeof(current)}
+		return {"type": typeof(current), "part_of": typeof(holder)}
 	return {"type": TYPE_NIL} if property.begins_with("metadata/") and leaf == property else {}
 
 
-static func _missing(object: Object, property: String) -> Reply:
-	return Reply.fail(
+static func _missing(object: Object, property: String) -> GmcpReply:
+	return GmcpReply.fail(
 		"NOT_FOUND",
 		'%s has no property "%s"' % [object.get_class(), property],
 		"node_get without a property lists them."

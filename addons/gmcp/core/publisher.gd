@@ -2,9 +2,9 @@
 extends RefCounted
 ## Keeps this instance's registry entry present and current, and removes it at exit.
 
-const EngineState := preload("engine_state.gd")
-const Identity := preload("identity.gd")
-const Problems := preload("problems.gd")
+const GmcpEngineState := preload("engine_state.gd")
+const GmcpIdentity := preload("identity.gd")
+const GmcpProblems := preload("problems.gd")
 const Registry := preload("registry.gd")
 const Settings := preload("settings.gd")
 const JsonLine := preload("../net/json_line.gd")
@@ -14,15 +14,15 @@ const CHECK_EVERY_MS := 1000
 const FILE_MODE := FileAccess.UNIX_READ_OWNER | FileAccess.UNIX_WRITE_OWNER
 const FOLDER_MODE := FILE_MODE | FileAccess.UNIX_EXECUTE_OWNER
 
-var _identity: Identity
-var _engine: EngineState
-var _problems: Problems
+var _identity: GmcpIdentity
+var _engine: GmcpEngineState
+var _problems: GmcpProblems
 var _path := ""
 var _written := {}
 var _next_check_ms := 0
 
 
-func _init(identity: Identity, engine: EngineState, problems: Problems) -> void:
+func _init(identity: GmcpIdentity, engine: GmcpEngineState, problems: GmcpProblems) -> void:
 	_identity = identity
 	_engine = engine
 	_problems = problems

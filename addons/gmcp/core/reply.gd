@@ -2,7 +2,7 @@
 extends RefCounted
 ## The outcome of a command: data and perhaps an image, or an error.
 
-const Reply := preload("reply.gd")
+const GmcpReply := preload("reply.gd")
 
 var data: Variant
 var image: Image
@@ -14,35 +14,35 @@ var hint := ""
 var ran := true
 
 
-static func ok(result: Variant, picture: Image = null) -> Reply:
-	var reply := Reply.new()
+static func ok(result: Variant, picture: Image = null) -> GmcpReply:
+	var reply := GmcpReply.new()
 	reply.data = result
 	reply.image = picture
 	return reply
 
 
-static func fail(error_code: String, cause: String, next_step: String = "") -> Reply:
-	var reply := Reply.new()
+static func fail(error_code: String, cause: String, next_step: String = "") -> GmcpReply:
+	var reply := GmcpReply.new()
 	reply.code = error_code if error_code else "COMMAND_FAILED"
 	reply.message = cause
 	reply.hint = next_step
 	return reply
 
 
-static func invalid(cause: String, next_step: String = "") -> Reply:
+static func invalid(cause: String, next_step: String = "") -> GmcpReply:
 	return fail("INVALID_PARAMS", cause, next_step)
 
 
-static func refuse(error_code: String, cause: String, next_step: String = "") -> Reply:
+static func refuse(error_code: String, cause: String, next_step: String = "") -> GmcpReply:
 	var reply := fail(error_code, cause, next_step)
 	reply.ran = false
 	return reply
 
 
 ## Reads what a handler returned.
-static func from_result(result: Variant) -> Reply:
+static func from_result(result: Variant) -> GmcpReply:
 	if is_instance_valid(result):
-		if result is Reply:
+		if result is GmcpReply:
 			return result
 		if result is Image:
 			return ok({"width": result.get_width(), "height": result.get_height()}, result)

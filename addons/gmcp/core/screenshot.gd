@@ -2,7 +2,7 @@
 extends RefCounted
 ## Takes a picture of a viewport.
 
-const Reply := preload("reply.gd")
+const GmcpReply := preload("reply.gd")
 
 const SCALE := {
 	"type": "number",
@@ -17,9 +17,9 @@ static func is_headless() -> bool:
 	return DisplayServer.get_name() == "headless"
 
 
-static func take(viewport: Viewport, scale: float) -> Reply:
+static func take(viewport: Viewport, scale: float) -> GmcpReply:
 	if is_headless():
-		return Reply.fail(
+		return GmcpReply.fail(
 			"HEADLESS",
 			"Godot runs with --headless, so it draws nothing",
 			"Start it without that flag. On a machine with no display, put xvfb-run before it."
@@ -30,8 +30,8 @@ static func take(viewport: Viewport, scale: float) -> Reply:
 	RenderingServer.force_draw(false)
 	var image := viewport.get_texture().get_image()
 	if image == null or image.is_empty():
-		return Reply.fail("COMMAND_FAILED", "the renderer returned no picture")
+		return GmcpReply.fail("COMMAND_FAILED", "the renderer returned no picture")
 	if scale != 1.0:
 		var size := Vector2i((Vector2(image.get_size()) * scale).round()).maxi(1)
 		image.resize(size.x, size.y, Image.INTERPOLATE_LANCZOS)
-	return Reply.from_result(image)
+	return GmcpReply.from_result(image)

@@ -2,7 +2,7 @@
 extends RefCounted
 ## The addon's project settings. Each is read when it is needed, so changes apply at once.
 
-const Problems := preload("problems.gd")
+const GmcpProblems := preload("problems.gd")
 
 const PREFIX := "gmcp/"
 ## Projects that used the Godot MCP Toolkit keep their tuning.
@@ -70,7 +70,7 @@ static func number_error(key: String) -> String:
 
 
 ## The "settings" of the registry entry. A bad value is reported and left out.
-static func published(problems: Problems) -> Dictionary:
+static func published(problems: GmcpProblems) -> Dictionary:
 	var values := {}
 	for field: String in PUBLISHED:
 		var key: String = PUBLISHED[field]

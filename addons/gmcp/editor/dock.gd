@@ -2,18 +2,18 @@
 extends VBoxContainer
 ## Shows the editor's port, clients, lease holder and problems.
 
-const Host := preload("../host.gd")
+const GmcpHost := preload("../host.gd")
 const Registry := preload("../core/registry.gd")
 
 const ROWS: Array[String] = ["Instance", "Port", "Clients", "Lease"]
 const REFRESH_SECONDS := 0.5
 
-var _host: Host
+var _host: GmcpHost
 var _values := {}
 var _problems := Label.new()
 
 
-func _init(host: Host) -> void:
+func _init(host: GmcpHost) -> void:
 	_host = host
 	name = "gmcp"
 	# The lease holder's name is someone else's text.

@@ -2,18 +2,20 @@
 extends "../host.gd"
 ## The editor as an instance.
 
-const EditorState := preload("editor_state.gd")
+const GmcpEditorState := preload("editor_state.gd")
 const NodeCommands := preload("node_commands.gd")
-const PlayCommands := preload("play_commands.gd")
+const GmcpPlayCommands := preload("play_commands.gd")
 const SceneCommands := preload("scene_commands.gd")
+const GmcpSceneFiles := preload("scene_files.gd")
 
-var playtest: PlayCommands
+var playtest: GmcpPlayCommands
 
 
-func _init(history: EditorUndoRedoManager) -> void:
-	var editor := EditorState.new()
+func _init(plugin: EditorPlugin) -> void:
+	var editor := GmcpEditorState.new()
+	var files := GmcpSceneFiles.new(plugin)
 	_activate(editor)
-	playtest = PlayCommands.new(editor, _identity.id)
-	_add_commands(SceneCommands.new(editor))
-	_add_commands(NodeCommands.new(editor, history))
+	playtest = GmcpPlayCommands.new(editor, files, _identity.id)
+	_add_commands(SceneCommands.new(editor, files, _errors))
+	_add_commands(NodeCommands.new(editor, plugin.get_undo_redo()))
 	_add_commands(playtest)

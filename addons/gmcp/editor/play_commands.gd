@@ -4,24 +4,28 @@ extends RefCounted
 
 const Paths := preload("../core/paths.gd")
 const Registry := preload("../core/registry.gd")
-const Reply := preload("../core/reply.gd")
+const GmcpReply := preload("../core/reply.gd")
 const Schema := preload("../core/schema.gd")
 const Screenshot := preload("../core/screenshot.gd")
-const GameState := preload("../game/game_state.gd")
-const EditorState := preload("editor_state.gd")
+const GmcpGameState := preload("../game/game_state.gd")
+const GmcpEditorState := preload("editor_state.gd")
+const GmcpSceneFiles := preload("scene_files.gd")
 
+const SAVES_FIRST := "run/auto_save/save_before_running"
 const START_WITHIN_MS := 40_000
 const LOOK_EVERY_SECONDS := 0.1
 
-var _editor: EditorState
+var _editor: GmcpEditorState
+var _files: GmcpSceneFiles
 var _id: String
 var _starting := false
 
 
-func _init(editor: EditorState, id: String) -> void:
+func _init(editor: GmcpEditorState, files: GmcpSceneFiles, id: String) -> void:
 	_editor = editor
+	_files = files
 	_id = id
-	OS.set_environment(GameState.EDITOR_VARIABLE, id)
+	OS.set_environment(GmcpGameState.EDITOR_VARIABLE, id)
 
 
 func register(mcp: Node) -> void:
@@ -47,18 +51,22 @@ func engine_flags() -> PackedStringArray:
 	return flags
 
 
-func _play(args: Dictionary) -> Reply:
+func _play(args: Dictionary) -> GmcpReply:
 	var scene: Variant = args["scene"]
 	if scene == "main":
 		scene = ProjectSettings.get_setting("application/run/main_scene")
 	elif scene == "current":
 		scene = _editor.edited_scene()
 	if not scene:
-		return Reply.fail("NO_SCENE", "there is no %s scene" % args["scene"], "Name a scene file.")
+		return GmcpReply.fail(
+			"NO_SCENE", "there is no %s scene" % args["scene"], "Name a scene file."
+		)
 	var path := Paths.normalize(scene)
-	var unreadable := Paths.unreadable(path)
-	if unreadable:
-		return unreadable
+	var error := Paths.unreadable(path)
+	if error == null and EditorInterface.get_editor_settings().get_setting(SAVES_FIRST):
+		error = _files.conflict(EditorInterface.get_open_scenes())
+	if error:
+		return error
 	var earlier := _playtests()
 	_starting = true
 	EditorInterface.play_custom_scene(path)
@@ -67,11 +75,11 @@ func _play(args: Dictionary) -> Reply:
 	while EditorInterface.is_playing_scene() and Time.get_ticks_msec() < deadline:
 		for id in _playtests():
 			if id not in earlier:
-				return Reply.ok({"instance": id, "scene": path})
+				return GmcpReply.ok({"instance": id, "scene": path})
 		await _editor.tree.create_timer(LOOK_EVERY_SECONDS).timeout
 	var what := "runs, but is not listed" if EditorInterface.is_playing_scene() else "has ended"
 	var hint := "Read the editor's output, and check that the Gmcp autoload is enabled."
-	return Reply.fail("COMMAND_FAILED", "the playtest " + what, hint)
+	return GmcpReply.fail("COMMAND_FAILED", "the playtest " + what, hint)
 
 
 func _stop(_args: Dictionary) -> Dictionary:
@@ -81,4 +89,4 @@ func _stop(_args: Dictionary) -> Dictionary:
 
 
 func _playtests() -> Array[String]:
-	return Registry.ids_labelled(GameState.EDITOR_LABEL, _id)
+	return Registry.ids_labelled(GmcpGameState.EDITOR_LABEL, _id)

@@ -9,10 +9,27 @@ const MAX_FRAMES := 3600
 const FRAMES_TIMEOUT_MS := 90_000
 
 var tree: SceneTree
+## Whether a client paused the tree, and not the game itself, as it does under a menu.
+var is_held := false
 
 
 func _init(scene_tree: SceneTree) -> void:
 	tree = scene_tree
+
+
+func poll() -> void:
+	is_held = is_held and tree.paused
+
+
+## Pauses for a client. If the game has paused itself, that pause stays the game's.
+func hold() -> void:
+	is_held = is_held or not tree.paused
+	tree.paused = true
+
+
+func resume() -> void:
+	is_held = false
+	tree.paused = false
 
 
 func scene_root() -> Node:

@@ -1,9 +1,9 @@
 extends RefCounted
 ## The input command: events that reach the game as a player's would.
 
-const Reply := preload("../core/reply.gd")
+const GmcpReply := preload("../core/reply.gd")
 const Schema := preload("../core/schema.gd")
-const GameState := preload("game_state.gd")
+const GmcpGameState := preload("game_state.gd")
 
 const BUTTONS := {
 	"left": MOUSE_BUTTON_LEFT,
@@ -14,18 +14,18 @@ const BUTTONS := {
 }
 const KINDS: Array[String] = ["action", "key", "mouse_button", "text"]
 
-var _game: GameState
+var _game: GmcpGameState
 ## In window pixels.
 var _pointer := Vector2.ZERO
 
 
-func _init(game: GameState) -> void:
+func _init(game: GmcpGameState) -> void:
 	_game = game
 
 
 func register(mcp: Node) -> void:
 	var pair := {"items": {"type": "number"}, "minItems": 2, "maxItems": 2}
-	var frames := {"minimum": 1, "maximum": GameState.MAX_FRAMES, "default": 1}
+	var frames := {"minimum": 1, "maximum": GmcpGameState.MAX_FRAMES, "default": 1}
 	var arguments := {
 		"action": Schema.field("string", "An action of the input map."),
 		"key": Schema.field("string", 'A key: "A", "Space", "Ctrl+S".'),
@@ -37,21 +37,21 @@ func register(mcp: Node) -> void:
 	}
 	mcp.register_command(
 		"input",
-		"Send an action, key, click or text. A paused game runs while a press and release last.",
+		"Send an action, key, click or text. After pause or step, the game runs for the press.",
 		Schema.object(arguments),
 		_input,
-		{"timeout_ms": GameState.FRAMES_TIMEOUT_MS}
+		{"timeout_ms": GmcpGameState.FRAMES_TIMEOUT_MS}
 	)
 
 
-func _input(args: Dictionary) -> Reply:
+func _input(args: Dictionary) -> GmcpReply:
 	var error := _error_in(args)
 	if error:
 		return error
-	var was_paused := _game.tree.paused
-	# A paused node receives no events.
-	if not args.has("pressed"):
-		_game.tree.paused = false
+	# A paused node receives no events. The game's own pause stays, as its menu may need that.
+	var lifts_pause := _game.is_held and not args.has("pressed")
+	if lifts_pause:
+		_game.resume()
 	if args.has("position"):
 		_move_pointer(Vector2(args["position"][0], args["position"][1]))
 	for character: String in args.get("text", ""):
@@ -60,29 +60,31 @@ func _input(args: Dictionary) -> Reply:
 	var event := _event(args)
 	if args.has("pressed"):
 		_send(event, args["pressed"])
-		return Reply.ok({})
+		return GmcpReply.ok({})
 	_send(event, true)
 	await _game.wait_frames(args["frames"])
 	_send(event, false)
-	# The game itself may have paused on this input, as on a key that opens a menu.
-	_game.tree.paused = _game.tree.paused or was_paused
-	return Reply.ok({})
+	if lifts_pause:
+		_game.hold()
+	return GmcpReply.ok({})
 
 
-static func _error_in(args: Dictionary) -> Reply:
+static func _error_in(args: Dictionary) -> GmcpReply:
 	var kinds := KINDS.filter(func(kind: String) -> bool: return args.has(kind))
 	if kinds.size() > 1 or (kinds.is_empty() and not args.has("position")):
-		return Reply.invalid("give one of %s, or a position alone" % ", ".join(KINDS))
+		return GmcpReply.invalid("give one of %s, or a position alone" % ", ".join(KINDS))
 	if args.has("position") and args["position"].size() != 2:
-		return Reply.invalid("position must be [x, y]")
+		return GmcpReply.invalid("position must be [x, y]")
 	if args.has("action") and not InputMap.has_action(args["action"]):
 		var own := InputMap.get_actions().filter(
 			func(action: String) -> bool: return not action.begins_with("ui_")
 		)
 		var hint := "Besides ui_*, the input map has: %s." % ", ".join(own)
-		return Reply.invalid('there is no action "%s"' % args["action"], hint)
+		return GmcpReply.invalid('there is no action "%s"' % args["action"], hint)
 	if args.has("key") and OS.find_keycode_from_string(args["key"]) & KEY_CODE_MASK == KEY_NONE:
-		return Reply.invalid('there is no key "%s"' % args["key"], 'Try "A", "Enter" or "Left".')
+		return GmcpReply.invalid(
+			'there is no key "%s"' % args["key"], 'Try "A", "Enter" or "Left".'
+		)
 	return null
 
 

@@ -2,29 +2,31 @@ extends RefCounted
 ## A game's commands on nodes.
 
 const Coercion := preload("../core/coercion.gd")
-const ErrorLog := preload("../core/error_log.gd")
-const NodeReads := preload("../core/node_reads.gd")
+const GmcpErrorLog := preload("../core/error_log.gd")
+const GmcpNodeReads := preload("../core/node_reads.gd")
 const Properties := preload("../core/properties.gd")
-const Reply := preload("../core/reply.gd")
+const GmcpReply := preload("../core/reply.gd")
 const Schema := preload("../core/schema.gd")
-const GameState := preload("game_state.gd")
+const GmcpGameState := preload("game_state.gd")
 
-var _game: GameState
-var _errors: ErrorLog
-var _reads: NodeReads
+var _game: GmcpGameState
+var _errors: GmcpErrorLog
+var _reads: GmcpNodeReads
 
 
-func _init(game: GameState, errors: ErrorLog) -> void:
+func _init(game: GmcpGameState, errors: GmcpErrorLog) -> void:
 	_game = game
 	_errors = errors
-	_reads = NodeReads.new(game)
+	_reads = GmcpNodeReads.new(game)
 
 
 func register(mcp: Node) -> void:
 	_reads.register(mcp)
-	mcp.register_command("node_set", "Set a property of a node.", NodeReads.set_schema(), _node_set)
+	mcp.register_command(
+		"node_set", "Set a property of a node.", GmcpNodeReads.set_schema(), _node_set
+	)
 	var call_arguments := {
-		"path": NodeReads.PATH,
+		"path": GmcpNodeReads.PATH,
 		"method": Schema.field("string", "The method's name."),
 		"args": Schema.field("array", "Its arguments, in order.", {"items": {}, "default": []}),
 	}
@@ -36,21 +38,25 @@ func register(mcp: Node) -> void:
 	)
 
 
-func _node_set(args: Dictionary) -> Reply:
+func _node_set(args: Dictionary) -> GmcpReply:
 	var node := _game.find_node(args["path"])
 	if node == null:
-		return NodeReads.no_node(_game, args["path"])
+		return GmcpNodeReads.no_node(_game, args["path"])
+	var first_error := _errors.total()
 	var failure := Properties.assign_all(node, {args["property"]: args["value"]})
-	return failure if failure else Reply.ok({"value": node.get_indexed(args["property"])})
+	var setter_error := _errors.script_error(first_error)
+	if setter_error:
+		return GmcpReply.fail("SCRIPT_ERROR", setter_error)
+	return failure if failure else GmcpReply.ok({"value": node.get_indexed(args["property"])})
 
 
-func _node_call(args: Dictionary) -> Reply:
+func _node_call(args: Dictionary) -> GmcpReply:
 	var node := _game.find_node(args["path"])
 	if node == null:
-		return NodeReads.no_node(_game, args["path"])
+		return GmcpNodeReads.no_node(_game, args["path"])
 	var method: String = args["method"]
 	if not node.has_method(method):
-		return Reply.fail("NOT_FOUND", '%s has no method "%s"' % [args["path"], method])
+		return GmcpReply.fail("NOT_FOUND", '%s has no method "%s"' % [args["path"], method])
 	var typed := _typed_arguments(node, method, args["args"])
 	if typed.code:
 		return typed
@@ -58,15 +64,18 @@ func _node_call(args: Dictionary) -> Reply:
 	var first_error := _errors.total()
 	var outcome := []
 	_call(node, method, typed.data, outcome)
+	# A call that the engine refuses returns null, as if the method had.
+	var refusal := _errors.engine_error(first_error, "callv")
 	# Awaiting the method itself would never end if its node were freed meanwhile.
 	while outcome.is_empty() and is_instance_valid(node):
 		await _game.tree.process_frame
 	var error := _errors.script_error(first_error, script) if script else ""
 	if error:
-		return Reply.fail("SCRIPT_ERROR", error)
-	if outcome.is_empty():
-		return Reply.fail("COMMAND_FAILED", "the node was freed before %s returned" % method)
-	return Reply.ok({"value": outcome[0]})
+		return GmcpReply.fail("SCRIPT_ERROR", error)
+	if refusal or outcome.is_empty():
+		var freed := "the node was freed before %s returned" % method
+		return GmcpReply.fail("COMMAND_FAILED", refusal if refusal else freed)
+	return GmcpReply.ok({"value": outcome[0]})
 
 
 func _call(node: Node, method: String, values: Array, outcome: Array) -> void:
@@ -74,7 +83,7 @@ func _call(node: Node, method: String, values: Array, outcome: Array) -> void:
 
 
 ## The values in the types of the method's parameters, as the reply's data.
-static func _typed_arguments(node: Node, method: String, values: Array) -> Reply:
+static func _typed_arguments(node: Node, method: String, values: Array) -> GmcpReply:
 	var declared := {"args": [], "default_args": [], "flags": METHOD_FLAG_VARARG}
 	for candidate in node.get_method_list():
 		if candidate["name"] == method:
@@ -85,11 +94,11 @@ static func _typed_arguments(node: Node, method: String, values: Array) -> Reply
 	if values.size() < least or (values.size() > parameters.size() and not takes_more):
 		var names := parameters.map(func(each: Dictionary) -> String: return each["name"])
 		var signature := "%s(%s)" % [method, ", ".join(names)]
-		return Reply.invalid("%s cannot take %d arguments" % [signature, values.size()])
+		return GmcpReply.invalid("%s cannot take %d arguments" % [signature, values.size()])
 	var typed := values.duplicate()
 	for i in mini(values.size(), parameters.size()):
 		var coercion := Coercion.new()
 		typed[i] = coercion.to_declared(values[i], parameters[i])
 		if coercion.error:
-			return Reply.invalid("%s, %s: %s" % [method, parameters[i]["name"], coercion.error])
-	return Reply.ok(typed)
+			return GmcpReply.invalid("%s, %s: %s" % [method, parameters[i]["name"], coercion.error])
+	return GmcpReply.ok(typed)

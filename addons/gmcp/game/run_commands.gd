@@ -1,14 +1,14 @@
 extends RefCounted
 ## The commands that pause, step, restart and end a game.
 
-const Reply := preload("../core/reply.gd")
+const GmcpReply := preload("../core/reply.gd")
 const Schema := preload("../core/schema.gd")
-const GameState := preload("game_state.gd")
+const GmcpGameState := preload("game_state.gd")
 
-var _game: GameState
+var _game: GmcpGameState
 
 
-func _init(game: GameState) -> void:
+func _init(game: GmcpGameState) -> void:
 	_game = game
 
 
@@ -17,13 +17,13 @@ func register(mcp: Node) -> void:
 	mcp.register_command(
 		"pause", "Pause or resume the scene tree.", Schema.object({"paused": paused}), _pause
 	)
-	var limits := {"minimum": 1, "maximum": GameState.MAX_FRAMES, "default": 1}
+	var limits := {"minimum": 1, "maximum": GmcpGameState.MAX_FRAMES, "default": 1}
 	mcp.register_command(
 		"step",
 		"Run exactly this many physics frames, then pause.",
 		Schema.object({"frames": Schema.field("integer", "How many.", limits)}),
 		_step,
-		{"timeout_ms": GameState.FRAMES_TIMEOUT_MS}
+		{"timeout_ms": GmcpGameState.FRAMES_TIMEOUT_MS}
 	)
 	mcp.register_command(
 		"reload_scene",
@@ -38,26 +38,33 @@ func register(mcp: Node) -> void:
 
 
 func _pause(args: Dictionary) -> Dictionary:
-	_game.tree.paused = args["paused"]
+	if args["paused"]:
+		_game.hold()
+	else:
+		_game.resume()
 	return {"paused": _game.tree.paused}
 
 
 func _step(args: Dictionary) -> Dictionary:
-	_game.tree.paused = false
+	var is_games_pause := _game.tree.paused and not _game.is_held
+	_game.resume()
 	await _game.wait_frames(args["frames"])
-	_game.tree.paused = true
+	if is_games_pause:
+		_game.tree.paused = true
+	else:
+		_game.hold()
 	return {"frames": args["frames"], "paused": true}
 
 
-func _reload_scene(_args: Dictionary) -> Reply:
+func _reload_scene(_args: Dictionary) -> GmcpReply:
 	if _game.tree.current_scene == null:
-		return Reply.fail("NO_SCENE", "the game has no current scene")
+		return GmcpReply.fail("NO_SCENE", "the game has no current scene")
 	var error := _game.tree.reload_current_scene()
 	if error != OK:
-		return Reply.fail("COMMAND_FAILED", "cannot reload the scene: " + error_string(error))
+		return GmcpReply.fail("COMMAND_FAILED", "cannot reload the scene: " + error_string(error))
 	while _game.tree.current_scene == null:
 		await _game.tree.process_frame
-	return Reply.ok({"scene": _game.tree.current_scene.scene_file_path})
+	return GmcpReply.ok({"scene": _game.tree.current_scene.scene_file_path})
 
 
 ## The engine ends after this frame, by which time the reply is on its way.

@@ -1,13 +1,13 @@
 extends RefCounted
 ## The commands that observe a game: its picture, figures, errors and files.
 
-const ErrorLog := preload("../core/error_log.gd")
+const GmcpErrorLog := preload("../core/error_log.gd")
 const FileReads := preload("../core/file_reads.gd")
 const Paging := preload("../core/paging.gd")
-const Reply := preload("../core/reply.gd")
+const GmcpReply := preload("../core/reply.gd")
 const Schema := preload("../core/schema.gd")
 const Screenshot := preload("../core/screenshot.gd")
-const GameState := preload("game_state.gd")
+const GmcpGameState := preload("game_state.gd")
 
 const READ := {"access": "read"}
 const COUNTS := {
@@ -21,11 +21,11 @@ const COUNTS := {
 	"draw_calls": Performance.RENDER_TOTAL_DRAW_CALLS_IN_FRAME,
 }
 
-var _game: GameState
-var _errors: ErrorLog
+var _game: GmcpGameState
+var _errors: GmcpErrorLog
 
 
-func _init(game: GameState, errors: ErrorLog) -> void:
+func _init(game: GmcpGameState, errors: GmcpErrorLog) -> void:
 	_game = game
 	_errors = errors
 
@@ -55,7 +55,7 @@ func register(mcp: Node) -> void:
 	FileReads.register_save_read(mcp)
 
 
-func _screenshot(args: Dictionary) -> Reply:
+func _screenshot(args: Dictionary) -> GmcpReply:
 	return await Screenshot.take(_game.tree.root, args["scale"])
 
 
@@ -76,12 +76,12 @@ func _performance(_args: Dictionary) -> Dictionary:
 	return figures
 
 
-func _get_errors(args: Dictionary) -> Reply:
-	if not ErrorLog.is_supported():
+func _get_errors(args: Dictionary) -> GmcpReply:
+	if not GmcpErrorLog.is_supported():
 		var hint := "Read the game's output with `gmcp logs`."
-		return Reply.fail("UNSUPPORTED", "scripts can see errors only from Godot 4.5 on", hint)
+		return GmcpReply.fail("UNSUPPORTED", "scripts can see errors only from Godot 4.5 on", hint)
 	var entries := _errors.since(args["offset"])
 	# The oldest may have been dropped, so the page can start later than was asked.
 	var offset: int = entries[0]["index"] if entries else _errors.total()
 	var total := offset + entries.size()
-	return Reply.ok(Paging.list("errors", entries.slice(0, args["limit"]), offset, total))
+	return GmcpReply.ok(Paging.list("errors", entries.slice(0, args["limit"]), offset, total))

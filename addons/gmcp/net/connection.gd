@@ -3,7 +3,7 @@ extends RefCounted
 ## One client's socket: whole lines in, whole messages out, and never a wait.
 
 const JsonLine := preload("json_line.gd")
-const Reply := preload("../core/reply.gd")
+const GmcpReply := preload("../core/reply.gd")
 
 const MAX_MESSAGE_BYTES := 64 << 20
 const CHUNK_BYTES := 1 << 18
@@ -64,7 +64,7 @@ func receive() -> Array[PackedByteArray]:
 	if start > 0:
 		_incoming = _incoming.slice(start)
 	if _incoming.size() > MAX_MESSAGE_BYTES:
-		reject(null, Reply.refuse("INVALID_PARAMS", "the request is over the limit of 64 MiB"))
+		reject(null, GmcpReply.refuse("INVALID_PARAMS", "the request is over the limit of 64 MiB"))
 		lines.clear()
 	return lines
 
@@ -73,14 +73,14 @@ func send(message: Dictionary) -> void:
 	var bytes := JsonLine.encode(message)
 	if bytes.size() > MAX_MESSAGE_BYTES:
 		var cause := "the reply is %d bytes, over the limit of 64 MiB" % bytes.size()
-		var reply := Reply.fail("RESPONSE_TOO_LARGE", cause, "The command ran. Ask for less.")
+		var reply := GmcpReply.fail("RESPONSE_TOO_LARGE", cause, "The command ran. Ask for less.")
 		bytes = JsonLine.encode(reply.to_message(message["id"]))
 	_outgoing.append(bytes)
 	_flush()
 
 
 ## Sends a last reply, then closes.
-func reject(id: Variant, reply: Reply) -> void:
+func reject(id: Variant, reply: GmcpReply) -> void:
 	_closing = true
 	inbox.clear()
 	send(reply.to_message(id))

@@ -2,8 +2,8 @@
 extends RefCounted
 ## Gets a listening socket by the port plan, without ever holding up a frame.
 
-const PortPlan := preload("port_plan.gd")
-const Problems := preload("../core/problems.gd")
+const GmcpPortPlan := preload("port_plan.gd")
+const GmcpProblems := preload("../core/problems.gd")
 
 const HOST := "127.0.0.1"
 const RETRY_MS := 250
@@ -14,20 +14,25 @@ var socket := TCPServer.new()
 ## 0 until it listens.
 var port := 0
 
-var _plan: PortPlan
-var _problems: Problems
+var _plan: GmcpPortPlan
+var _problems: GmcpProblems
 var _attempts := 0
 var _next_attempt_ms := 0
 var _gave_up := false
 
 
-func _init(kind: String, launcher_port: int, problems: Problems) -> void:
-	_plan = PortPlan.new(kind, launcher_port)
+func _init(kind: String, launcher_port: int, problems: GmcpProblems) -> void:
+	_plan = GmcpPortPlan.new(kind, launcher_port)
 	_problems = problems
 	if _plan.error:
 		_give_up(_plan.error)
 	elif _plan.note:
 		print("gmcp: " + _plan.note)
+
+
+## Whether the environment allows no port at all.
+func is_misconfigured() -> bool:
+	return _plan.error != ""
 
 
 ## Call it every frame until there is a port.
@@ -40,10 +45,10 @@ func poll() -> void:
 		if _listen(candidate):
 			return
 	match _plan.source:
-		PortPlan.Source.DEFAULT_BAND:
+		GmcpPortPlan.Source.DEFAULT_BAND:
 			if not _listen(0):
 				_give_up("cannot listen on any port of %s." % HOST)
-		PortPlan.Source.USER_BAND:
+		GmcpPortPlan.Source.USER_BAND:
 			_problems.warn(
 				"port",
 				(
@@ -51,14 +56,14 @@ func poll() -> void:
 					% [_plan.first, _plan.last, _plan.variable]
 				)
 			)
-		PortPlan.Source.PIN when _attempts >= PIN_ATTEMPTS:
+		GmcpPortPlan.Source.PIN when _attempts >= PIN_ATTEMPTS:
 			_give_up(
 				(
 					"cannot listen on port %d, which %s pins. Free that port or change the pin."
 					% [_plan.first, _plan.variable]
 				)
 			)
-		PortPlan.Source.LAUNCHER when _attempts >= PIN_ATTEMPTS:
+		GmcpPortPlan.Source.LAUNCHER when _attempts >= PIN_ATTEMPTS:
 			_give_up("cannot listen on port %d, which `gmcp run` chose." % _plan.first)
 
 

@@ -6,6 +6,10 @@ enum Source { DEFAULT_BAND, USER_BAND, PIN, LAUNCHER }
 
 const VARIABLES := {"editor": "GODOT_MCP_EDITOR_PORT", "game": "GODOT_MCP_RUNTIME_PORT"}
 const DEFAULT_BANDS := {"editor": [6550, 6560], "game": [6570, 6585]}
+const UNSEEN_PIN := (
+	"%s pins port %d, but `gmcp run` chose %d. Unset the pin, or set it in gmcp's own "
+	+ "environment and name the program that starts Godot in GODOT_PATH."
+)
 
 var source := Source.DEFAULT_BAND
 var first: int
@@ -22,8 +26,10 @@ func _init(kind: String, launcher_port: int) -> void:
 	var has_band := _text("_MIN") != "" or _text("_MAX") != ""
 	if launcher_port != 0 or _text(""):
 		source = Source.LAUNCHER if launcher_port != 0 else Source.PIN
-		first = launcher_port if launcher_port != 0 else _port("", 0)
+		first = _port("", launcher_port)
 		last = first
+		if launcher_port not in [0, first] and error.is_empty():
+			error = UNSEEN_PIN % [variable, first, launcher_port]
 		if has_band and _text(""):
 			note = "%s pins the port, so its _MIN and _MAX are ignored." % variable
 		return

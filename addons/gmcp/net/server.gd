@@ -7,26 +7,26 @@ extends RefCounted
 signal client_connected(client: int)
 signal client_disconnected(client: int)
 
-const Connection := preload("connection.gd")
+const GmcpConnection := preload("connection.gd")
 const JsonLine := preload("json_line.gd")
-const Dispatcher := preload("../core/dispatcher.gd")
-const Reply := preload("../core/reply.gd")
+const GmcpDispatcher := preload("../core/dispatcher.gd")
+const GmcpReply := preload("../core/reply.gd")
 
 const FIRST_REQUEST_WITHIN_MS := 30_000
 
 var _token_hash: PackedByteArray
-var _dispatcher: Dispatcher
-var _connections: Array[Connection] = []
+var _dispatcher: GmcpDispatcher
+var _connections: Array[GmcpConnection] = []
 var _accepted := 0
 
 
-func _init(token: String, dispatcher: Dispatcher) -> void:
+func _init(token: String, dispatcher: GmcpDispatcher) -> void:
 	_token_hash = token.sha256_buffer()
 	_dispatcher = dispatcher
 
 
 func client_count() -> int:
-	return _connections.filter(func(each: Connection) -> bool: return each.authorized).size()
+	return _connections.filter(func(each: GmcpConnection) -> bool: return each.authorized).size()
 
 
 ## Serves what has arrived, and tells whether any of it came from a client with the token.
@@ -36,10 +36,10 @@ func poll(socket: TCPServer) -> bool:
 		if peer == null:
 			break
 		_accepted += 1
-		_connections.append(Connection.new(peer, _accepted))
+		_connections.append(GmcpConnection.new(peer, _accepted))
 	var active := false
 	var frame := Engine.get_process_frames()
-	for connection: Connection in _connections.duplicate():
+	for connection: GmcpConnection in _connections.duplicate():
 		if connection.is_quiet(frame):
 			continue
 		active = _read(connection) or active
@@ -55,7 +55,7 @@ func close() -> void:
 	_connections.clear()
 
 
-func _read(connection: Connection) -> bool:
+func _read(connection: GmcpConnection) -> bool:
 	var lines := connection.receive()
 	for line in lines:
 		if not _take(connection, line):
@@ -67,7 +67,7 @@ func _read(connection: Connection) -> bool:
 
 
 ## Queues the request on a line, and tells whether the connection may go on.
-func _take(connection: Connection, line: PackedByteArray) -> bool:
+func _take(connection: GmcpConnection, line: PackedByteArray) -> bool:
 	var parser := JsonLine.new()
 	var request: Variant = parser.decode(line)
 	if request == null:
@@ -76,7 +76,7 @@ func _take(connection: Connection, line: PackedByteArray) -> bool:
 	# Comparing hashes takes a time that says nothing about the token.
 	if str(request.get("token")).sha256_buffer() != _token_hash:
 		var hint := "Use the token in this instance's registry entry."
-		var refusal := Reply.refuse("UNAUTHORIZED", "the token is wrong or missing", hint)
+		var refusal := GmcpReply.refuse("UNAUTHORIZED", "the token is wrong or missing", hint)
 		connection.reject(request.get("id"), refusal)
 		return false
 	if not connection.authorized:
@@ -84,14 +84,14 @@ func _take(connection: Connection, line: PackedByteArray) -> bool:
 		client_connected.emit(connection.number)
 	if parser.too_deep:
 		var cause := "the request is over the limit of %d levels" % JsonLine.MAX_DEPTH
-		connection.send(Reply.refuse("INVALID_PARAMS", cause).to_message(request.get("id")))
+		connection.send(GmcpReply.refuse("INVALID_PARAMS", cause).to_message(request.get("id")))
 	else:
 		connection.inbox.append(request)
 	return true
 
 
 ## What a client left waiting when it hung up never runs.
-func _serve(connection: Connection) -> void:
+func _serve(connection: GmcpConnection) -> void:
 	var index := 0
 	while index < connection.inbox.size() and connection.is_open():
 		if _dispatcher.must_wait(connection.inbox[index]):
@@ -103,11 +103,11 @@ func _serve(connection: Connection) -> void:
 		index = 0
 
 
-func _is_waiting(connection: Connection) -> bool:
+func _is_waiting(connection: GmcpConnection) -> bool:
 	return connection.is_open() and connection.inbox.any(_dispatcher.must_wait)
 
 
-func _drop(connection: Connection) -> void:
+func _drop(connection: GmcpConnection) -> void:
 	if connection in _connections:
 		_connections.erase(connection)
 		if connection.authorized:

@@ -151,6 +151,62 @@ fn edits_are_undoable_and_bad_ones_change_nothing() {
     assert_eq!(saved_after(3), ("B".into(), false));
 }
 
+#[test]
+#[ignore = "needs Godot"]
+fn what_a_save_would_lose_is_refused() {
+    let (sandbox, _) = editor();
+    let open = |file: &str, reload: bool| {
+        sandbox.attempt("scene_open", json!({"file_path": file, "reload": reload}))
+    };
+    let save = || sandbox.attempt("scene_save", json!({}));
+
+    // A resource inside an instanced scene.
+    let radius = |path: &str| json!({"path": path, "property": "shape:radius", "value": 77});
+    let mut ball = json!({"parent": ".", "type": "ball.tscn", "name": "Ball"});
+    open("b.tscn", false).ok();
+    sandbox.call("node_add", ball.clone());
+    sandbox.attempt("node_set", radius("Ball")).fails(2, &["res://ball.tscn"]);
+    (ball["name"], ball["properties"]) = (json!("Big"), json!({"shape:radius": 77}));
+    sandbox.attempt("node_add", ball).fails(2, &["res://ball.tscn"]);
+    save().ok();
+    open("ball.tscn", false).ok();
+    sandbox.call("node_set", radius("."));
+    save().ok();
+    assert!(sandbox.read("work/ball.tscn").contains("radius = 77"));
+
+    // A file that changes while its scene is open, here in another tab.
+    let saved = sandbox.read("work/b.tscn");
+    let changed = format!("{saved}\n[node name=\"Disk\" type=\"Node\" parent=\".\"]\n");
+    for _ in 0..2 {
+        sandbox.write("work/b.tscn", format!("{saved}["));
+        open("b.tscn", true).fails(1, &["damaged"]);
+        sandbox.write("work/b.tscn", &changed);
+        sandbox.attempt("play", json!({})).fails(1, &["b.tscn changed on disk"]);
+        open("b.tscn", false).ok();
+        save().fails(1, &["changed on disk", "reload"]);
+        open("b.tscn", true).ok();
+        save().ok();
+        assert_eq!(saved_nodes(&sandbox, "b.tscn"), ["B", "Ball", "Disk"]);
+        sandbox.write("work/b.tscn", &saved);
+        open("b.tscn", true).ok();
+    }
+
+    // A script that does not compile is no reason not to open its scene.
+    sandbox.write("work/bad.gd", "extends Node2D\nfunc (\n");
+    sandbox.write("work/bad.tscn", sandbox.read("work/a.tscn").replace("probe.gd", "bad.gd"));
+    open("bad.tscn", false).ok();
+
+    // Permissions do not stop root. This name leaves no room for that of Godot's temporary file.
+    if cfg!(unix) {
+        let name = format!("{}.tscn", "n".repeat(250));
+        let path = sandbox.write(&format!("work/{name}"), &saved);
+        open(&name, false).ok();
+        let recent = std::time::SystemTime::now() + PATIENCE;
+        std::fs::File::open(path).unwrap().set_modified(recent).unwrap();
+        save().fails(1, &["did not save"]);
+    }
+}
+
 /// The width of a PNG, and the colour of one pixel.
 fn look_at(path: &Path, x: usize, y: usize) -> (u32, [u8; 3]) {
     let file = BufReader::new(std::fs::File::open(path).unwrap());

@@ -112,6 +112,31 @@ fn godots_values_survive_the_trip_through_json() {
     assert_eq!(sandbox.call("node_call", sum)["value"], v2);
     let too_few = json!({"path": ".", "method": "sum_later"});
     sandbox.attempt("node_call", too_few).fails(2, &["sum_later(points)"]);
+
+    let too_wide = [
+        json!({"$type": "PackedByteArray", "value": [300]}),
+        json!({"$type": "PackedByteArray", "value": [-1]}),
+        json!({"$type": "PackedInt32Array", "value": [1_i64 << 31]}),
+        json!({"$type": "Vector2i", "x": 1_i64 << 32, "y": 1}),
+    ];
+    for value in too_wide {
+        set("anything", &value).fails(2, &["holds"]);
+    }
+    set("cell:x", &json!(1_i64 << 31)).fails(2, &["holds"]);
+    assert_eq!(set("cell", &json!([i32::MIN, i32::MAX])).json()["value"]["x"], i32::MIN);
+
+    let pairs = |value: Value| json!({"$type": "Dictionary", "value": [[2, value]]});
+    assert_eq!(set("names", &pairs(json!("two"))).json()["value"], pairs(json!("two")));
+    let weigh = |node: &str| {
+        let args = json!([{"a": [1, 2]}, pairs(json!({"$type": "Node", "path": node}))]);
+        sandbox.attempt("node_call", json!({"path": ".", "method": "weigh", "args": args}))
+    };
+    assert_eq!(weigh("Patch").json()["value"], 3);
+    weigh(".").fails(2, &["expected Control"]);
+    assert_eq!(sandbox.call("get_errors", json!({}))["errors"], json!([]));
+    let free = json!({"path": "Patch", "method": "free"});
+    sandbox.attempt("node_call", free).fails(1, &["COMMAND_FAILED", "free"]);
+    set("fragile", &json!(1)).fails(1, &["SCRIPT_ERROR", "probe.gd"]);
 }
 
 #[test]
@@ -137,6 +162,18 @@ fn a_paused_game_is_served_and_runs_exactly_the_frames_asked() {
     let page = sandbox.call("scene_tree", json!({"offset": 1}));
     assert_eq!((&page["nodes"][0]["path"], &page["total_nodes"]), (&json!("Patch"), &json!(2)));
     sandbox.attempt("screenshot", json!({})).fails(1, &["HEADLESS", "xvfb-run"]);
+
+    // Escape opens a pause menu and closes it. That pause is the game's, whatever comes between.
+    let paused_after_escape = || {
+        sandbox.call("input", json!({"key": "Escape"}));
+        sandbox.call("performance", json!({}))["paused"].take()
+    };
+    assert_eq!([paused_after_escape(), paused_after_escape()], [true, false]);
+    for command in ["pause", "step"] {
+        assert_eq!(paused_after_escape(), true);
+        sandbox.call(command, json!({}));
+        assert_eq!(paused_after_escape(), false);
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod files;
 mod game;
 mod init;
 mod launch;
+mod names;
 mod ports;
 mod wire;
 

@@ -24,6 +24,12 @@ fn a_pin_gives_that_port_or_an_error() {
     assert_eq!(port_of(&row), port);
     while !game.line().contains("_MIN and _MAX are ignored") {}
     drop(game);
+
+    // Set inside the command, the pin is seen by the addon alone.
+    let mut hidden = sandbox.command(&format!("run --detach -- env {PIN}={port}"));
+    hidden.arg(godot()).args(["--headless", "--path", "."]);
+    let conflict = format!("{PIN} pins port {port}, but `gmcp run` chose");
+    Finished::of(&mut hidden).fails(1, &[&conflict, "GODOT_PATH"]);
     assert_eq!(port_of(&launch("").json()[0]), port);
 }
 
