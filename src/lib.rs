@@ -17,6 +17,7 @@ mod launch;
 mod lease;
 mod mcp;
 mod number;
+#[allow(unsafe_code)]
 mod platform;
 #[cfg(test)]
 mod properties;

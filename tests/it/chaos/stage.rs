@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::{PipeReader, PipeWriter, Read};
 use std::os::fd::AsRawFd;
-use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -98,12 +97,7 @@ impl Stage {
         // Short, so that a frozen holder loses its lease within the run.
         command.env("GMCP_LEASE_TTL", "1s").env("COMMAND_TIMEOUT_MS", "2000").stderr(Stdio::null());
         let writer = self.roll_call.1.lock().unwrap().as_ref().unwrap().as_raw_fd();
-        // SAFETY: `fcntl` is async-signal-safe. It changes only the child's copy of the descriptor.
-        let inherit = move || match unsafe { libc::fcntl(writer, libc::F_SETFD, 0) } {
-            -1 => Err(std::io::Error::last_os_error()),
-            _ => Ok(()),
-        };
-        unsafe { command.pre_exec(inherit) };
+        pass_down(&mut command, writer);
         command
     }
 

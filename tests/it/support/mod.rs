@@ -3,9 +3,9 @@
 mod fake;
 pub mod http;
 mod mcp;
+#[allow(unsafe_code)]
+mod platform;
 mod process;
-#[cfg(windows)]
-mod windows;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -15,9 +15,10 @@ use serde_json::Value;
 
 pub use fake::Fake;
 pub use mcp::{Agent, data, error_code, texts};
+pub use platform::is_running;
 #[cfg(unix)]
-pub use process::signal;
-pub use process::{Background, Finished, is_running, kill};
+pub use platform::{pass_down, signal};
+pub use process::{Background, Finished, kill};
 
 pub const GMCP: &str = env!("CARGO_BIN_EXE_gmcp");
 

@@ -6,8 +6,7 @@ use std::sync::mpsc::{Receiver, channel};
 
 use serde_json::Value;
 
-#[cfg(windows)]
-pub use super::windows::is_running;
+use super::platform::{is_running, terminate};
 use super::{PATIENCE, eventually};
 
 #[derive(Debug)]
@@ -142,31 +141,9 @@ fn lines(from: impl Read + Send + 'static) -> Receiver<String> {
     receiver
 }
 
-/// Sends a signal, such as `STOP`, to a process of this test.
-#[cfg(unix)]
-pub fn signal(pid: impl ToString, name: &str) {
-    Finished::of(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &pid.to_string()]))
-        .ok();
-}
-
 /// Kills a process of this test outright, and waits until it has gone.
 pub fn kill(pid: impl ToString) {
     let pid = pid.to_string();
-    #[cfg(unix)]
-    signal(&pid, "KILL");
-    #[cfg(windows)]
-    super::windows::terminate(&pid);
+    terminate(&pid);
     super::wait_until("a killed process to go", || !is_running(&pid));
-}
-
-/// Asks the system's own tools, and not gmcp. A zombie is not running.
-#[cfg(unix)]
-pub fn is_running(pid: impl ToString) -> bool {
-    let pid = pid.to_string();
-    if cfg!(target_os = "linux") {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status"));
-        return status.is_ok_and(|status| !status.contains("State:\tZ"));
-    }
-    let state = Finished::of(Command::new("ps").args(["-o", "stat=", "-p", &pid])).stdout;
-    state.trim().chars().next().is_some_and(|state| state != 'Z')
 }
