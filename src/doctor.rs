@@ -11,7 +11,7 @@ use crate::error::{Code, Error, FileContext, Result};
 use crate::init;
 use crate::lease::{State, Usage};
 use crate::platform::{FileLock, Listener, Probe, Watch, files, patiently, volume};
-use crate::registry::{Instance, Registry, Selector};
+use crate::registry::{Filter, Instance, Registry, Selector};
 use crate::settings::Settings;
 use crate::text;
 
@@ -145,6 +145,9 @@ async fn check_instances(context: &Context, found: &mut Findings) -> Result<()> 
         // Silence may be a breakpoint that someone is looking at.
         let is_silent = outcome.as_ref().is_err_and(|error| error.code == Code::Timeout);
         found.note("instance", if is_silent { Level::Warning } else { Level::Problem }, outcome);
+    }
+    for crash in context.registry.crashes(&Filter::default()) {
+        found.note("crash", Level::Warning, Err(crash));
     }
     check_pins(context, found);
     for editor in &live {

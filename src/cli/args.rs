@@ -44,6 +44,10 @@ impl Select {
     pub fn context(&self, shell: &Shell) -> Result<Context> {
         shell.context(self.project.as_deref())
     }
+
+    pub fn lenient_context(&self, shell: &Shell) -> Result<Context> {
+        shell.lenient_context(self.project.as_deref())
+    }
 }
 
 /// What `exec`, `lease acquire` and `lease hold` ask for.

@@ -16,8 +16,14 @@ pub struct Completions {
 
 impl Completions {
     pub fn run(self, shell: &Shell) -> Result<()> {
+        // The generators offer hidden subcommands too.
+        let whole = Cli::command();
+        let mut shown = clap::Command::new("gmcp")
+            .version(env!("CARGO_PKG_VERSION"))
+            .args(whole.get_arguments())
+            .subcommands(whole.get_subcommands().filter(|it| !it.is_hide_set()));
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "gmcp", &mut script);
+        clap_complete::generate(self.shell, &mut shown, "gmcp", &mut script);
         shell.output.raw(&String::from_utf8_lossy(&script))
     }
 }

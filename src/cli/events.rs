@@ -1,6 +1,6 @@
 //! `gmcp events`.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -10,7 +10,7 @@ use serde_json::json;
 use super::args::Select;
 use super::{Shell, trace};
 use crate::error::{FileContext, Result};
-use crate::registry::{Event, Filter};
+use crate::registry::{Event, Facts, Filter, InstanceId};
 use crate::settings::parse_duration;
 use crate::{platform, text};
 
@@ -37,19 +37,26 @@ pub struct Events {
 
 impl Events {
     pub async fn run(self, shell: &Shell) -> Result<()> {
-        let (filter, mut journal) =
-            (self.select.selector().everywhere(), shell.registry.read_journal());
+        let mut subject = Subject::new(self.select.selector().everywhere());
+        // The journal may have forgotten that they were published.
+        subject.learn(shell.registry.list().unwrap_or_default().iter().map(|it| it.facts()));
+        let mut journal = shell.registry.read_journal();
+        let mut read = |subject: &mut Subject| {
+            let events = journal.read();
+            subject.learn(events.iter().filter_map(|it| it.instance.as_ref()));
+            events
+        };
         let window = self.since.unwrap_or(0.0)..=self.until.unwrap_or(f64::MAX);
         if let Some(path) = &self.trace {
-            let trace = trace::chrome(&concerning(&filter, journal.read()), &window);
+            let trace = trace::chrome(&read(&mut subject), |it| subject.includes(it), &window);
             std::fs::write(path, trace.to_string()).at("write", path)?;
             return shell
                 .output
                 .either(&json!({"trace": path}), &format!("wrote {}", path.display()));
         }
         loop {
-            for event in
-                concerning(&filter, journal.read()).iter().filter(|it| window.contains(&it.at))
+            let events = read(&mut subject);
+            for event in events.iter().filter(|it| window.contains(&it.at) && subject.includes(it))
             {
                 shell.output.either(event, &text::printable(&describe(event)))?;
             }
@@ -61,15 +68,32 @@ impl Events {
     }
 }
 
-/// The events of matching instances, and the waits for "any" that ended in one of them.
-fn concerning(filter: &Filter, mut events: Vec<Event>) -> Vec<Event> {
-    let matches = |event: &Event| event.instance.as_ref().map(|facts| filter.admits(facts));
-    let matching = events.iter().filter(|event| matches(event) == Some(true));
-    let leases: HashSet<_> = matching.filter_map(|event| event.lease.clone()).collect();
-    let led_there = |event: &Event| event.lease.as_ref().is_some_and(|tag| leases.contains(tag));
-    events
-        .retain(|it| matches(it).unwrap_or_else(|| *filter == Filter::default() || led_there(it)));
-    events
+/// What the selector means: the instances that match, and the requests that they could serve.
+struct Subject {
+    filter: Filter,
+    matches: BTreeMap<InstanceId, Facts>,
+}
+
+impl Subject {
+    fn new(filter: Filter) -> Self {
+        Self { filter, matches: BTreeMap::new() }
+    }
+
+    fn learn<'a>(&mut self, instances: impl Iterator<Item = &'a Facts>) {
+        for facts in instances.filter(|facts| self.filter.admits(facts)) {
+            self.matches.entry(facts.id.clone()).or_insert_with(|| facts.clone());
+        }
+    }
+
+    fn includes(&self, event: &Event) -> bool {
+        let could_serve = |wanted: &Filter| {
+            *wanted == self.filter || self.matches.values().any(|facts| wanted.admits(facts))
+        };
+        match &event.instance {
+            Some(facts) => self.filter.admits(facts),
+            None => self.filter == Filter::default() || event.wanted.iter().any(could_serve),
+        }
+    }
 }
 
 fn describe(event: &Event) -> String {

@@ -64,9 +64,13 @@ impl Exec {
         let mut child =
             tether.spawn(&mut command, attachment).map_err(|it| cannot_start(program, &it))?;
 
-        let mut lost = std::pin::pin!(context.keep(held.lease()));
+        let (lease, mut was_killed) = (held.lease().clone(), false);
+        let mut lost = std::pin::pin!(context.keep(&lease));
         let outcome = tokio::select! {
-            status = child.wait() => status.map(platform::exit_code).map_err(system),
+            status = child.wait() => {
+                was_killed = status.as_ref().is_ok_and(|status| status.code().is_none());
+                status.map(platform::exit_code).map_err(system)
+            }
             () = async {
                 shell.interrupted.cancelled().await;
                 if attachment == Attachment::Terminal {
@@ -82,7 +86,14 @@ impl Exec {
             _ = tether.end(&mut child, GRACE) => {}
             _ = lost => {}
         }
-        // The lease is dropped before the tether, so a waiter sees a release and not a death.
+        if was_killed {
+            // The lease ends as a dead holder's, so that a pool replaces the game. Looking it up
+            // once its anchor is dead is what ends it.
+            held.leave_standing();
+            drop(tether);
+            let _ = context.lease(lease.handle());
+        }
+        // Otherwise the lease is dropped before the tether, so a waiter sees a release.
         outcome
     }
 }

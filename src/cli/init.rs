@@ -57,7 +57,7 @@ impl Command {
 }
 
 fn init_godot(shell: &Shell, project: Option<PathBuf>) -> Result<()> {
-    let settings = shell.context(project.as_deref())?.settings;
+    let settings = shell.lenient_context(project.as_deref())?.settings;
     let done = godot::install(settings.project.as_ref().unwrap_or(&settings.working_dir))?;
     let (version, project) = (done.version, done.project.display());
     let next = "Start the game or the editor, and it appears in `gmcp ls`. \

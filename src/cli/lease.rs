@@ -56,17 +56,17 @@ impl Command {
                 }
             }),
             Self::Renew { handle } => {
-                let context = shell.context(None)?;
+                let context = shell.lenient_context(None)?;
                 let lease = context.lease(&Handle::from(handle.as_str()))?;
                 context.renew(&lease).await?;
                 quietly(json!({"lease": lease.handle(), "ttl_ms": lease.ttl_ms}))
             }
             Self::Release { handle } => {
-                shell.context(None)?.release(&Handle::from(handle.as_str())).await?;
+                shell.lenient_context(None)?.release(&Handle::from(handle.as_str())).await?;
                 quietly(json!({"released": true}))
             }
             Self::Break(select) => {
-                let context = select.context(shell)?;
+                let context = select.lenient_context(shell)?;
                 let instance = context.find(&select.selector())?;
                 let by = format!("`gmcp lease break` (pid {})", context.process.pid);
                 let holder =

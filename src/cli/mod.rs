@@ -74,7 +74,9 @@ enum Command {
     Sample(sample::Sample),
     /// The detached half of `run --detach`
     #[command(hide = true)]
-    Supervise,
+    Supervise {
+        project: PathBuf,
+    },
     /// What `run --protocol mcp-stdio` starts in place of the server
     #[command(hide = true)]
     Host {
@@ -99,6 +101,12 @@ impl Shell {
     /// Reads the settings, for the project that a flag names if one does.
     fn context(&self, project: Option<&Path>) -> Result<Context> {
         Context::new(self.registry.clone(), Settings::read(project)?)
+    }
+
+    /// For a command that needs nothing from `gmcp.toml`. A typo there must not keep a game from
+    /// being stopped, or a lease from being released.
+    fn lenient_context(&self, project: Option<&Path>) -> Result<Context> {
+        Context::new(self.registry.clone(), Settings::read_leniently(project)?)
     }
 }
 
@@ -130,7 +138,7 @@ fn run_to_end(cli: Cli, output: Output) -> Result<i32> {
         // These have something to end in good order. The rest end by being dropped.
         let winds_down = matches!(
             command,
-            Command::Run(_) | Command::Exec(_) | Command::Supervise | Command::Sample(_)
+            Command::Run(_) | Command::Exec(_) | Command::Supervise { .. } | Command::Sample(_)
         );
         let mut work = std::pin::pin!(dispatch(command, &shell));
         tokio::select! {
@@ -156,7 +164,7 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<i32> {
         Command::Doctor(doctor) => {
             return doctor.run(Ok(shell.registry.clone()), shell.output).await;
         }
-        Command::Supervise => return run::supervise(shell).await,
+        Command::Supervise { project } => return run::supervise(shell, &project).await,
         Command::Host { program, arguments } => {
             return crate::launch::host(&program, &arguments).await;
         }

@@ -108,11 +108,12 @@ impl Command {
                 output.either(&json!({"path": folder}), &folder)
             }
             Self::Show(select) => {
-                let context = select.context(shell)?;
+                let context = select.lenient_context(shell)?;
                 show(shell, &context.listed(&context.find(&select.selector())?)?)
             }
             Self::Resolve { endpoint, select } => {
-                let address = select.context(shell)?.resolve(&select.selector(), &endpoint)?;
+                let address =
+                    select.lenient_context(shell)?.resolve(&select.selector(), &endpoint)?;
                 let (host, port) = (address.socket().ip(), address.port());
                 output.either(
                     &json!({"address": address, "host": host, "port": port}),
@@ -120,14 +121,14 @@ impl Command {
                 )
             }
             Self::Wait { count, timeout, select } => {
-                let context = select.context(shell)?;
+                let context = select.lenient_context(shell)?;
                 let filter = context.wait_for(&select.selector(), count, timeout).await?;
                 if output.json { output.data(&context.listing(&filter)?) } else { Ok(()) }
             }
             Self::Rm { which, select } => {
                 let selector =
                     which.into_iter().fold(select.selector(), |it, word| it.instance(word));
-                let instance = select.context(shell)?.find(&selector)?;
+                let instance = select.lenient_context(shell)?.find(&selector)?;
                 shell.registry.withdraw(&instance)?;
                 output.either(&json!({"withdrawn": instance.id()}), &format!("withdrew {instance}"))
             }
@@ -137,7 +138,8 @@ impl Command {
 
 impl Ls {
     pub async fn run(self, shell: &Shell) -> Result<()> {
-        let (context, filter) = (self.select.context(shell)?, self.select.selector().everywhere());
+        let (context, filter) =
+            (self.select.lenient_context(shell)?, self.select.selector().everywhere());
         if self.watch {
             return super::watch::run(shell, &context, &filter).await;
         }
@@ -171,7 +173,7 @@ impl Add {
                 .error("a stdio server has no port to publish")
                 .hint("start it with `gmcp run --protocol mcp-stdio`"));
         }
-        let context: Context = shell.context(self.project.as_deref())?;
+        let context: Context = shell.lenient_context(self.project.as_deref())?;
         let process =
             Process::find(self.pid).map_err(|it| Error::system("look up the pid", &it))?;
         let process = process.ok_or_else(|| {

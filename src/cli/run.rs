@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
@@ -60,13 +60,13 @@ pub struct Run {
     #[arg(long)]
     restart: bool,
     /// Between holders, run this game command; or "relaunch"
-    #[arg(long, value_name = "COMMAND")]
-    reset: Option<String>,
+    #[arg(long, value_name = "COMMAND", value_parser = Reset::parse)]
+    reset: Option<Reset>,
     /// Give each copy an empty data folder, so that saves do not collide
     #[arg(long)]
     private_data: bool,
-    /// How long a copy may take to listen [default: CONNECT_TIMEOUT_MS if set, else 60s, or 30m
-    /// for a Godot editor]
+    /// How long a copy may take to listen [default: the profile's, else CONNECT_TIMEOUT_MS, else
+    /// 60s, or 30m for a Godot editor]
     #[arg(long, value_name = "D", value_parser = parse_positive)]
     timeout: Option<Duration>,
     /// The program and its arguments; after a profile, further arguments
@@ -137,9 +137,9 @@ impl Run {
             count: self.count.map(Into::into).or(plan.count),
             owner: self.owner,
             restart: self.restart || plan.restart,
-            reset: self.reset.map(Reset::Named).or(plan.reset),
+            reset: self.reset.or(plan.reset),
             private_data: self.private_data || plan.private_data,
-            timeout: self.timeout.or(settings.connect_timeout).or(plan.timeout),
+            timeout: self.timeout.or(plan.timeout).or(settings.connect_timeout),
             ..plan
         })
     }
@@ -150,8 +150,10 @@ fn parse_owner(text: &str) -> Result<Process, String> {
     found.ok_or_else(|| format!("{text:?} is not the pid of a running process"))
 }
 
-pub async fn supervise(shell: &Shell) -> Result<i32> {
-    launch::supervise_detached(&shell.context(None)?, &shell.interrupted.child_token()).await
+pub async fn supervise(shell: &Shell, project: &Path) -> Result<i32> {
+    // The caller has just checked the file, and would not hear of a later fault in it.
+    let context = shell.lenient_context(Some(project))?;
+    launch::supervise_detached(&context, &shell.interrupted.child_token()).await
 }
 
 /// Stop what gmcp started, with its whole process tree
@@ -167,7 +169,7 @@ pub struct Stop {
 
 impl Stop {
     pub async fn run(self, shell: &Shell) -> Result<()> {
-        let (context, selector) = (self.select.context(shell)?, self.select.selector());
+        let (context, selector) = (self.select.lenient_context(shell)?, self.select.selector());
         let live = context.registry.list()?;
         // To "all", only a marked project is a boundary, and not each folder that a game ran in.
         let filter = context.scoped(&selector, if self.all { &[] } else { &live });
@@ -210,7 +212,7 @@ pub struct Logs {
 
 impl Logs {
     pub async fn run(self, shell: &Shell) -> Result<()> {
-        let context = self.select.context(shell)?;
+        let context = self.select.lenient_context(shell)?;
         let live = context.registry.list()?;
         let filter = context.scoped(&self.select.selector(), &live);
         let slot = launch::slot_for_logs(&context, &filter, &live)?.facts.id;

@@ -20,7 +20,12 @@ struct Trace<'a> {
     records: Vec<Value>,
 }
 
-pub fn chrome(events: &[Event], window: &RangeInclusive<f64>) -> Value {
+/// It takes all the events, as a wait that is `shown` can end in a grant that is not.
+pub fn chrome(
+    events: &[Event],
+    shown: impl Fn(&Event) -> bool,
+    window: &RangeInclusive<f64>,
+) -> Value {
     let groups = [(INSTANCES, "instances"), (CLIENTS, "clients")];
     let records = groups.map(|(pid, name)| {
         json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}})
@@ -37,6 +42,7 @@ pub fn chrome(events: &[Event], window: &RangeInclusive<f64>) -> Value {
             Happening::GiveUp => (Some(wait), None),
             Happening::Grant => (Some(wait), Some(hold)),
             Happening::Release | Happening::Loss => (Some(hold), None),
+            _ if !shown(event) => continue,
             _ => {
                 trace.instant(event);
                 continue;
@@ -45,7 +51,7 @@ pub fn chrome(events: &[Event], window: &RangeInclusive<f64>) -> Value {
         if let Some(place) = closes.and_then(|key| open.remove(&key)) {
             spans[place].1 = Some(event);
         }
-        if let Some(key) = opens {
+        if let Some(key) = opens.filter(|_| shown(event)) {
             open.insert(key, spans.len());
             spans.push((event, None));
         }

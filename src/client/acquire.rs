@@ -178,7 +178,10 @@ impl Client {
             return Ok(());
         }
         let short = needs.iter().find(|need| need.filter.places(live).len() < need.count);
-        Err(short.map(|need| need.filter.too_few(need.count, live)).unwrap_or_else(|| {
+        let too_few = |need: &Need| {
+            self.context.registry.blame_crash(need.filter.too_few(need.count, live), &need.filter)
+        };
+        Err(short.map(too_few).unwrap_or_else(|| {
             Code::NoInstance
                 .error("too few live instances match for each need to have its own")
                 .hint("start more with `gmcp run`")

@@ -36,7 +36,11 @@ pub async fn connect(
         Some(project) => &Settings::read(Some(project))?,
         None => &*context.settings,
     };
-    let timeout = request.timeout.or(settings.connect_timeout).unwrap_or(LAUNCH_TIMEOUT);
+    let plan = plan_for(settings, request.selector.instance.as_deref());
+    // Only the caller may make a tool outlast its client's patience.
+    let of_profile = plan.as_ref().ok().and_then(|plan| Some(plan.timeout?.min(LAUNCH_TIMEOUT)));
+    let timeout =
+        request.timeout.or(of_profile).or(settings.connect_timeout).unwrap_or(LAUNCH_TIMEOUT);
     let mut hasher = std::hash::DefaultHasher::new();
     settings.root.hash(&mut hasher);
     // Two agents that start together must end up on one game, and neither may adopt a game that
@@ -52,7 +56,7 @@ pub async fn connect(
             _ if request.read_only => Err(read_only("the game would have to be launched")),
             Some(old) => Ok((restart(client, old, timeout, progress).await?, true)),
             None => {
-                let mut plan = plan_for(settings, request.selector.instance.as_deref())?;
+                let mut plan = plan?;
                 plan.timeout = Some(timeout);
                 plan.owner = Some(context.process);
                 plan.port =

@@ -25,7 +25,11 @@ pub async fn detach(
 ) -> Result<Vec<InstanceId>> {
     let system = |cause| Error::system("start a supervisor", &cause);
     let mut command = std::process::Command::new(std::env::current_exe().map_err(system)?);
-    command.arg("supervise").arg("--registry").arg(context.registry.dir());
+    command
+        .arg("supervise")
+        .arg(&plan.default_project)
+        .arg("--registry")
+        .arg(context.registry.dir());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     platform::detach(&mut command);
     let mut supervisor = tokio::process::Command::from(command).spawn().map_err(system)?;

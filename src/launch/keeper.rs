@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::exit::Exit;
 use super::log::{Echo, Log};
 use super::running::{Running, Stillborn};
 use super::start::Start;
@@ -27,13 +28,14 @@ pub struct Keeper<'a> {
     slot: Slot,
     bell: Bell,
     log: Log,
+    has_been_live: bool,
     stop: &'a CancellationToken,
     report: &'a dyn Fn(Report),
 }
 
 /// How one run of the instance ended.
 enum Ended {
-    Exited(i32),
+    Exited(Exit),
     Stopped,
     /// A fresh one is wanted.
     Worn,
@@ -55,12 +57,13 @@ impl<'a> Keeper<'a> {
             started_at: platform::unix_time(),
             refills: plan.restart || plan.is_pool(),
             failed: false,
+            crashed_at: None,
         };
         context.registry.write_slot(&slot)?;
         let name = text::printable(&slot.facts.name);
         let prefix = if plan.copies() > 1 { format!("[{name}] ") } else { String::new() };
         let log = Log::new(&context.registry, &slot.facts.id, echo, prefix);
-        Ok(Self { context, plan, copy, slot, bell, log, stop, report })
+        Ok(Self { context, plan, copy, slot, bell, log, has_been_live: false, stop, report })
     }
 
     /// Returns the last exit status, or 0 if it was stopped.
@@ -69,13 +72,16 @@ impl<'a> Keeper<'a> {
         if matches!(outcome, Ok(0)) {
             self.context.registry.remove_slot(&self.slot.facts.id);
         } else {
-            let _ = self.context.registry.write_slot(&Slot { failed: true, ..self.slot });
+            // A launch that never worked has been reported to whoever asked for it.
+            let crashed_at = self.has_been_live.then(platform::unix_time);
+            let slot = Slot { failed: true, crashed_at, ..self.slot };
+            let _ = self.context.registry.write_slot(&slot);
         }
         outcome
     }
 
     async fn refill(&mut self) -> Result<i32> {
-        let (mut crashes, mut first) = (0, true);
+        let mut crashes = 0;
         loop {
             let began = Moment::now();
             let ended = self.run_once().await;
@@ -83,22 +89,25 @@ impl<'a> Keeper<'a> {
             let cause = match ended {
                 Ok(Ended::Stopped) => return Ok(0),
                 Ok(Ended::Worn) => {
-                    (crashes, first) = (0, false);
+                    crashes = 0;
                     continue;
                 }
-                Ok(Ended::Exited(status)) => {
-                    let exited = format!("{name} exited with status {status}");
+                Ok(Ended::Exited(exit)) => {
+                    let exited = format!("{name} {exit}");
                     self.tell(exited.clone());
-                    if status == 0 || !self.plan.restart {
-                        return Ok(status);
+                    if !exit.is_followed(self.plan) {
+                        return Ok(exit.status());
+                    }
+                    if exit.leased {
+                        crashes = 0;
+                        continue;
                     }
                     exited + &self.log.take_last_output()
                 }
                 // What has never worked is a mistake in the command, and no crash.
-                Err(error) if first || !self.plan.restart => return Err(error),
+                Err(error) if !self.has_been_live || !self.slot.refills => return Err(error),
                 Err(error) => error.message,
             };
-            first = false;
             crashes = if Moment::now().since(began) < STEADY_AFTER { crashes + 1 } else { 1 };
             if crashes == CRASH_LOOP {
                 self.log.note("crash loop: not restarting");
@@ -196,6 +205,13 @@ impl<'a> Keeper<'a> {
         registry.write_slot(&self.slot)?;
         let instance = Instance::new(entry.clone(), entry.process.unwrap_or(self.context.process));
         let mut publication = registry.publish(entry)?;
+        // The copies are alike, so one look will do.
+        if !std::mem::replace(&mut self.has_been_live, true) && self.copy == 1 {
+            let check = upkeep::check_reset(self.context, &instance, self.plan.reset.as_ref());
+            if let Some(Some(warning)) = self.stop.run_until_cancelled(check).await {
+                self.tell(format!("warning: {warning}"));
+            }
+        }
         (self.report)(Report::Live(instance.facts().clone(), instance.address()));
         loop {
             if self.should_stop() || self.is_abandoned(&instance) {
@@ -209,11 +225,12 @@ impl<'a> Keeper<'a> {
                 return Ok(Ended::Worn);
             }
             tokio::select! {
-                status = running.child.wait() => {
-                    return Ok(Ended::Exited(status.map_or(1, platform::exit_code)));
-                }
-                () = self.rest() => {}
+                _ = running.child.wait() => {}
+                // Where nothing follows, a wrapper may take as long as it likes.
+                () = instance.process.exited(), if self.slot.refills => {}
+                () = self.rest() => continue,
             }
+            return Ok(Ended::Exited(Exit::of(&mut running.child, &instance, registry).await));
         }
     }
 
@@ -244,7 +261,7 @@ impl<'a> Keeper<'a> {
             let live = self.context.registry.list().unwrap_or_default();
             let usages = self.context.leases.overview(&live).unwrap_or_default();
             let mut own = live.iter().zip(usages).filter(|(it, _)| it.process == instance.process);
-            own.any(|(_, usage)| usage.lease.is_some() || usage.waiters > 0)
+            own.any(|(_, it)| it.lease.is_some_and(|lease| lease.left_ms > 0) || it.waiters > 0)
         };
         self.plan.owner.is_some_and(|owner| owner.is_dead())
             && !self.context.registry.has_live_user(&self.slot.facts.id)

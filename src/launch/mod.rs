@@ -3,6 +3,7 @@
 mod connect;
 mod detach;
 mod engines;
+mod exit;
 mod godot;
 mod keeper;
 mod log;

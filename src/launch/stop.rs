@@ -9,6 +9,8 @@ use crate::registry::{Filter, Instance, Order, Slot};
 
 /// Longer than a supervisor takes to ask, wait and kill.
 const SUPERVISOR_PATIENCE: Duration = Duration::from_secs(8);
+/// Two launches can have the same names.
+const BY_ID: &str = "give the id of one to --instance (over MCP: `instance`)";
 
 /// The running slots that `filter` means: one, unless `all` is set.
 pub fn slots_to_stop(
@@ -23,7 +25,7 @@ pub fn slots_to_stop(
         return Ok(slots);
     }
     only(slots, filter, live).map(|slot| vec![slot]).map_err(|error| match error.code {
-        Code::Ambiguous => error.hint("name one with --instance, or stop them all with --all"),
+        Code::Ambiguous => error.hint(format!("{BY_ID}, or stop them all with --all")),
         _ => error,
     })
 }
@@ -51,13 +53,16 @@ fn matching(context: &Context, filter: &Filter, live: &[Instance]) -> Vec<Slot> 
 }
 
 fn only(mut slots: Vec<Slot>, filter: &Filter, live: &[Instance]) -> Result<Slot> {
-    let names = Vec::from_iter(slots.iter().map(|slot| slot.facts.name.as_str())).join(", ");
+    let name = |slot: &Slot| {
+        live.iter().find(|it| slot.holds(it)).map_or(&slot.facts, Instance::facts).to_string()
+    };
+    let names = Vec::from_iter(slots.iter().map(name)).join(", ");
     match (slots.pop(), filter.one(live)) {
-        (_, Err(error)) if error.code == Code::Ambiguous => Err(error),
+        (_, Err(error)) if error.code == Code::Ambiguous => Err(error.hint(BY_ID)),
         (Some(slot), _) if slots.is_empty() => Ok(slot),
-        (Some(_), _) => Err(Code::Ambiguous
-            .error(format!("several match{filter}: {names}"))
-            .hint("name one with --instance")),
+        (Some(_), _) => {
+            Err(Code::Ambiguous.error(format!("several match{filter}: {names}")).hint(BY_ID))
+        }
         (None, found) => Err(not_ours(found?)),
     }
 }

@@ -39,6 +39,7 @@ pub async fn supervise(
             let is_first = matches!(news, Report::Live(..)) && !has_been_live.replace(true);
             report(news);
             if is_first && starting.replace(starting.get() - 1) == 1 {
+                context.registry.forget_crashes(context.process);
                 report(Report::Ready);
             }
         };

@@ -1,7 +1,7 @@
 //! Making a step's changes known: lines for the journal, and bells for those concerned.
 
 use super::rules::{Change, Request, Wanted};
-use super::table::{Ending, Lease, Table, Terms, Waiter};
+use super::table::{Ending, Lease, Purpose, Table, Terms, Waiter};
 use crate::platform::Life;
 use crate::registry::{Event, Facts, Happening, Instance};
 
@@ -9,6 +9,7 @@ pub fn events(changes: &[Change], live: &[Instance]) -> Vec<Event> {
     let event = |what, terms: &Terms, instance: Option<&Facts>| Event {
         holder: Some(terms.holder.clone()),
         lease: Some(terms.handle.tag()),
+        explicit: terms.purpose == Purpose::Explicit,
         ..Event::new(what, instance)
     };
     let of_waiter = |what, waiter: &Waiter| {
@@ -16,7 +17,8 @@ pub fn events(changes: &[Change], live: &[Instance]) -> Vec<Event> {
         let only = matches.first().filter(|_| matches.len() == 1).map(|it| it.facts());
         let needs: Vec<_> = waiter.needs.iter().map(ToString::to_string).collect();
         let detail = only.is_none().then(|| needs.join(" and "));
-        vec![Event { detail, ..event(what, &waiter.terms, only) }]
+        let wanted = waiter.needs.iter().filter(|_| only.is_none()).map(|it| it.filter.clone());
+        vec![Event { detail, wanted: wanted.collect(), ..event(what, &waiter.terms, only) }]
     };
     let of_lease = |what, lease: &Lease, detail: Option<String>| {
         let seats = lease.seats.iter().map(|seat| event(what, &lease.terms, Some(&seat.facts)));

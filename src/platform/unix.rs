@@ -3,7 +3,7 @@
 use std::fs::{DirBuilder, File, Metadata, OpenOptions, TryLockError};
 use std::io::{self, BufRead, Write};
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
@@ -112,10 +112,22 @@ pub fn find_program(program: &Path, _folder: &Path) -> PathBuf {
     program.into()
 }
 
-/// Makes `command` outlive this process, its process group and its terminal.
+/// Makes `command` outlive this process, its process group and its terminal, and keep none of
+/// the pipes and locks that our own caller left open.
 pub fn detach(command: &mut Command) {
-    // SAFETY: `setsid` is async-signal-safe, and the closure touches no memory.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    // A listing, since macOS and Linux before 5.11 have no call that marks a range.
+    let open = super::files::list(Path::new("/dev/fd")).unwrap_or_default();
+    let numbers = open.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok());
+    let inherited: Vec<RawFd> = numbers.filter(|&number| number > libc::STDERR_FILENO).collect();
+    let leave = move || {
+        for &number in &inherited {
+            // SAFETY: the call takes no pointers, and only fails for a number that is closed.
+            unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+        Ok(rustix::process::setsid().map(drop)?)
+    };
+    // SAFETY: `fcntl` and `setsid` are async-signal-safe, and the closure allocates nothing.
+    unsafe { command.pre_exec(leave) };
 }
 
 /// The requests to end this process. They no longer end it by themselves once this exists.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, Registry};
+use super::{Facts, Filter, Registry};
 use crate::platform::{self, FileLock, Tail, files};
 
 /// The size at which the newer file becomes the older one.
@@ -27,6 +27,8 @@ pub enum Happening {
     Loss,
     /// A mutation without a reply was given up on.
     Watchdog,
+    /// A supervisor found something wrong, and went on.
+    Warning,
     /// One from a later release.
     #[serde(other)]
     Other,
@@ -54,12 +56,19 @@ pub struct Event {
     pub fence: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// The lease was asked for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub explicit: bool,
+    /// What a request without an `instance` would take. A list of them could run to thousands.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wanted: Vec<Filter>,
 }
 
 impl Event {
     pub fn new(event: Happening, instance: Option<&Facts>) -> Self {
         let (at, instance) = (platform::unix_time(), instance.cloned());
-        Self { at, event, instance, holder: None, lease: None, fence: None, detail: None }
+        let (holder, lease, fence, detail, explicit, wanted) = Default::default();
+        Self { at, event, instance, holder, lease, fence, detail, explicit, wanted }
     }
 }
 
@@ -69,7 +78,7 @@ impl Registry {
         ["journal.1.jsonl", "journal.jsonl"].map(|name| self.dir().join(name))
     }
 
-    /// Appends to the journal. Nothing depends on it, so a failure stops nothing.
+    /// Appends to the journal. No lease depends on it, so a failure stops nothing.
     pub fn journal(&self, events: &[Event]) {
         if !events.is_empty()
             && let Err(cause) = self.append(events)

@@ -6,12 +6,15 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::listing::is_stale;
-use super::{Facts, Instance, InstanceId, Registry, entry::ENTRY_LIMIT, read_json, write_json};
-use crate::error::{FileContext, Result};
-use crate::platform::{BellPort, Life, Process, files};
+use super::{Facts, Filter, Instance, InstanceId, Registry};
+use super::{entry::ENTRY_LIMIT, read_json, write_json};
+use crate::error::{Code, Error, FileContext, Result};
+use crate::platform::{self, BellPort, Life, Process, files};
 
 /// How many slots of crashed games keep their logs.
 const KEPT_AFTER_FAILURE: usize = 32;
+/// For how many seconds a crash is worth telling of.
+const CRASH_IS_NEWS_FOR: f64 = 24.0 * 3600.0;
 
 /// What a supervisor does for its instance between holders. It always replaces one whose holder
 /// died or whose watchdog fired.
@@ -53,6 +56,8 @@ pub struct Slot {
     pub refills: bool,
     /// It ended badly, and is kept only for its log.
     pub failed: bool,
+    /// When it failed after it had been live, unless it has been launched again since.
+    pub crashed_at: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -116,6 +121,39 @@ impl Registry {
         let slots =
             self.slots().into_iter().filter(|it| it.refills && it.is_running() && !filled(it));
         slots.map(|slot| slot.facts).collect()
+    }
+
+    /// The news of each match that has crashed for good, the latest launch first.
+    pub fn crashes(&self, filter: &Filter) -> impl Iterator<Item = Error> {
+        let lately = platform::unix_time() - CRASH_IS_NEWS_FOR;
+        let is_news = move |it: &Slot| it.crashed_at > Some(lately) && filter.admits(&it.facts);
+        self.slots().into_iter().rev().filter(is_news).map(|slot| {
+            let name = slot.facts.name;
+            let word = shlex::try_quote(&name).unwrap_or_default();
+            Code::NoInstance
+                .error(format!("{name} crashed and was not restarted"))
+                .hint(format!("see `gmcp logs -i {word}`, then start it again with `gmcp run`"))
+        })
+    }
+
+    /// `error`, with a crash as its hint if that is why nothing matches `filter`.
+    pub fn blame_crash(&self, error: Error, filter: &Filter) -> Error {
+        match self.crashes(filter).find(|crash| crash.code == error.code) {
+            Some(crash) => error.hint(format!("{crash}; {}", crash.hint.as_deref().unwrap_or(""))),
+            None => error,
+        }
+    }
+
+    /// Tells no more of the crashes whose games `supervisor` has launched again.
+    pub fn forget_crashes(&self, supervisor: Process) {
+        let (own, others): (Vec<_>, Vec<_>) =
+            self.slots().into_iter().partition(|it| it.supervisor == supervisor);
+        for old in others.into_iter().filter(|it| it.crashed_at.is_some()) {
+            let same = |it: &Facts| it.name == old.facts.name && it.project == old.facts.project;
+            if own.iter().any(|new| same(&new.facts)) {
+                let _ = self.write_slot(&Slot { crashed_at: None, ..old });
+            }
+        }
     }
 
     pub fn write_slot(&self, slot: &Slot) -> Result<()> {

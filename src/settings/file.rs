@@ -52,6 +52,7 @@ pub struct Profile {
     pub restart: bool,
     #[serde(default)]
     pub private_data: bool,
+    #[serde(default, deserialize_with = "reset")]
     pub reset: Option<Reset>,
     #[serde(default, deserialize_with = "positive")]
     pub timeout: Option<Duration>,
@@ -73,6 +74,19 @@ pub enum Reset {
 }
 
 impl Reset {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        Self::Named(text.into()).checked()
+    }
+
+    fn checked(self) -> Result<Self, String> {
+        match self.command() {
+            Some((command, _)) if command.trim().is_empty() => {
+                Err("reset is empty; give a command's name, or \"relaunch\"".into())
+            }
+            _ => Ok(self),
+        }
+    }
+
     /// The command and its arguments; `None` for a relaunch.
     pub fn command(&self) -> Option<(&str, Map<String, Value>)> {
         match self {
@@ -103,6 +117,10 @@ fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::E
 
 fn positive<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
     super::parse_positive(&String::deserialize(from)?).map(Some).map_err(D::Error::custom)
+}
+
+fn reset<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Reset>, D::Error> {
+    Reset::deserialize(from)?.checked().map(Some).map_err(D::Error::custom)
 }
 
 fn protocol<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Protocol>, D::Error> {

@@ -45,12 +45,25 @@ pub struct Settings {
 
 impl Settings {
     pub fn read(project: Option<&Path>) -> Result<Self> {
+        Self::read_with(project, file::read)
+    }
+
+    /// For work that needs nothing from `gmcp.toml`: a fault in it is only a warning.
+    pub fn read_leniently(project: Option<&Path>) -> Result<Self> {
+        Self::read_with(project, |path| {
+            let warn =
+                |fault: &_| tracing::warn!("going on without the project's settings: {fault}");
+            Ok(file::read(path).inspect_err(warn).unwrap_or_default())
+        })
+    }
+
+    fn read_with(project: Option<&Path>, read: fn(&Path) -> Result<file::File>) -> Result<Self> {
         let working_dir = std::env::current_dir().at("read", "the working directory".as_ref())?;
         let named = ["GAME_PROJECT_PATH", "GODOT_MCP_PROJECT_PATH"].into_iter().find_map(variable);
         let project = project.or(named.as_deref().map(Path::new)).map(canonical);
         let around = || Scope::around(&working_dir, |_| false).map(|scope| scope.root().into());
         let root = project.clone().or_else(around).unwrap_or_else(|| canonical(&working_dir));
-        let file = file::read(&root.join("gmcp.toml"))?;
+        let file = read(&root.join("gmcp.toml"))?;
         let host = |host: &str| match host.trim_matches(['[', ']']) {
             v6 if v6.contains(':') => format!("[{v6}]:0").parse(),
             host => format!("{host}:0").parse(),

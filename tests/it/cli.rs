@@ -81,6 +81,20 @@ fn a_flag_beats_the_environment_which_beats_the_file_which_beats_the_default() {
 }
 
 #[test]
+fn a_typo_in_the_file_stops_only_the_commands_that_need_it() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("");
+    let handle = sandbox.acquire("");
+    sandbox.write("work/gmcp.toml", "lease_tll = '3s'");
+    sandbox.gmcp("call state").fails(2, &["INVALID_CONFIG", "lease_tll"]);
+    let (renew, release) = (format!("lease renew {handle}"), format!("lease release {handle}"));
+    for words in ["ls", "registry show", "logs", &renew, &release, "lease break", "stop"] {
+        sandbox.gmcp(words).fails(0, &["warning", "gmcp.toml", "lease_tll"]);
+    }
+    assert!(sandbox.ls().is_empty());
+}
+
+#[test]
 fn a_screenshot_is_saved_and_a_bad_destination_is_found_first() {
     let sandbox = Sandbox::new();
     sandbox.sample("");

@@ -80,3 +80,19 @@ fn nothing_that_the_program_left_running_outlives_the_lease() {
     let leftover = sandbox.gmcp("exec -- sh -c 'sleep 3600 >/dev/null 2>&1 & echo $!'");
     wait_until("the leftover to end", || !is_running(leftover.ok().trim()));
 }
+
+#[cfg(unix)]
+#[test]
+fn a_pool_replaces_the_game_of_a_program_that_was_killed_and_not_of_one_that_failed() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("-n 1 --restart");
+    for (ending, status, score) in [("exit 1", 1, 9), ("kill -9 $$", 137, 0)] {
+        let script = format!(r#""$0" call set_score "$1"; {ending}"#);
+        sandbox
+            .gmcp(&format!("exec -- sh -c '{script}' GMCP '{{\"score\":9}}'"))
+            .fails(status, &[]);
+        let table = std::fs::read_to_string(sandbox.path("registry/leases.json")).unwrap();
+        assert!(table.contains(r#""leases":[]"#), "{table}");
+        assert_eq!(sandbox.gmcp("exec -- GMCP call state").json()["score"], score);
+    }
+}

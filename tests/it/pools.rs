@@ -46,11 +46,14 @@ fn a_wrong_profile_is_an_error_with_its_line() {
         ("count = 0", "nonzero"),
         ("protocol = 'ftp'", "ndjson"),
         ("timeout = '5'", "duration"),
+        ("reset = ''", "reset is empty"),
+        ("reset = { command = ' ' }", "reset is empty"),
     ] {
         profile(&sandbox, &["x"], rest);
         sandbox.gmcp("run pool").fails(2, &["INVALID_CONFIG", "gmcp.toml", "line 3", cause]);
     }
     profile(&sandbox, &["x"], "");
+    sandbox.gmcp("run pool --reset ''").fails(2, &["reset is empty"]);
     sandbox.gmcp("run other").fails(2, &["\"other\"", "pool"]);
 }
 
@@ -74,6 +77,95 @@ fn a_crash_loop_stops_with_a_clear_message() {
         run.has_ended()
     });
     run.wait().fails(1, &["in 100ms", "in 800ms", "crash loop", "status 3", "listening on"]);
+}
+
+#[test]
+fn a_detached_crash_loop_is_told_of_until_the_game_is_launched_again() {
+    let sandbox = Sandbox::new();
+    let launch = || sandbox.json("run --detach --name game --restart -- PLAIN");
+    let news = "game crashed and was not restarted";
+    launch();
+    wait_until("the supervisor to give up", || {
+        sandbox.gmcp("call exit '{\"status\":3}'");
+        sandbox.gmcp("doctor").stdout.contains(&format!("warning  crash: {news}"))
+    });
+    sandbox.gmcp("exec -- GMCP ls").fails(3, &["NO_INSTANCE", news, "gmcp logs -i game"]);
+    assert!(sandbox.gmcp("logs -i game").ok().contains("crash loop"));
+    assert!(!sandbox.gmcp("exec -i other -- GMCP ls").stderr.contains(news));
+    launch();
+    sandbox.gmcp("stop").ok();
+    assert!(!sandbox.gmcp("doctor").ok().contains(news));
+}
+
+#[test]
+fn a_pool_outlasts_any_number_of_holders_that_crash_or_quit_its_game() {
+    let sandbox = Sandbox::new();
+    sandbox.json("run --detach -n 1 --restart -- PLAIN");
+    for status in [3, 3, 3, 3, 3, 3, 0, 0] {
+        let old = sandbox.await_row("the game", |_| true);
+        let exit = format!("call --expect-exit exit '{{\"status\":{status}}}'");
+        sandbox.gmcp(&format!("exec -- GMCP {exit}")).ok();
+        await_successor(&sandbox, &old);
+    }
+}
+
+#[test]
+fn a_game_that_quits_outside_a_pools_lease_comes_back_only_with_a_reset() {
+    let sandbox = Sandbox::new();
+    let quit = "call --expect-exit quit";
+    for (options, under) in [("--restart", "exec -- GMCP"), ("-n 1 --restart", "")] {
+        let mut run = sandbox.spawn(&format!("run {options} -- GMCP sample"));
+        run.await_stderr("is live");
+        sandbox.gmcp(&format!("{under} {quit}")).ok();
+        run.wait().ok();
+    }
+    let old = sandbox.sample("--reset reset");
+    sandbox.gmcp(quit).ok();
+    await_successor(&sandbox, &old);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_game_is_replaced_although_its_wrapper_lives_on() {
+    let sandbox = Sandbox::new();
+    let wrapper = r#"sh -c '"$0" sample & sleep 3600 & wait' GMCP"#;
+    let old = sandbox.json(&format!("run --detach -n 1 --restart -- {wrapper}"))[0].take();
+    kill(&old["pid"]);
+    await_successor(&sandbox, &old);
+    assert!(sandbox.gmcp("logs").ok().contains("its wrapper did not"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_wrapper_has_time_to_report_its_own_status() {
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.spawn(r#"run --restart -- sh -c '"$0"; true' PLAIN"#);
+    run.await_stderr("is live");
+    sandbox.gmcp("call --expect-exit exit '{\"status\":3}'").ok();
+    run.wait().ok();
+}
+
+#[test]
+fn a_misspelt_reset_is_a_warning_at_launch_and_whenever_it_fails() {
+    let sandbox = Sandbox::new();
+    let launch = |words: &str| sandbox.gmcp(&format!("run --detach {words}"));
+    launch("--reset rest -- GMCP sample").fails(0, &["warning: the reset \"rest\" is not among"]);
+    assert!(!launch("--reset reset -- GMCP sample").stderr.contains("warning"));
+    launch("--name plain --reset rest -- PLAIN").ok();
+    assert_eq!(sandbox.gmcp("exec -i plain -- GMCP call state").json()["score"], 0);
+    wait_until("the warning", || {
+        sandbox.gmcp("events -i plain").ok().contains("the reset \"rest\" failed")
+    });
+}
+
+#[test]
+fn a_profiles_timeout_beats_the_connect_timeout_and_a_flag_beats_both() {
+    let sandbox = Sandbox::new();
+    profile(&sandbox, &[GMCP, "registry", "wait"], "timeout = '200ms'");
+    sandbox.gmcp("run pool").fails(1, &["within 200ms"]);
+    sandbox.gmcp("run pool --timeout 100ms").fails(1, &["within 100ms"]);
+    let refusal = sandbox.agent("agent").tool("game_connect", json!({}));
+    assert!(texts(&refusal)[0].contains("within 200ms"), "{refusal}");
 }
 
 #[test]
@@ -131,6 +223,16 @@ fn a_pool_stops_after_its_owner() {
     drop(owner);
     wait_until("the pool to stop", || !is_running(&game["pid"]) && sandbox.ls().is_empty());
     sandbox.gmcp("run --owner me -- GMCP sample").fails(2, &["not the pid"]);
+}
+
+#[test]
+fn a_lapsed_lease_does_not_keep_a_game_after_its_owner() {
+    let sandbox = Sandbox::new();
+    let owner = sandbox.spawn("serve");
+    let game = sandbox.sample(&format!("--owner {}", owner.pid()));
+    sandbox.acquire("--ttl 100ms");
+    drop(owner);
+    wait_until("the game to stop", || !is_running(&game["pid"]));
 }
 
 #[test]

@@ -118,3 +118,40 @@ fn under_nohup_a_hang_up_ends_nothing() {
     sandbox.gmcp("call --expect-exit quit").ok();
     run.wait().ok();
 }
+
+#[test]
+fn a_detached_supervisor_has_the_settings_of_its_project() {
+    let sandbox = Sandbox::new();
+    sandbox.write("work/gmcp.toml", "not toml");
+    sandbox.write(
+        "game/gmcp.toml",
+        format!(
+            "command_timeout = '77ms'\n[profiles.default]\ncommand = {}\n\
+             reset = {{ command = 'wait', args = {{ ms = 3600000 }} }}",
+            serde_json::json!([GMCP, "sample"])
+        ),
+    );
+    sandbox.gmcp("run --detach --project ../game").ok();
+    sandbox.hold("--project ../game").0.finish().ok();
+    wait_until("the reset to time out", || sandbox.gmcp("events").ok().contains("77ms"));
+}
+
+#[test]
+fn launches_with_one_name_are_told_apart_by_id() {
+    let sandbox = Sandbox::new();
+    let twins = [(); 2].map(|()| sandbox.sample("--name twin"));
+    let [first, second] = twins.each_ref().map(|row| row["id"].as_str().unwrap());
+    for command in ["logs", "stop"] {
+        sandbox.gmcp(&format!("{command} -i twin")).fails(3, &["the id of one", first, second]);
+        sandbox.gmcp(&format!("{command} -i {first}")).ok();
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_detached_launch_keeps_none_of_its_callers_descriptors() {
+    let sandbox = Sandbox::new();
+    let script = r#""$0" run --detach -- "$0" sample 3>&1 >/dev/null 2>&1 | cat"#;
+    Background::of(sandbox.program("sh").args(["-c", script, GMCP])).wait().ok();
+    assert_eq!(sandbox.ls().len(), 1);
+}

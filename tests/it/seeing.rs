@@ -49,13 +49,33 @@ fn events_are_filtered_by_selector_and_time_and_give_away_no_handle() {
     let story =
         ["publish -", "grant first", "wait second", "loss first", "grant second", "release second"];
     assert_eq!(events(&sandbox, "-i a"), story);
-    assert_eq!(events(&sandbox, "-i b --since 1h"), ["publish -", "grant other"]);
+    assert_eq!(events(&sandbox, "-i b --since 1h"), ["publish -", "grant other", "wait second"]);
     assert!(events(&sandbox, "--until 1h").is_empty());
     assert!(events(&sandbox, "--since 2999-01-01T00:00:00Z").is_empty());
     sandbox.gmcp("events --since yesterday").fails(2, &["--since", "10m"]);
     let handle = sandbox.acquire("-i a");
     assert!(!sandbox.gmcp("events --json").ok().contains(&handle));
     assert!(sandbox.gmcp("events").ok().contains("first: its holder's process ended"));
+}
+
+#[test]
+fn the_events_of_a_pool_include_the_waits_for_it() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("--name pool -n 2 -l role=client");
+    sandbox.sample("--name other");
+    sandbox.acquire("-i pool --count 2");
+    let mut follower = sandbox.spawn("events -f -i pool --json");
+    sandbox.gmcp("exec -l role=client --as hasty --wait 50ms -- GMCP ls").fails(4, &["BUSY"]);
+    while follower.json_line()["event"] != "give_up" {}
+    for selector in ["-i pool", "-i pool-2", "-l role=client"] {
+        assert!(
+            events(&sandbox, selector).ends_with(&["wait hasty".into(), "give_up hasty".into()])
+        );
+    }
+    assert_eq!(events(&sandbox, "-i other"), ["publish -"]);
+    sandbox.gmcp("events -i pool --trace trace.json").ok();
+    let trace = std::fs::read_to_string(sandbox.path("work/trace.json")).unwrap();
+    assert!(trace.contains("waits for 1 instance role=client"), "{trace}");
 }
 
 #[test]
@@ -100,6 +120,10 @@ fn a_trace_has_who_held_and_who_waited() {
 fn every_command_has_an_example_and_is_completed() {
     let sandbox = Sandbox::new();
     let completions = sandbox.gmcp("completions bash").stdout;
+    for hidden in ["supervise", "demo-worker", "gmcp,host"] {
+        assert!(!completions.contains(hidden), "{hidden}");
+    }
+    assert!(completions.contains("--registry") && completions.contains("--version"));
     let mut commands = vec![String::new()];
     let mut seen = 0;
     while let Some(command) = commands.pop() {

@@ -1,0 +1,60 @@
+//! How an instance ended by itself, and whether another is to follow it.
+
+use std::fmt;
+use std::time::Duration;
+
+use tokio::process::Child;
+
+use super::Plan;
+use crate::platform;
+use crate::registry::{Happening, Instance, Registry};
+
+/// How long a wrapper has to report its game's status.
+const WRAPPER_GRACE: Duration = Duration::from_secs(2);
+/// A game that is told to quit answers first, so its lease can end before it does.
+const QUITS_WITHIN: Duration = Duration::from_secs(2);
+
+pub struct Exit {
+    /// `None` if a wrapper outlived the game.
+    status: Option<i32>,
+    /// Under an explicit lease. It is then the holder's doing, and no sign of a broken game.
+    pub leased: bool,
+}
+
+impl Exit {
+    /// For a child or an instance that has just ended.
+    pub async fn of(child: &mut Child, instance: &Instance, registry: &Registry) -> Self {
+        let leased = is_leased(instance, registry);
+        let waited = tokio::time::timeout(WRAPPER_GRACE, child.wait()).await;
+        Self { status: waited.ok().map(|status| status.map_or(1, platform::exit_code)), leased }
+    }
+
+    pub fn status(&self) -> i32 {
+        self.status.unwrap_or(1)
+    }
+
+    pub fn is_followed(&self, plan: &Plan) -> bool {
+        plan.reset.is_some()
+            || (plan.restart && self.status() != 0)
+            || (plan.is_pool() && self.leased)
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.status {
+            Some(status) => write!(f, "exited with status {status}"),
+            None => f.write_str("ended, and its wrapper did not"),
+        }
+    }
+}
+
+/// From the journal, since the holder or a waiter may have cleared the table already.
+fn is_leased(instance: &Instance, registry: &Registry) -> bool {
+    let lately = platform::unix_time() - QUITS_WITHIN.as_secs_f64();
+    let last = registry.read_journal().read().into_iter().rfind(|it| {
+        matches!(it.event, Happening::Grant | Happening::Release | Happening::Loss)
+            && it.instance.as_ref().is_some_and(|facts| facts.id == *instance.id())
+    });
+    last.is_some_and(|it| it.explicit && (it.event == Happening::Grant || it.at > lately))
+}
