@@ -1,6 +1,7 @@
 """One leased game."""
 
 import json
+import math
 import os
 import tempfile
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,9 @@ from typing import Any
 from gmcp._cli import Cli, GmcpError
 
 
-def duration(seconds: float) -> str:
+def duration(name: str, seconds: float) -> str:
+    if not isinstance(seconds, int | float) or not 0 <= seconds < math.inf:
+        raise TypeError(f"{name} is a number of seconds, such as 5 or 0.5, not {seconds!r}")
     return f"{round(seconds * 1000)}ms"
 
 
@@ -27,7 +30,9 @@ class Game:
     _cli: Cli = field(repr=False)
     #: What tells it from games with the same name.
     _scope: tuple[str, ...] = field(repr=False)
-    _options: tuple[str, ...] = field(default=(), repr=False)
+    _timeout: float | None = field(default=None, repr=False)
+    _scene: str | None = field(default=None, repr=False)
+    _expect_exit: bool = field(default=False, repr=False)
 
     def call(self, command: str, /, **args: Any) -> Any:
         """Runs one command and returns its data, or raises `GmcpError`."""
@@ -43,15 +48,19 @@ class Game:
             return file.read_bytes()
 
     def with_options(
-        self, *, timeout: float | None = None, scene: str | None = None, expect_exit: bool = False
+        self,
+        *,
+        timeout: float | None = None,
+        scene: str | None = None,
+        expect_exit: bool | None = None,
     ) -> "Game":
-        """The same game, with these options of `gmcp call`. `timeout` is in seconds."""
-        options = ["--expect-exit"] if expect_exit else []
-        if timeout is not None:
-            options.append(f"--timeout={duration(timeout)}")
-        if scene is not None:
-            options.append(f"--scene={scene}")
-        return replace(self, _options=tuple(options))
+        """The same game, with these options of `gmcp call` added. `timeout` is in seconds."""
+        return replace(
+            self,
+            _timeout=self._timeout if timeout is None else timeout,
+            _scene=self._scene if scene is None else scene,
+            _expect_exit=self._expect_exit if expect_exit is None else expect_exit,
+        )
 
     def log(self) -> str:
         """What it has printed during this lease, also after a crash, if gmcp started it."""
@@ -67,7 +76,13 @@ class Game:
 
     def _call(self, command: str, args: dict[str, Any], *options: str) -> Any:
         __tracebackhide__ = True
-        words = ("call", f"--lease={self.lease}", f"--instance={self.id}", *self._options, *options)
+        words = ["call", f"--lease={self.lease}", f"--instance={self.id}", *options]
+        if self._timeout is not None:
+            words.append(f"--timeout={duration('timeout', self._timeout)}")
+        if self._scene is not None:
+            words.append(f"--scene={self._scene}")
+        if self._expect_exit:
+            words.append("--expect-exit")
         return self._cli.run(*words, "--", command, "-", stdin=json.dumps(args), tell=True)[0]
 
     def _last_picture(self, file: Path) -> None:

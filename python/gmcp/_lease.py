@@ -22,16 +22,20 @@ def request(
     ttl: float | None = None,
 ) -> list[str]:
     """The arguments of the `gmcp` marker, as options of `gmcp lease hold`."""
+    if count is not None and needs:
+        raise TypeError("it takes count or needs, not both")
     options = {
         "count": count,
         "instance": instance,
         "kind": kind,
-        "wait": None if wait is None else duration(wait),
-        "ttl": None if ttl is None else duration(ttl),
+        "wait": None if wait is None else duration("wait", wait),
+        "ttl": None if ttl is None else duration("ttl", ttl),
     }
     words = [f"--{name}={value}" for name, value in options.items() if value is not None]
     words += [f"--label={label}" for label in _pairs(labels or {})]
     for need in map(_pairs, needs):
+        if not need:
+            raise TypeError('one of the needs is empty; give it a label, as in {"role": "client"}')
         if any("," in label for label in need):
             raise GmcpError("INVALID_PARAMS", f"a label in needs has a comma: {need}")
         words.append(f"--need=1:{','.join(need)}")

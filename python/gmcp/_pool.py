@@ -3,8 +3,9 @@
 import argparse
 import os
 import secrets
+import sys
 
-from gmcp._cli import Cli
+from gmcp._cli import Cli, GmcpError
 
 
 def count(text: str) -> int:
@@ -33,5 +34,16 @@ class Pool:
         [rows] = self._cli.run(*words, profile)
         return [row["name"] for row in rows]
 
+    def warnings(self) -> list[str]:
+        """What its supervisors have found wrong, each thing once."""
+        try:
+            events = self._cli.run("events", *self.scope)
+        except GmcpError as error:
+            return [error.message]
+        return list(dict.fromkeys(it["detail"] for it in events if it["event"] == "warning"))
+
     def stop(self) -> None:
-        self._cli.run("stop", "--all", *self.scope)
+        try:
+            self._cli.run("stop", "--all", *self.scope, tell=True)
+        except GmcpError as error:
+            print(f"gmcp: the games are left to end after pytest: {error}", file=sys.stderr)

@@ -14,6 +14,7 @@ from gmcp._game import Game
 
 #: The end of a longer log is shown, and all of it is saved.
 _LOG_LINES = 200
+_HOW_MANY = {"count", "needs"}
 
 
 @dataclass
@@ -21,6 +22,7 @@ class _Session:
     cli: Cli
     #: The selector options that every request of this session has.
     scope: list[str]
+    pool: _pool.Pool | None = None
     started: list[str] = field(default_factory=list)
 
 
@@ -80,7 +82,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     if not (copies or profiles) or not runs_tests or hasattr(config, "workerinput"):
         return
     own = config.stash[_SESSION]
-    pool = _pool.Pool(own.cli, own.scope)
+    pool = own.pool = _pool.Pool(own.cli, own.scope)
     own.scope = pool.scope
     try:
         for name, own_copies in profiles or [("default", None)]:
@@ -100,6 +102,12 @@ def pytest_configure_node(node: Any) -> None:
 def pytest_report_header(config: pytest.Config) -> list[str]:
     started = config.stash[_SESSION].started
     return [f"gmcp: started {', '.join(started)}"] if started else []
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    pool = config.stash[_SESSION].pool
+    for warning in pool.warnings() if pool else []:
+        terminalreporter.write_line(f"gmcp: warning: {warning}", yellow=True)
 
 
 @pytest.fixture
@@ -129,7 +137,8 @@ def _gmcp_games(
         # A test that has failed needs no second error for the same loss.
         if not test.failed:
             hint = "\nor have pytest start the games, with --gmcp-pool N"
-            unstarted = error.code == "NO_INSTANCE" and not request.config.getoption("gmcp_pool")
+            starts = any(map(request.config.getoption, ("gmcp_pool", "gmcp_profile")))
+            unstarted = error.code == "NO_INSTANCE" and not starts
             raise pytest.fail.Exception(f"{error}{hint * unstarted}", pytrace=False) from None
 
 
@@ -140,7 +149,9 @@ def _asked_by(item: pytest.Item) -> list[str]:
         for marker in item.iter_markers("gmcp"):
             if marker.args:
                 raise TypeError("it takes only keywords, such as count=2")
-            asked = {**marker.kwargs, **asked}
+            # Each says how many, so the nearer marker's stands alone.
+            overruled = _HOW_MANY if _HOW_MANY & asked.keys() else set()
+            asked = {key: it for key, it in marker.kwargs.items() if key not in overruled} | asked
         return _lease.request(**asked)
     except TypeError as cause:
         raise GmcpError("INVALID_PARAMS", f"the gmcp marker: {cause}") from None

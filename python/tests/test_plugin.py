@@ -20,6 +20,10 @@ labels = { role = "server" }
 command = ["gmcp", "sample"]
 labels = { role = "client" }
 
+[profiles.misspelt]
+command = ["gmcp", "sample"]
+reset = "rest"
+
 [profiles.broken]
 command = ["gmcp", "sample", "--no-such-option"]
 """
@@ -110,9 +114,15 @@ def test_a_marker_asks_for_several_games_or_for_labels(suite):
             @pytest.mark.gmcp(count=2)
             def test_two(self, games):
                 assert sorted(it.name for it in games) == ["client-1", "client-2"]
+
+        @pytest.mark.gmcp(count=2)
+        class TestPairs:
+            @pytest.mark.gmcp(needs=[SERVER])
+            def test_nearer_marker(self, games):
+                assert [it.name for it in games] == ["server-1"]
     """)
     profiles = ("--gmcp-profile=server=1", "--gmcp-profile=client", "--gmcp-pool=2")
-    run(*profiles).assert_outcomes(passed=2)
+    run(*profiles).assert_outcomes(passed=3)
 
 
 @pytest.mark.parametrize(
@@ -124,6 +134,9 @@ def test_a_marker_asks_for_several_games_or_for_labels(suite):
         ("cuont=2", "*marker*'cuont'*"),
         ("labels='a=b'", "*labels are a dict*"),
         ("needs=[{'a': 'b,c=d'}]", "*has a comma*"),
+        ("needs=[{'a': 'b'}, {}]", "*one of the needs is empty*"),
+        ("count=2, needs=[{'a': 'b'}]", "*count or needs, not both*"),
+        ("wait='5s'", "*wait is a number of seconds*'5s'*"),
     ],
 )
 def test_a_marker_that_cannot_be_met_is_an_error_with_its_cause(suite, asked, cause):
@@ -141,6 +154,27 @@ def test_a_pool_that_cannot_start_is_an_error_and_leaves_nothing(suite, machine)
     run("--gmcp-pool=0").stderr.fnmatch_lines(["*not a number of games*"])
 
 
+def test_a_session_with_games_of_its_own_is_not_told_to_start_some(suite):
+    run = suite("@pytest.mark.gmcp(labels={'role': 'judge'})\ndef test_it(game): pass")
+    result = run("--gmcp-profile=server")
+    result.stdout.fnmatch_lines(["NO_INSTANCE: *"])
+    result.stdout.no_fnmatch_line("*--gmcp-pool N*")
+
+
+def test_a_misspelt_reset_is_in_the_summary(suite):
+    run = suite("def test_first(game): pass\ndef test_second(game): pass")
+    result = run("--gmcp-profile=misspelt", "-n1")
+    result.assert_outcomes(passed=2)
+    result.stdout.fnmatch_lines(['gmcp: warning: the reset "rest" failed: *'])
+
+
+def test_the_pool_is_stopped_although_its_file_was_spoilt_meanwhile(suite, machine):
+    run = suite("def test_it(game): pathlib.Path('gmcp.toml').write_text('oops = 1')")
+    result = run("--gmcp-pool=1")
+    assert (result.ret, machine.processes()) == (0, [])
+    result.stderr.fnmatch_lines(["*unknown field `oops`*"])
+
+
 def test_calls_raise_errors_with_codes_and_take_options(suite):
     run = suite("""
         def test_calls(game, tmp_path):
@@ -156,7 +190,8 @@ def test_calls_raise_errors_with_codes_and_take_options(suite):
 
         def test_timeout(game):
             with pytest.raises(GmcpError, match="OUTCOME_UNKNOWN"):
-                game.with_options(timeout=0.05).call("wait", ms=3_600_000)
+                hasty = game.with_options(timeout=0.05).with_options(expect_exit=False)
+                hasty.call("wait", ms=30_000)
     """)
     run("--gmcp-pool=2").assert_outcomes(passed=2)
 
