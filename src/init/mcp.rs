@@ -11,6 +11,9 @@ use crate::platform::{self, files};
 use crate::registry::Registry;
 
 const FILE_LIMIT: u64 = 1 << 20;
+/// The keys of an entry for a URL, which a client may refuse beside a command.
+const URL_KEYS: [&str; 5] =
+    ["url", "bearer_token_env_var", "http_headers", "env_http_headers", "headers"];
 const BOM: &str = "\u{feff}";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -136,7 +139,8 @@ impl Setup {
         let mut changes = self.fields.clone();
         changes.retain(|key, value| entry.get(key) != Some(&*value));
         // An entry is for a command or for a URL, never both.
-        changes.extend(entry.contains_key("url").then(|| ("url".into(), Value::Null)));
+        let stale = |key: &&str| entry.contains_key("url") && entry.contains_key(*key);
+        changes.extend(URL_KEYS.into_iter().filter(stale).map(|key| (key.into(), Value::Null)));
         if let Some(key) = changes.keys().find(|key| entry.contains_key(*key)).filter(|_| !force) {
             return Err(differs(&file, key));
         }

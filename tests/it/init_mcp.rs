@@ -128,3 +128,25 @@ fn a_file_that_cannot_be_understood_is_refused_with_the_cause_and_left_alone() {
     sandbox.gmcp("init mcp --client claude --project nowhere").fails(2, &["not a folder"]);
     sandbox.gmcp("init mcp --client lich --command 'a b/gmcp'").fails(2, &["space"]);
 }
+
+#[test]
+fn the_keys_that_belong_to_a_url_go_with_it() {
+    let before = "[mcp_servers.gmcp]\nurl = 'u'\nbearer_token_env_var = 'T'\nenabled = true\n\
+                  env_http_headers.A = 'B'\n[mcp_servers.gmcp.http_headers]\nC = 'd'\n";
+    let after = "[mcp_servers.gmcp]\nenabled = true\ncommand = \"gmcp\"\nargs = [\"serve\"]\n";
+    assert_eq!(edited(CODEX, before, "--force"), after);
+    let before = r#"{"servers": {"gmcp": {"url": "u", "headers": {"A": "b"}}}}"#;
+    assert!(!edited(VSCODE, before, "--force").contains("headers"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_stays_a_link_even_if_its_file_does_not_exist_yet() {
+    let sandbox = Sandbox::new();
+    let link = sandbox.path("work/.mcp.json");
+    std::os::unix::fs::symlink("../shared.json", &link).unwrap();
+    for options in ["", "--read-only --force"] {
+        sandbox.gmcp(&format!("init mcp --client claude {options}")).ok();
+        assert!(link.is_symlink() && read(&sandbox, "shared.json").contains("serve"));
+    }
+}
