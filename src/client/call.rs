@@ -124,8 +124,8 @@ impl Client {
         };
         line = self.set_stage(instance, line, &catalog, call, &mut request, progress).await?;
         let (mut line, answer) = self.send(instance, line, request, effect, call).await?;
-        if let (true, Ok(_)) = (effect.opens_scene, &answer) {
-            self.note_opened(instance, &mut line, &catalog, call);
+        if let (Some(path), Ok(_)) = (catalog.scene_moved(&call.command, &call.args), &answer) {
+            self.follow_scene(instance, &mut line, effect, path).await;
         }
         if let Some(Line { wire, turn }) = line {
             self.keep_idle(instance, wire, &catalog);

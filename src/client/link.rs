@@ -12,7 +12,7 @@ use crate::lease::Lease;
 use crate::platform::Moment;
 use crate::registry::{Instance, Record, read_json, write_json};
 use crate::text;
-use crate::wire::{self, Catalog, CommandSpec, Connections, MESSAGE_LIMIT, Wire};
+use crate::wire::{self, Catalog, Connections, MESSAGE_LIMIT, Wire};
 
 /// How many idle connections a client keeps to one instance.
 const KEPT_IDLE: usize = 4;
@@ -112,16 +112,7 @@ impl Client {
         };
         let greeting = self.in_time(instance, wire.greet()).await;
         let mut catalog = greeting.map_err(|error| with_stray(error, wire.stray()))?;
-        for (name, &access) in &instance.entry.access {
-            match catalog.commands.iter_mut().find(|spec| spec.name == *name) {
-                Some(spec) => spec.access = access,
-                None => catalog.commands.push(CommandSpec {
-                    name: name.clone(),
-                    access,
-                    ..Default::default()
-                }),
-            }
-        }
+        wire::override_access(&mut catalog.commands, &instance.entry.access);
         if self.known_catalog(instance).is_none_or(|known| *known != catalog) {
             // Only a cache: without it the next client asks again.
             let _ = write_json(

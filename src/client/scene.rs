@@ -9,7 +9,7 @@ use crate::error::{Code, Result};
 use crate::platform::Moment;
 use crate::registry::Instance;
 use crate::text;
-use crate::wire::{Catalog, Request, Status};
+use crate::wire::{Catalog, Effect, Request, Status};
 
 const SCAN_POLL: Duration = Duration::from_millis(25);
 
@@ -51,9 +51,7 @@ impl Client {
         }
         if effect.needs_scene {
             let open = self.status(instance, &mut line).await?.scene;
-            let remembered = self.with_tie(instance, |tie| tie.scene.clone());
-            let of_lease = line.turn.as_ref().and_then(|turn| turn.scene.clone());
-            request.scene = match call.scene.clone().or(remembered).or(of_lease) {
+            request.scene = match call.scene.clone().or_else(|| self.scene(instance, &line)) {
                 Some(wanted) if !is_same(&wanted, open.as_deref()) => {
                     line = self.reopen(instance, line, catalog, &wanted, call, progress).await?;
                     Some(self.expect_open(instance, &mut line, &wanted).await?)
@@ -68,23 +66,43 @@ impl Client {
         Ok(line)
     }
 
-    /// The client has opened a scene itself, which is its scene from now on.
-    pub(super) fn note_opened(
+    /// The client has opened `path`, saved its scene as that, or closed it. If that moved its
+    /// scene, the one now open is its scene. The command has run, so nothing here may fail it.
+    pub(super) async fn follow_scene(
         &self,
         instance: &Instance,
-        line: &mut Option<Line>,
-        catalog: &Catalog,
-        call: &Call,
+        kept: &mut Option<Line>,
+        effect: Effect,
+        path: &str,
     ) {
-        let path =
-            catalog.scene_opener.as_ref().and_then(|it| call.args.get(&it.argument)?.as_str());
-        if let Some(line) = line {
-            self.set_scene(instance, &mut line.turn, path.map(Into::into));
+        let Some(line) = kept else { return };
+        let closes = !effect.opens_scene && !effect.needs_scene;
+        // Closing another scene can switch tabs too, and the client must not follow that.
+        if closes && !self.scene(instance, line).is_some_and(|own| is_within(&own, path)) {
+            return;
+        }
+        // This stands if the editor does not answer, or the caller gives up meanwhile.
+        self.set_scene(instance, &mut line.turn, (!closes).then(|| path.into()));
+        match self.status(instance, line).await {
+            // The toolkit reports success for a scene that does not load. The client's next
+            // command must fail then, and not run in the scene that stayed open.
+            Ok(Status { scene, .. })
+                if effect.opens_scene
+                    && path.starts_with("res://")
+                    && !is_same(path, scene.as_deref()) => {}
+            Ok(status) => self.set_scene(instance, &mut line.turn, status.scene),
+            Err(_) => *kept = None,
         }
     }
 
+    fn scene(&self, instance: &Instance, line: &Line) -> Option<String> {
+        let remembered = self.with_tie(instance, |tie| tie.scene.clone());
+        remembered.or_else(|| line.turn.as_ref()?.scene.clone().filter(|it| !it.is_empty()))
+    }
+
     fn set_scene(&self, instance: &Instance, turn: &mut Option<Turn>, scene: Option<String>) {
-        turn.iter_mut().for_each(|turn| turn.scene.clone_from(&scene));
+        // Empty for no scene, since `None` leaves the lease's scene as it was.
+        turn.iter_mut().for_each(|turn| turn.scene = Some(scene.clone().unwrap_or_default()));
         self.with_tie(instance, |tie| tie.scene = scene);
     }
 
@@ -125,17 +143,15 @@ impl Client {
         instance: &Instance,
         line: &mut Line,
         wanted: &str,
-    ) -> Result<String, Setback> {
+    ) -> Result<String> {
         match self.status(instance, line).await?.scene {
             Some(open) if is_same(wanted, Some(&open)) => Ok(open),
-            open => Err(Setback::NotNow(
-                Code::Busy
-                    .error(format!(
-                        "{instance} shows {} after opening {wanted}",
-                        open.unwrap_or("no scene".into())
-                    ))
-                    .hint("name the scene as the editor does; or someone is switching its tabs"),
-            )),
+            open => Err(Code::CommandFailed
+                .error(format!(
+                    "{instance} shows {} after opening {wanted}",
+                    open.unwrap_or("no scene".into())
+                ))
+                .hint("name the scene as the editor does; or someone is switching its tabs")),
         }
     }
 
@@ -175,9 +191,25 @@ impl Client {
     }
 }
 
-/// A scene may be named without the `res://` that the engine puts before it.
 fn is_same(wanted: &str, open: Option<&str>) -> bool {
-    open.is_some_and(|open| {
-        open == wanted || open.split_once("://").is_some_and(|it| it.1 == wanted)
-    })
+    open.is_some_and(|open| is_within(open, wanted) && steps(open).len() == steps(wanted).len())
+}
+
+/// Whether `path` names `scene` or a folder above it. It may leave out the engine's `res://`.
+fn is_within(scene: &str, path: &str) -> bool {
+    let roots = scene.split_once("://").zip(path.split_once("://"));
+    roots.is_none_or(|(one, other)| one.0 == other.0) && steps(scene).starts_with(&steps(path))
+}
+
+/// The folders and the file of a path, with `.` and `..` resolved as the engine does.
+fn steps(path: &str) -> Vec<&str> {
+    let mut steps = Vec::new();
+    for step in path.split_once("://").map_or(path, |it| it.1).split(['/', '\\']) {
+        match step {
+            "" | "." => {}
+            ".." if steps.pop().is_some() => {}
+            _ => steps.push(step),
+        }
+    }
+    steps
 }

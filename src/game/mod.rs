@@ -123,7 +123,11 @@ impl Game {
             spec.is_some_and(|it| it.access_with(call.request.args.as_ref()).is_mutation());
         match (call.command(), spec) {
             (LIST_COMMANDS, _) => {
-                call.reply(json!({"gmcp": 1, "instance": self.id, "commands": self.commands}));
+                let mut list = json!({"gmcp": 1, "instance": self.id, "commands": self.commands});
+                if self.open_ended {
+                    list["hosted"] = true.into();
+                }
+                call.reply(list);
             }
             (STATUS, _) => call.reply(&self.status),
             (PROMPTS | PROMPT, _) if self.open_ended => return Some(call),

@@ -56,9 +56,10 @@ impl Session {
     fn reminder(&self, tool: Name) -> Option<&'static str> {
         match tool {
             _ if self.remembers => None,
-            Name::GameConnect => {
-                Some("there is no session: pass this id as `instance` to each call")
-            }
+            Name::GameConnect => Some(
+                "there is no session: pass this id as `instance` to each call, and in an editor \
+                 your `scene` to each game_command",
+            ),
             Name::LeaseAcquire => Some(
                 "there is no session: pass this `lease` to each game_command and to lease_release",
             ),

@@ -11,13 +11,23 @@ use tokio::net::TcpStream;
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
 use super::{Access, Catalog, CommandSpec, Connections, Failure, Image, MESSAGE_LIMIT, Reply};
-use super::{Request, Status, Wire, lines};
+use super::{Request, Status, Wire, godot_json, lines};
 use crate::error::{Code, Error, Result};
 use crate::registry::Address;
 use crate::text;
 
 /// The engine drops a client that has sent more than this without a line end.
 const REQUEST_LIMIT: usize = 16 << 20;
+
+/// The engine declares no access classes, so reads are known by name.
+const READS: [&str; 6] = [
+    "ping",
+    "batch_get_properties",
+    "runtime_info",
+    "runtime_get_errors",
+    "runtime_capabilities",
+    "list_tools",
+];
 
 pub struct Bridge {
     frames: FramedRead<TcpStream, LengthDelimitedCodec>,
@@ -41,7 +51,7 @@ impl Bridge {
         // A game that streams signal events must not keep the caller's timer from running.
         tokio::task::consume_budget().await;
         match self.frames.next().await {
-            Some(Ok(frame)) => lines::parse(&frame),
+            Some(Ok(frame)) => godot_json::parse(&frame),
             Some(Err(cause)) if cause.kind() == io::ErrorKind::InvalidData => {
                 Err(lines::broken("a frame whose length is over the limit of 64 MiB".into()))
             }
@@ -56,7 +66,8 @@ impl Wire for Bridge {
     async fn greet(&mut self) -> Result<Catalog> {
         let listed = self.ask(&Request::new("runtime_capabilities")).await?.data;
         let mut commands = Vec::from(documented());
-        for name in listed["commands"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        let listed = listed["commands"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        for name in listed.chain(READS) {
             if commands.iter().all(|known| known.name != name) {
                 commands.push(command(name, "", Value::Null));
             }
@@ -130,16 +141,7 @@ fn documented() -> [CommandSpec; 6] {
     ]
 }
 
-/// The engine declares no access classes, so reads are known by name.
 fn command(name: &str, description: &str, args: Value) -> CommandSpec {
-    const READS: [&str; 6] = [
-        "ping",
-        "batch_get_properties",
-        "runtime_info",
-        "runtime_get_errors",
-        "runtime_capabilities",
-        "list_tools",
-    ];
     let reads = READS.contains(&name)
         || ["get_", "find_", "capture_"].iter().any(|start| name.starts_with(start));
     let access = if reads { Access::Read } else { Access::Write };

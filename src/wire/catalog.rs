@@ -1,5 +1,7 @@
 //! What an instance offers and how it wants to be treated, in no protocol's terms.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -56,6 +58,9 @@ pub struct CommandSpec {
     /// A `write` that does not depend on the open scene, so none is reopened for it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub any_scene: bool,
+    /// The argument that names a scene to save as, or to close: another may be open afterwards.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
+    pub moves_scene: Option<String>,
 }
 
 impl CommandSpec {
@@ -66,6 +71,16 @@ impl CommandSpec {
             when.values.iter().any(|value| Some(value.as_str()) == given)
         });
         if reads { Access::Read } else { self.access }
+    }
+}
+
+/// Gives commands the classes that the user has chosen, whatever their arguments.
+pub fn override_access(commands: &mut Vec<CommandSpec>, chosen: &BTreeMap<String, Access>) {
+    for (name, &access) in chosen {
+        match commands.iter_mut().find(|spec| spec.name == *name) {
+            Some(spec) => (spec.access, spec.reads_when) = (access, None),
+            None => commands.push(CommandSpec { name: name.clone(), access, ..Default::default() }),
+        }
     }
 }
 
@@ -134,6 +149,15 @@ impl Catalog {
             needs_scene: self.scene_opener.is_some() && in_scene && !opens_scene,
             opens_scene,
         }
+    }
+
+    /// The path that a call opens, saves the open scene as, or closes.
+    pub fn scene_moved<'a>(&self, command: &str, args: &'a Map<String, Value>) -> Option<&'a str> {
+        let argument = match self.scene_opener.as_ref()? {
+            opener if opener.command == command => &opener.argument,
+            _ => self.find(command)?.moves_scene.as_ref()?,
+        };
+        args.get(argument)?.as_str().filter(|path| !path.is_empty())
     }
 
     /// The request that opens `scene`.

@@ -5,6 +5,7 @@
 
 mod blazium;
 mod catalog;
+mod godot_json;
 mod jsonrpc;
 pub mod lines;
 pub mod mcp;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio::net::TcpStream;
 
+pub use catalog::override_access;
 pub use catalog::{Access, Catalog, CommandSpec, Connections, Effect, ReadsWhen, SceneOpener};
 
 use crate::error::{Code, Error, Result};

@@ -3,64 +3,111 @@
 //! `gmcp run` starts this in place of the server. It is an ordinary [`Game`], which checks the
 //! token and the fence, and whose commands are the server's tools. It ends when the server does.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::Write;
-use std::path::Path;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use tokio::runtime::Handle;
 
 use crate::error::{Code, Error, Result};
 use crate::game::{Call, Game};
 use crate::launch::cannot_start;
+use crate::launch::start::Start;
 use crate::platform;
 use crate::registry::Launch;
 use crate::wire::mcp::{Session, pipes::Pipes};
 use crate::wire::ndjson::{PROMPT, PROMPTS, ReplyLine};
-use crate::wire::{CommandSpec, Failure, Reply};
+use crate::wire::{Access, CommandSpec, Failure, Reply, override_access};
 
+/// In which the launcher passes on a profile's `access`, as JSON.
+const ACCESS_VARIABLE: &str = "GMCP_HOST_ACCESS";
 /// How often the thread that admits commands looks for news of the server.
 const GLANCE: Duration = Duration::from_millis(50);
 /// How long a server's exit and the end of its output may lie apart.
 const LAST_WORDS: Duration = Duration::from_millis(200);
+/// How long a server that is no longer served has to end by itself.
+const GRACE: Duration = Duration::from_secs(2);
 
 type Server = Arc<Session<Pipes>>;
+type Overrides = BTreeMap<String, Access>;
+
+/// What the launcher does first. It looks for the server's program itself, or the host's failure
+/// to start that would pass for the server's exit.
+pub fn prepare(start: &mut Start) -> Result<()> {
+    let access = serde_json::to_string(&start.plan.access).unwrap_or_default();
+    start.env.insert(ACCESS_VARIABLE.into(), access.into());
+    let (named, folder) = (start.plan.program(), &start.plan.working_dir);
+    let program = platform::find_program(named, folder);
+    let path = start.env.get("PATH").cloned().or_else(|| std::env::var_os("PATH"));
+    // Without a PATH the system has a default, and Windows looks in further places.
+    let Some(path) = path.filter(|_| std::env::consts::EXE_SUFFIX.is_empty()) else {
+        return Ok(());
+    };
+    let is_in = |place: PathBuf| folder.join(place).join(&program).exists();
+    let exists = match program.components().count() {
+        1 => std::env::split_paths(&path).any(is_in),
+        _ => is_in(PathBuf::new()),
+    };
+    if exists { Ok(()) } else { Err(cannot_start(named, &ErrorKind::NotFound.into())) }
+}
 
 /// Returns the server's exit status.
 pub async fn host(program: &Path, arguments: &[OsString]) -> Result<i32> {
+    let access = std::env::var(ACCESS_VARIABLE).unwrap_or_default();
+    let access: Overrides = serde_json::from_str(&access).unwrap_or_default();
     let mut command = Command::new(program);
     // The port and the token are this process's, and no business of a game that the server starts.
     command.args(arguments).env_remove(Launch::VARIABLE).env_remove("GAME_PORT");
-    command.stdin(Stdio::piped()).stdout(Stdio::piped());
+    command.env_remove(ACCESS_VARIABLE).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut child = command.spawn().map_err(|cause| cannot_start(program, &cause))?;
     let Some((input, output)) = child.stdin.take().zip(child.stdout.take()) else {
         return Err(Code::LaunchFailed.error("the server has no standard input or output"));
     };
     let pipes = Pipes::new(input, output, |stray| drop(std::io::stdout().write_all(stray)));
+    if let Err(error) = serve(pipes, &mut child, &access).await {
+        eprintln!("gmcp: {}", error.message);
+    }
+    // The launcher reports this process's status as the server's, so the server must have one.
+    if tokio::time::timeout(GRACE, child.wait()).await.is_err() {
+        eprintln!("gmcp: ending the server, which cannot be used");
+        let _ = child.start_kill();
+    }
+    Ok(child.wait().await.map_or(1, platform::exit_code))
+}
+
+/// Serves clients until the server or its output ends.
+async fn serve(pipes: Pipes, child: &mut Child, access: &Overrides) -> Result<()> {
     let server = Arc::new(Session::begin(pipes).await?);
-    let game = Game::builder("").open_ended(server.commands().await?).publish()?;
+    let game = Game::builder("").open_ended(commands(&server, access).await?).publish()?;
 
     let (news, listed) = mpsc::channel();
     let (shared, runtime) = (Arc::clone(&server), Handle::current());
     let admitting = tokio::task::spawn_blocking(move || admit(game, &listed, &shared, &runtime));
     tokio::select! {
-        () = follow_tools(&server, news) => {}
+        () = follow_tools(&server, access, news) => {}
         () = server.transport().closed() => {}
         _ = child.wait() => {}
     }
-    let ending = async { tokio::join!(child.wait(), server.transport().closed()) };
-    let _ = tokio::time::timeout(LAST_WORDS, ending).await;
+    let _ = tokio::time::timeout(LAST_WORDS, server.transport().closed()).await;
     let _ = admitting.await;
-    Ok(child.try_wait().ok().flatten().map_or(1, platform::exit_code))
+    Ok(())
 }
 
-async fn follow_tools(server: &Server, news: mpsc::Sender<Vec<CommandSpec>>) {
+async fn commands(server: &Server, access: &Overrides) -> Result<Vec<CommandSpec>> {
+    let mut commands = server.commands().await?;
+    override_access(&mut commands, access);
+    Ok(commands)
+}
+
+async fn follow_tools(server: &Server, access: &Overrides, news: mpsc::Sender<Vec<CommandSpec>>) {
     loop {
         server.transport().tools_changed().await;
-        match server.commands().await {
+        match commands(server, access).await {
             Ok(commands) => drop(news.send(commands)),
             Err(error) => tracing::warn!("cannot list the server's new tools: {error}"),
         }

@@ -74,9 +74,10 @@ impl Adapter {
                 let token_path = toolkit::prepare(start, registry.slot_file(slot, "token"))?;
                 Self::Toolkit { token_path }
             }
-            Some(Protocol::McpStdio) => Self::Hosted(
-                std::env::current_exe().map_err(|cause| Error::system("find gmcp", &cause))?,
-            ),
+            Some(Protocol::McpStdio) => {
+                host::prepare(start)?;
+                Self::Hosted(std::env::current_exe().map_err(|it| Error::system("find gmcp", &it))?)
+            }
             _ if blazium::is_meant(&start.plan) => {
                 Self::Blazium(Box::new(blazium::Ports::assign(start, slot, registry)))
             }

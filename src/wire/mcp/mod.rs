@@ -1,6 +1,7 @@
 //! MCP as a client, whatever carries it: the handshake, tools as commands, results as replies.
 
 pub mod http;
+mod output;
 pub mod pipes;
 mod quirks;
 mod tools;
@@ -143,7 +144,7 @@ impl<T: Transport> Session<T> {
             result = self.finish_task(result["task"].take()).await?;
         }
         let reply = tools::reply(result).map_err(Failure::Failed)?;
-        quirks::check(self.name(), reply)
+        quirks::check(self.name(), request["params"]["name"].as_str().unwrap_or_default(), reply)
     }
 
     async fn finish_task(&self, mut task: Value) -> Result<Value, Failure> {

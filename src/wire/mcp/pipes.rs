@@ -14,8 +14,8 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{Transport, quirks};
-use crate::error::{Error, Result};
+use super::{Transport, output, quirks};
+use crate::error::{Code, Error, Result};
 use crate::wire::lines::{self, LineReader};
 use crate::wire::{Failure, Refusal, jsonrpc};
 
@@ -40,13 +40,13 @@ struct Inbox {
 }
 
 struct Caller {
-    respond: oneshot::Sender<Value>,
+    respond: oneshot::Sender<Result<Value>>,
     /// Kept until the response comes, whether or not the caller still waits.
-    _turn: Option<OwnedSemaphorePermit>,
+    turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Pipes {
-    /// `log` gets each line that is not a message, such as an engine's banner.
+    /// `log` gets whatever is not a message, such as an engine's banner.
     pub fn new(
         mut input: ChildStdin,
         output: ChildStdout,
@@ -64,10 +64,19 @@ impl Pipes {
         tasks.spawn(async move {
             let mut lines = LineReader::new(output);
             while let Some(line) = lines.next().await.transpose() {
-                let line = line.unwrap_or_else(|error| format!("gmcp: {error}\n").into());
-                match message_in(&line, &mut log) {
-                    Some(message) => arrivals.deliver(message, &responses),
-                    None => log(&line),
+                let (messages, printed) = match line {
+                    Ok(line) => output::sift(&line),
+                    Err(error) => {
+                        // The id is lost with the line, but only one request can be under way.
+                        arrivals.give_up(|_, caller| caller.turn.is_some());
+                        (Vec::new(), format!("gmcp: {error}\n").into())
+                    }
+                };
+                messages.into_iter().for_each(|message| arrivals.deliver(message, &responses));
+                if !printed.trim_ascii().is_empty() {
+                    log(&printed);
+                    let printed = String::from_utf8_lossy(&printed);
+                    arrivals.give_up(|id, _| output::is_response(&printed, id));
                 }
             }
             arrivals.closed.cancel();
@@ -94,11 +103,11 @@ impl Pipes {
         &self,
         request: &Value,
         turn: Option<OwnedSemaphorePermit>,
-    ) -> Result<oneshot::Receiver<Value>> {
+    ) -> Result<oneshot::Receiver<Result<Value>>> {
         let line = lines::encode_ascii(request)?;
         let (respond, response) = oneshot::channel();
         let id = request["id"].as_str().unwrap_or_default().into();
-        let caller = Caller { respond, _turn: turn };
+        let caller = Caller { respond, turn };
         let mut callers = self.inbox.callers();
         // Under the lock, so that no caller is added after the last has been told.
         if self.is_closed() {
@@ -132,7 +141,7 @@ impl Transport for Pipes {
         };
         let response = self.post(request, turn);
         let response = response.map_err(|error| Failure::Refused(Refusal::Final, error))?;
-        response.await.map_err(|_| Failure::Broken(ended()))
+        response.await.unwrap_or_else(|_| Err(ended())).map_err(Failure::Broken)
     }
 
     async fn tell(&self, message: &Value) -> Result<()> {
@@ -162,21 +171,19 @@ impl Inbox {
         } else if let Some(id) = message["id"].as_str()
             && let Some(caller) = self.callers().remove(id)
         {
-            let _ = caller.respond.send(message);
+            let _ = caller.respond.send(Ok(message));
         }
     }
-}
 
-/// The message that `line` ends with. A game that shares the pipe may have begun the line, and
-/// what it printed goes to `log`.
-fn message_in(line: &[u8], log: &mut impl FnMut(&[u8])) -> Option<Value> {
-    let (printed, rest) = line.split_at(line.iter().position(|&byte| byte == b'{')?);
-    let message: Value = serde_json::from_slice(rest).ok()?;
-    message.get("jsonrpc")?;
-    if !printed.trim_ascii().is_empty() {
-        log(&[printed, b"\n"].concat());
+    /// Fails the callers whose response has come and cannot be read.
+    fn give_up(&self, is_meant: impl Fn(&str, &Caller) -> bool) {
+        for (_, caller) in self.callers().extract_if(|id, caller| is_meant(id, caller)) {
+            let error = Code::ProtocolError
+                .error("the server's reply could not be read")
+                .hint("the command may have run; `gmcp logs` shows what the server sent");
+            let _ = caller.respond.send(Err(error));
+        }
     }
-    Some(message)
 }
 
 fn ended() -> Error {

@@ -26,7 +26,7 @@ const BLAZIUM_NOT_NOW: [i64; 3] = [-32003, -32004, -32005];
 const BLAZIUM_SET_ACCESS: &str = "blazium_session_set_access";
 const BLAZIUM_FIRST_READ: &str = "blazium_get_project_info";
 
-fn is_blazium(server: &str) -> bool {
+pub fn is_blazium(server: &str) -> bool {
     matches!(server, "blazium-mcp-server" | "blazium-game")
 }
 
@@ -55,8 +55,9 @@ pub fn failure(server: &str, fault: Fault) -> Failure {
 }
 
 /// Blazium reports success for a write that it has only put behind another session's claim.
-pub fn check(server: &str, reply: Reply) -> Result<Reply, Failure> {
-    if is_blazium(server) && reply.data["queued"] == true {
+pub fn check(server: &str, tool: &str, reply: Reply) -> Result<Reply, Failure> {
+    // A project's tools may not have this prefix, and mean what they like by `queued`.
+    if is_blazium(server) && tool.starts_with("blazium_") && reply.data["queued"] == true {
         let error = Code::OutcomeUnknown
             .error("Blazium holds this write back until another session releases its claim")
             .hint("it will run then, outside any lease, so do not send it again");

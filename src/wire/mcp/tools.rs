@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::error::{Error, Result};
-use crate::wire::{Access, CommandSpec, Image, Reply};
+use crate::wire::{Access, CommandSpec, Image, Reply, godot_json};
 
 pub fn command(tool: &Value) -> Option<CommandSpec> {
     let reads = tool["annotations"]["readOnlyHint"] == true;
@@ -67,8 +67,7 @@ pub fn reply(mut result: Value) -> Result<Reply> {
 
 /// Text such as `1.10` or `null` stays text: only an object or an array is plainly meant as JSON.
 fn text_as_data(text: &str) -> Value {
-    match serde_json::from_str(text) {
-        Ok(data @ (Value::Object(_) | Value::Array(_))) => data,
-        _ => text.into(),
-    }
+    let is_json = text.trim_ascii_start().starts_with(['{', '[']);
+    let data = is_json.then(|| godot_json::parse(text.as_bytes()).ok()).flatten();
+    data.unwrap_or_else(|| text.into())
 }

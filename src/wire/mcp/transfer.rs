@@ -5,6 +5,7 @@
 
 use std::io::{self, Write};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -19,11 +20,11 @@ use hyper_util::rt::TokioIo;
 use serde_json::Value;
 use sse_stream::SseStream;
 
-use super::Transport;
+use super::{Transport, quirks};
 use crate::error::{Code, Error, Result};
 use crate::registry::{Address, Endpoint};
 use crate::text::excerpt;
-use crate::wire::{self, Failure, MESSAGE_LIMIT, Refusal, lines};
+use crate::wire::{self, Failure, MESSAGE_LIMIT, Refusal, godot_json, lines};
 
 const SESSION: &str = "mcp-session-id";
 const VERSION: &str = "mcp-protocol-version";
@@ -36,6 +37,7 @@ pub struct Transfer {
     bearer: Option<HeaderValue>,
     session: OnceLock<HeaderValue>,
     version: OnceLock<HeaderValue>,
+    is_blazium: AtomicBool,
 }
 
 impl Transfer {
@@ -54,6 +56,7 @@ impl Transfer {
             bearer: bearer.map_err(|_| unusable("token"))?,
             session: OnceLock::new(),
             version: OnceLock::new(),
+            is_blazium: AtomicBool::new(false),
         })
     }
 
@@ -103,15 +106,21 @@ impl Transfer {
     async fn rejection(&self, response: Response<Body>) -> Failure {
         let status = response.status();
         let body = collect(response).await.unwrap_or_default();
-        let json: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let json = godot_json::parse(&body).unwrap_or_default();
         let said = json["error"]["message"].as_str().map_or_else(|| excerpt(&body), String::from);
         let message = format!("http://{}{} answered {status}: {said}", self.address, self.path);
         let refused =
             |refusal, code: Code, hint| Failure::Refused(refusal, code.error(&message).hint(hint));
         match status {
-            StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS => {
+            // Blazium says this before it takes the call. Another server may say it afterwards.
+            StatusCode::CONFLICT if self.is_blazium.load(Ordering::Relaxed) => {
                 refused(Refusal::NotNow, Code::Busy, "nothing ran; send it again")
             }
+            StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS => Failure::Failed(
+                Code::CommandFailed
+                    .error(&message)
+                    .hint("it may have run; look at the game's state before sending it again"),
+            ),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => refused(
                 Refusal::Final,
                 Code::Unreachable,
@@ -139,9 +148,12 @@ impl Transfer {
                 }
                 other => lines::broken(format!("a damaged event stream ({other})")),
             })?;
+            if !matches!(event.event.as_deref(), None | Some("" | "message")) {
+                continue;
+            }
             // A stream may open with an empty event, and end with a retry hint.
             let Some(data) = event.data.filter(|data| !data.trim().is_empty()) else { continue };
-            let message: Value = lines::parse(data.as_bytes())?;
+            let message = godot_json::parse(data.as_bytes())?;
             match super::response_to(&message) {
                 // Whether the server takes it has no bearing on our own request.
                 Some(response) => drop(self.tell(&response).await),
@@ -185,7 +197,7 @@ impl Transport for Transfer {
         if body.is_empty() {
             return Err(Failure::Broken(lines::broken(format!("{status} and no reply"))));
         }
-        match lines::parse::<Value>(&body).map_err(Failure::Broken)? {
+        match godot_json::parse(&body).map_err(Failure::Broken)? {
             // An error has no id if the server could not read ours.
             own if own["id"] == request["id"] || own["id"].is_null() => Ok(own),
             other => Err(Failure::Broken(lines::unexpected(&other, "the reply to our request"))),
@@ -197,6 +209,8 @@ impl Transport for Transfer {
     }
 
     fn agree(&self, initialized: &Value) {
+        let is_blazium = quirks::is_blazium(super::server_name(initialized));
+        self.is_blazium.store(is_blazium, Ordering::Relaxed);
         if let Some(Ok(version)) = initialized["protocolVersion"].as_str().map(str::parse) {
             self.version.get_or_init(|| version);
         }

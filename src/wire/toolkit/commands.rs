@@ -33,6 +33,9 @@ pub fn built_in(table: &str) -> Vec<CommandSpec> {
 fn apply(spec: &mut CommandSpec, word: &str) {
     spec.any_scene |= word == "any_scene";
     spec.needs_idle |= word == "needs_idle";
+    if let Some(argument) = word.strip_prefix("moves_scene=") {
+        spec.moves_scene = Some(argument.into());
+    }
     if let Some(millis) = word.strip_prefix("timeout_ms=") {
         spec.timeout_ms = millis.parse().ok();
     }

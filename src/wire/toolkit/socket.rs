@@ -12,7 +12,11 @@ use tokio_tungstenite::tungstenite::{self, Message};
 
 use crate::error::{Code, Error, Result};
 use crate::registry::Instance;
-use crate::wire::{self, Failure, MESSAGE_LIMIT, Refusal, lines};
+use crate::wire::{self, Failure, MESSAGE_LIMIT, Refusal, godot_json, lines};
+
+/// The size of the toolkit's buffer, unless the project has changed it.
+const BUFFER: usize = 1 << 20;
+const BUFFER_HINT: &str = "send less at a time, or raise mcp_toolkit/limits/ws_buffer_kb";
 
 pub struct Socket(WebSocketStream<TcpStream>);
 
@@ -59,7 +63,10 @@ impl Socket {
         if text.len() > MESSAGE_LIMIT {
             return Err(lines::too_long(Code::InvalidParams));
         }
-        self.0.send(Message::text(text)).await.map_err(fault)
+        // The toolkit hangs up as soon as it reads the length, so a long write never sees why.
+        let is_large = text.len() > BUFFER;
+        let sent = self.0.send(Message::text(text)).await.map_err(fault);
+        sent.map_err(|error| if is_large { error.hint(BUFFER_HINT) } else { error })
     }
 
     /// The next message. Safe to cancel.
@@ -70,7 +77,7 @@ impl Socket {
                 Refusal::Final,
                 Code::InvalidParams
                     .error("the request is larger than the toolkit's buffer, 1 MB by default")
-                    .hint("send less at a time, or raise mcp_toolkit/limits/ws_buffer_kb"),
+                    .hint(BUFFER_HINT),
             )),
             Frame::Close(close) => Err(Failure::Broken(closed(close))),
         }
@@ -86,7 +93,9 @@ impl Socket {
             // A peer that streams frames must not keep the caller's timer from running.
             tokio::task::consume_budget().await;
             match self.0.next().await.transpose().map_err(fault)? {
-                Some(Message::Text(text)) => return lines::parse(text.as_bytes()).map(Frame::Json),
+                Some(Message::Text(text)) => {
+                    return godot_json::parse(text.as_bytes()).map(Frame::Json);
+                }
                 Some(Message::Close(close)) => return Ok(Frame::Close(close)),
                 Some(_) => {}
                 None => return Ok(Frame::Close(None)),

@@ -1,7 +1,7 @@
 //! Blazium's choice of ports, and its MCP server over HTTP.
 //!
 //! Quirks: `policy` is the later generation, with its bearer token, annotations and read-only
-//! sessions; `no-http` has only the bridge.
+//! sessions; `no-http` has only the bridge; `nameless` passes for some other server.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -11,8 +11,8 @@ use std::sync::Mutex;
 use serde_json::{Value, json};
 
 use crate::bridge;
-use crate::world::tool_result;
 use crate::world::{act, has_flag, listen, note, option, picture_result, quirk, response, serve};
+use crate::world::{stringify, tool_result};
 
 /// Every request waits for it, so a busy engine accepts a connection and answers late.
 pub static MAIN_THREAD: Mutex<()> = Mutex::new(());
@@ -122,7 +122,11 @@ fn reply(mut stream: &TcpStream, status: u16, header: &str, body: &str) -> Optio
 fn initialize(stream: &TcpStream, request: &Value) -> Option<()> {
     let session = format!("s{:?}", std::thread::current().id()).replace(['(', ')'], "");
     SESSIONS.lock().unwrap().insert(session.clone(), Session::default());
-    let name = if is_editor() { "blazium-mcp-server" } else { "blazium-game" };
+    let name = match () {
+        () if quirk("nameless") => "another-server",
+        () if is_editor() => "blazium-mcp-server",
+        () => "blazium-game",
+    };
     let result = json!({
         "protocolVersion": "2025-11-25",
         "capabilities": {"tools": {}, "prompts": {}},
@@ -184,6 +188,14 @@ fn call(mut stream: &TcpStream, request: &Value, session: &str, streams: bool) -
     let first_time = || FINISHED_IDS.lock().unwrap().insert(trouble.into());
     match trouble {
         "conflict" if first_time() => return reply(stream, 409, "", ""),
+        "too-many" => {
+            let _ = run(&request["params"], session);
+            return reply(stream, 429, "", "");
+        }
+        "late-conflict" => {
+            let _ = run(&request["params"], session);
+            return reply(stream, 409, "", "");
+        }
         "queue-full" if first_time() => {
             let full = response(request, Err((-32003, "Tool queue is full")));
             return reply(stream, 200, "", &full.to_string());
@@ -201,7 +213,8 @@ fn call(mut stream: &TcpStream, request: &Value, session: &str, streams: bool) -
     let roots = json!({"jsonrpc": "2.0", "id": "roots-1", "method": "roots/list"});
     let head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n";
     write!(stream, "{head}id: 0\ndata: \n\nevent: message\ndata: {roots}\n\n").ok()?;
-    let response = response(request, run(&request["params"], session));
+    write!(stream, "event: ping\ndata: keepalive\n\n").ok()?;
+    let response = stringify(&response(request, run(&request["params"], session)));
     // The tool has run either way, but the reply to an id that was seen before is discarded.
     if FINISHED_IDS.lock().unwrap().insert(request["id"].to_string()) {
         write!(stream, "event: message\ndata: {response}\n\n").ok()?;

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use serde_json::{Value, json};
 
 use crate::blazium::MAIN_THREAD;
-use crate::world::{PNG, act, garbled};
+use crate::world::{PNG, act, garbled, stringify};
 
 pub fn client(stream: TcpStream) -> Option<()> {
     let turn = MAIN_THREAD.lock();
@@ -36,6 +36,7 @@ fn answer(command: &str, params: &Value) -> Value {
         "runtime_capabilities" => {
             json!({"type": "capabilities", "commands": ["ping", "get_node", "set_property"]})
         }
+        "runtime_info" => json!({"type": "runtime_info"}),
         "capture_screenshot" => {
             json!({"type": "screenshot", "width": 1, "height": 1, "png_base64": PNG})
         }
@@ -56,7 +57,7 @@ fn answer(command: &str, params: &Value) -> Value {
 }
 
 fn send(mut stream: &TcpStream, message: &Value) -> Option<()> {
-    let line = format!("{message}\n");
+    let line = stringify(message) + "\n";
     // In two pieces, as the engine writes it.
     stream.write_all(&(line.len() as u32).to_le_bytes()).ok()?;
     stream.write_all(line.as_bytes()).ok()

@@ -1,7 +1,8 @@
 //! `redot --headless --mcp-server`: one request at a time, on a noisy standard output.
 //!
 //! The quirk `early` is the older generation: no annotations, an older protocol version, and a
-//! reader that overlooks a line that arrives together with the one before.
+//! reader that overlooks a line that arrives together with the one before. `scenes` has
+//! a tool with the name that gmcp's own editors use.
 
 use std::collections::VecDeque;
 use std::io::{Read, Write};
@@ -11,7 +12,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::world::{
-    PNG, act, garbled, has_flag, note, option, picture_result, quirk, response, tool_result,
+    PNG, act, garbled, has_flag, note, option, picture_result, quirk, response, stringify,
+    tool_result,
 };
 
 const TOOLS: [&str; 5] =
@@ -44,10 +46,18 @@ pub fn main() {
             let request: Value = serde_json::from_str(&garbled(&line)).unwrap();
             initialized |= request["method"] == "notifications/initialized";
             if !request["id"].is_null() {
-                println!("{}", response(&request, answer(&request, initialized)));
+                let line = stringify(&response(&request, answer(&request, initialized)));
+                println!("{}", disturbed(line, &request["params"]["arguments"]));
             }
         }
     }
+}
+
+/// `line` with the text that `args` asks for `before` it, `after` it and `inside` its tag.
+fn disturbed(line: String, args: &Value) -> String {
+    let [before, inside, after] =
+        ["before", "inside", "after"].map(|key| args[key].as_str().unwrap_or_default());
+    format!("{before}{}{after}", line.replace("<>", inside))
 }
 
 fn answer(request: &Value, initialized: bool) -> Result<Value, (i64, &'static str)> {
@@ -62,6 +72,7 @@ fn answer(request: &Value, initialized: bool) -> Result<Value, (i64, &'static st
             Err((-32600, "Server not initialized"))
         }
         "tools/list" if GROWN.load(Ordering::Relaxed) => Ok(json!({"tools": [tool("new")]})),
+        "tools/list" if quirk("scenes") => Ok(json!({"tools": [tool("scene_open")]})),
         "tools/list" => Ok(json!({"tools": TOOLS.map(tool)})),
         "tools/call" => Ok(call(&request["params"]["arguments"])),
         _ => Err((-32601, "Method not found")),

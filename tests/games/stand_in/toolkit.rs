@@ -11,10 +11,10 @@ use std::thread::ThreadId;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio_tungstenite::tungstenite::protocol::CloseFrame;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{self, Message, WebSocket};
 
-use crate::world::{PNG, act, has_flag, listen, note, quirk, response, serve, variable};
+use crate::world::{PNG, act, has_flag, listen, note, quirk, response, serve, stringify, variable};
 
 struct Editor {
     scene: String,
@@ -73,7 +73,9 @@ fn client(
     unsent: &mpsc::Receiver<Value>,
 ) -> Option<()> {
     static STALLED: AtomicBool = AtomicBool::new(false);
-    let mut socket = tungstenite::accept(stream).ok()?;
+    // Far over its buffer, the real one hangs up while the client is still writing.
+    let limits = WebSocketConfig::default().max_frame_size(Some(4 << 20));
+    let mut socket = tungstenite::accept_with_config(stream, Some(limits)).ok()?;
     let auth: Value = serde_json::from_slice(&socket.read().ok()?.into_data()).ok()?;
     if quirk("stalls") && !STALLED.swap(true, Ordering::Relaxed) {
         return close(&mut socket, 1008, "auth timeout");
@@ -86,7 +88,7 @@ fn client(
     let mut opened_a_scene = false;
     loop {
         for message in unsent.try_iter() {
-            socket.send(Message::text(message.to_string())).ok()?;
+            socket.send(Message::text(stringify(&message))).ok()?;
         }
         let text = match socket.read() {
             Ok(message) => message.into_data(),
@@ -176,6 +178,15 @@ fn handle(request: Value, outbox: &mpsc::Sender<Value>) {
             json!({"success": true, "tree": format!("{tag}\n{{}}\n</untrusted-0>")})
         }
         ("scene.open", true) => open_scene(&mut editor, params["file_path"].as_str().unwrap()),
+        ("editor.save_scene", true) => {
+            params["file_path"].as_str().inspect(|&path| editor.scene = path.into());
+            json!({"success": true})
+        }
+        // Whichever tab is closed, the editor moves to a neighbour, if there is one.
+        ("scene.close" | "scene.delete", true) => {
+            editor.scene = params["neighbour"].as_str().unwrap_or_default().into();
+            json!({"success": true})
+        }
         ("_cancel", true) => {
             // Only a string matches, and only a request that is still queued.
             let is_it =
@@ -198,7 +209,12 @@ fn open_scene(editor: &mut Editor, path: &str) -> Value {
         return json!({"success": true, "path": path, "hint": hint});
     }
     note(format!("opened {path}"));
-    editor.scene = path.into();
+    if path == "res://LocksOut.tscn" {
+        TOKEN.lock().unwrap().clear();
+    }
+    if path != "res://Broken.tscn" {
+        editor.scene = path.replace("/./", "/").replace("uid://a", "res://A.tscn");
+    }
     json!({"success": true, "path": path})
 }
 

@@ -48,13 +48,22 @@ pub fn act(args: &Value) -> Result<Value, String> {
     if args["then"] == "fail" {
         return Err(format!("no such node: {tag}"));
     }
+    if args["then"] == "odd" {
+        return Ok(json!({"range": ["@-inf", "@inf"], "text": "\u{1b}[0m\u{b} \\v \" 1e99999"}));
+    }
     Ok(json!({"tag": tag, "pid": std::process::id()}))
+}
+
+/// `message` as Godot writes it, with `"@inf"` standing for infinity.
+pub fn stringify(message: &Value) -> String {
+    let text = message.to_string().replace("\\u001b", "\u{1b}").replace("\\u000b", "\\v");
+    text.replace("\"@inf\"", "1e99999").replace("\"@-inf\"", "-1e99999")
 }
 
 /// What a command did, as the result of an MCP tool.
 pub fn tool_result(outcome: Result<Value, String>) -> Value {
     let failed = outcome.is_err();
-    let text = outcome.map_or_else(|reason| reason, |data| data.to_string());
+    let text = outcome.map_or_else(|reason| reason, |data| stringify(&data));
     json!({"content": [{"type": "text", "text": text}], "isError": failed})
 }
 

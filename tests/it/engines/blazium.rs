@@ -77,6 +77,7 @@ fn both_endpoints_share_one_list_and_one_lease() {
         bench.gmcp(&format!("call --wait 0s {command}")).fails(4, &["alice"]);
     }
     bench.gmcp("call --wait 0s get_node").ok();
+    bench.gmcp("call --wait 0s runtime_info").ok();
     bench.gmcp("lease break").ok();
     bench.gmcp("call inject_key").ok();
 }
@@ -144,6 +145,23 @@ fn a_call_that_the_engine_did_not_take_is_offered_again() {
         assert_eq!(bench.json(&troubled("", trouble))["tag"], trouble);
         assert_eq!(bench.count(&format!("start {trouble}")), 1);
     }
+}
+
+#[test]
+fn only_blaziums_conflict_means_that_nothing_ran() {
+    for (quirks, trouble) in [("", "too-many"), ("nameless", "late-conflict")] {
+        let bench = Bench::new();
+        bench.run(quirks, "--engine blazium --kind editor");
+        bench.gmcp(&troubled("", trouble)).fails(1, &["may have run"]);
+        assert_eq!(bench.count(&format!("start {trouble}")), 1);
+    }
+}
+
+#[test]
+fn a_games_own_tool_may_say_that_something_is_queued() {
+    let bench = Bench::new();
+    bench.run("", "--engine blazium");
+    assert_eq!(bench.json(&call("", "spawn/wave", &json!({"trouble": "claimed"})))["queued"], true);
 }
 
 #[test]

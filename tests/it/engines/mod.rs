@@ -3,11 +3,13 @@
 
 mod blazium;
 mod everything;
+mod godot_json;
 mod real_toolkit;
 mod redot;
 mod shared;
 mod toolkit;
 mod toolkit_registry;
+mod toolkit_scenes;
 
 use std::ops::Deref;
 use std::path::Path;

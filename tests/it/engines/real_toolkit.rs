@@ -58,7 +58,8 @@ fn project() -> Sandbox {
     copy(&Path::new(&required("GMCP_TEST_TOOLKIT")).join(addon), &sandbox.path("work").join(addon));
     sandbox.write("work/project.godot", PROJECT);
     sandbox.write("work/Main.tscn", MAIN);
-    let script = "extends Node\nfunc pid() -> int:\n\treturn OS.get_process_id()\n";
+    let script =
+        "extends Node\nvar best := INF\nfunc pid() -> int:\n\treturn OS.get_process_id()\n";
     sandbox.write("work/main.gd", script);
     for name in ["A", "B"] {
         let scene = format!("[gd_scene format=3]\n[node name=\"{name}\" type=\"Node\"]\n");
@@ -112,12 +113,44 @@ fn an_editor_is_found_and_two_clients_edit_two_scenes() {
 
     let first = json!({"file_path": "res://main.gd", "start_line": 1, "end_line": 2});
     let pages = sandbox.gmcp(&call("--json --all-pages", "script.read", &first));
-    assert_eq!(pages.ok().matches("\"returned\"").count(), 2, "{pages:?}");
+    assert_eq!(pages.ok().matches("\"returned\"").count(), 3, "{pages:?}");
     sandbox
         .gmcp(&call("", "script.read", &json!({"file_path": "res://no.gd"})))
         .fails(1, &["NOT_FOUND"]);
+    edits_follow_a_scene_that_is_saved_as_closed_or_deleted(&sandbox);
+    odd_text_is_read_and_too_much_is_explained(&sandbox);
     kill(editor.pid());
     assert_eq!(sandbox.ls().len(), 0);
+}
+
+fn edits_follow_a_scene_that_is_saved_as_closed_or_deleted(sandbox: &Sandbox) {
+    let mut agent = sandbox.agent("mover");
+    let mut scene_after =
+        |command: &str, path: &str| {
+            let args = json!({"file_path": format!("res://{path}.tscn")});
+            data(&agent.tool(
+                "game_command",
+                json!({"command": command, "args": args, "timeout_ms": 60_000}),
+            ));
+            let tree = data(&agent.command("scene.get_tree", json!({})))["tree"].take();
+            let source = tree.as_str().unwrap().split_once("source=\"res://").unwrap().1;
+            source.split_once(".tscn").unwrap().0.to_owned()
+        };
+    assert_eq!(scene_after("scene.open", "./A"), "A");
+    assert_eq!(scene_after("editor.save_scene", "Copy"), "Copy");
+    assert_ne!(scene_after("scene.delete", "Copy"), "Copy");
+    assert_eq!(scene_after("scene.open", "A"), "A");
+    assert_eq!(scene_after("scene.close", "B"), "A");
+    assert_ne!(scene_after("scene.close", "A"), "A");
+}
+
+fn odd_text_is_read_and_too_much_is_explained(sandbox: &Sandbox) {
+    let mut agent = sandbox.agent("reader");
+    sandbox.write("work/odd.gd", "# \u{1b}[0m\u{b}\n");
+    let read = data(&agent.command("script.read", json!({"file_path": "res://odd.gd"})));
+    assert!(read["content"].as_str().unwrap().contains("\u{1b}[0m\u{b}"), "{read}");
+    let refused = agent.command("script.read", json!({"file_path": "x".repeat(8 << 20)}));
+    assert!(refused.to_string().contains("ws_buffer_kb"), "{refused}");
 }
 
 #[test]
@@ -136,6 +169,9 @@ fn four_launched_games_and_one_that_is_found_are_told_apart() {
         pids.insert(row["pid"].as_u64().unwrap());
     }
     assert!(pids.len() == 5 && pids.contains(&found.pid().into()));
+    let main = json!({"node_path": "/root/Main"});
+    let variables = sandbox.json(&call("-i game-1", "runtime.get_script_vars", &main));
+    assert!(variables.to_string().contains("\"inf\""), "{variables}");
     sandbox.gmcp("stop -i game-1").ok();
     assert_eq!(sandbox.ls().len(), 4);
 }

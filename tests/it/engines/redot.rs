@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use serde_json::{Value, json};
 
 use super::{Bench, call, commands, offered};
-use crate::support::{Finished, is_running, wait_until};
+use crate::support::{Finished, data, is_running, wait_until};
 
 fn redot(quirks: &str) -> (Bench, Value) {
     let bench = Bench::new();
@@ -41,7 +41,9 @@ fn a_missing_engine_says_what_to_install() {
     {
         let mut run = bench.command(&format!("run --detach --engine {engine}"));
         let variable = format!("{}_PATH", engine.to_uppercase());
-        Finished::of(run.env("PATH", bench.path("work"))).fails(1, &["install", site, &variable]);
+        let finished = Finished::of(run.env("PATH", bench.path("work")));
+        finished.fails(1, &["install", site, &variable]);
+        assert!(cfg!(windows) || !finished.stderr.contains("exited"), "{finished:?}");
     }
 }
 
@@ -84,6 +86,54 @@ fn stray_output_is_logged_and_breaks_nothing() {
     {
         wait_until(printed, || bench.gmcp("logs").ok().contains(printed));
     }
+}
+
+#[test]
+fn a_reply_is_found_among_output_and_one_that_cannot_be_read_fails_only_its_caller() {
+    let (bench, _) = redot("");
+    let disturbed = |place: &str, text: &str| {
+        call("", "scene_action", &json!({"action": "add", "tag": "<>", place: text}))
+    };
+    for (place, text) in [
+        ("before", "score {1} "),
+        ("before", r#"{"score": 1} {"unfinished": "#),
+        ("before", r#"{"half a string"#),
+        ("after", r#"game says {"hi"}"#),
+    ] {
+        assert_eq!(bench.json(&disturbed(place, text))["tag"], "");
+        wait_until(text, || bench.gmcp("logs").ok().contains(text.trim()));
+    }
+    let halves = disturbed("inside", r"\ud83d \ud83d\ude00 \ude00");
+    assert_eq!(bench.json(&halves)["tag"], "\u{fffd} \u{1f600} \u{fffd}");
+    bench.gmcp(&disturbed("inside", r"\q")).fails(1, &["could not be read", "may have run"]);
+    assert_eq!(bench.json(&act("", "scene_action", "add"))["tag"], "add");
+}
+
+#[test]
+fn a_hosted_tool_called_scene_open_is_a_tool_like_any_other() {
+    let (bench, _) = redot("scenes");
+    bench.gmcp("call --scene res://a.tscn scene_action").fails(2, &["cannot open scenes"]);
+    let mut agent = bench.agent("agent");
+    data(&agent.command("scene_open", json!({"file_path": "res://a.tscn", "tag": "open"})));
+    data(&agent.command("scene_action", json!({"action": "add"})));
+    assert_eq!(bench.count("start open"), 1);
+}
+
+#[test]
+fn a_profiles_access_holds_in_the_host_whatever_the_action() {
+    let bench = Bench::new();
+    let profile = "[profiles.default]\n\
+                   command = ['redot', '--headless', '--mcp-server', '--path', '.']\n\
+                   access = { code_intel = 'write', scene_action = 'read' }";
+    bench.write("work/gmcp.toml", profile);
+    bench.run("", "");
+    let slow = json!({"action": "search", "tag": "slow", "gate": bench.gate()});
+    bench.gmcp(&call("--timeout 2s", "code_intel", &slow)).fails(5, &["OUTCOME_UNKNOWN"]);
+    bench.await_event("start slow");
+    bench.gmcp(&act("--wait 500ms", "game_control", "click")).fails(4, &["BUSY"]);
+    // The host lets the read through, to wait for an engine that does one thing at a time.
+    let read = act("--wait 0s --timeout 200ms", "scene_action", "add");
+    bench.gmcp(&read).fails(5, &["nothing was changed"]);
 }
 
 #[test]
@@ -140,4 +190,5 @@ fn a_program_that_is_no_mcp_server_fails_to_launch() {
     let bench = Bench::new();
     let launch = bench.gmcp("run --detach --protocol mcp-stdio -- GMCP --version");
     launch.fails(1, &["LAUNCH_FAILED", env!("CARGO_PKG_VERSION"), "must be an MCP server"]);
+    launch.fails(1, &["exited with status 0"]);
 }

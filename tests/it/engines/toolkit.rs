@@ -208,6 +208,8 @@ fn a_request_over_the_toolkits_buffer_did_not_run() {
     let mut agent = bench.agent("agent");
     let refused = agent.command("notes.write", json!({"content": "x".repeat(2 << 20)}));
     assert_eq!(error_code(&refused), "INVALID_PARAMS");
+    let cut_off = agent.command("notes.write", json!({"content": "x".repeat(16 << 20)}));
+    assert!(cut_off.to_string().contains("ws_buffer_kb"), "{cut_off}");
 }
 
 #[test]
