@@ -70,3 +70,11 @@ fn an_agents_first_command_fixes_its_scene_as_connecting_does() {
     sandbox.gmcp("call scene_open '{\"file_path\":\"res://other.tscn\"}'").ok();
     assert_eq!(data(&agent.command("node_add", json!({"name": "n"})))["scene"], "res://main.tscn");
 }
+
+#[test]
+fn a_client_without_a_session_is_told_to_name_its_scene() {
+    let sandbox = editor();
+    let served = sandbox.serve_http("");
+    let connected = served.json_only().tool("game_connect", json!({}));
+    assert!(texts(&connected)[1].contains("`scene`"), "{connected}");
+}

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, mpsc};
@@ -53,7 +53,8 @@ pub fn prepare(start: &mut Start) -> Result<()> {
         1 => std::env::split_paths(&path).any(is_in),
         _ => is_in(PathBuf::new()),
     };
-    if exists { Ok(()) } else { Err(cannot_start(named, &ErrorKind::NotFound.into())) }
+    let missing = io::Error::new(io::ErrorKind::NotFound, "there is no such program");
+    if exists { Ok(()) } else { Err(cannot_start(named, &missing)) }
 }
 
 /// Returns the server's exit status.
@@ -68,7 +69,7 @@ pub async fn host(program: &Path, arguments: &[OsString]) -> Result<i32> {
     let Some((input, output)) = child.stdin.take().zip(child.stdout.take()) else {
         return Err(Code::LaunchFailed.error("the server has no standard input or output"));
     };
-    let pipes = Pipes::new(input, output, |stray| drop(std::io::stdout().write_all(stray)));
+    let pipes = Pipes::new(input, output, |stray| drop(io::stdout().write_all(stray)));
     if let Err(error) = serve(pipes, &mut child, &access).await {
         eprintln!("gmcp: {}", error.message);
     }

@@ -21,7 +21,7 @@ pub fn sift(line: &[u8]) -> (Vec<Value>, Vec<u8>) {
             messages.push(value);
         } else {
             printed.extend(&rest[..start + length]);
-            false_starts += 1;
+            false_starts += usize::from(value.is_null());
         }
         rest = &rest[start + length..];
     }
