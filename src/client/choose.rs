@@ -118,7 +118,8 @@ impl Context {
     /// The one instance that `selector` means.
     pub fn find(&self, selector: &Selector) -> Result<Instance> {
         let mut live = self.registry.list()?;
-        self.filter(selector, &mut live)?.one(&live).cloned()
+        let filter = self.filter(selector, &mut live)?;
+        filter.one(&live).cloned().map_err(|error| self.registry.blame_crash(error, &filter))
     }
 
     /// The instance that is `process`, or the news of its end.

@@ -48,7 +48,7 @@ pub async fn carry_out(
     }
     let leases = &context.leases;
     let holder =
-        leases.table().ok().and_then(|table| table.lease_on(instance.process)?.terms.tied_to);
+        leases.holders().ok().and_then(|table| table.lease_on(instance.process)?.terms.tied_to);
     if holder.is_some_and(Process::is_dead) {
         // Nobody may be waiting to notice, and the replacement is best started now.
         let _ = patiently(|| leases.step(Request::Look(&[instance.process]), None)).await;
