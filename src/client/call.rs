@@ -114,8 +114,7 @@ impl Client {
                     read_only(&format!("{:?} is not declared read-only", call.command)).into()
                 );
             }
-            let turn =
-                self.turn_for(target, &catalog, effect, &call.command, until, progress).await?;
+            let turn = self.turn_for(target, &catalog, effect, call, until, progress).await?;
             let (wire, fresh) = self.link(instance, Arc::clone(&catalog)).await?;
             catalog = fresh;
             if catalog.effect(&request) == effect {
@@ -175,7 +174,7 @@ impl Client {
         target: &Target,
         catalog: &Catalog,
         effect: Effect,
-        name: &str,
+        call: &Call,
         until: Moment,
         progress: Progress<'_>,
     ) -> Result<Option<Turn>> {
@@ -184,11 +183,14 @@ impl Client {
         if effect.access == Access::Read && !single && target.lease.is_none() {
             return Ok(None);
         }
-        let lease_optional = effect.access == Access::FileWrite && !single;
-        let alone = single || effect.access != Access::Read;
-        self.take_turn(target, Want { name, lease_optional, alone, until }, progress)
-            .await
-            .map(Some)
+        let mut want = Want::alone(&call.command, until);
+        match effect.access {
+            _ if single => {}
+            Access::Read => (want.alone, want.timeout) = (false, self.timeout(call, effect)),
+            Access::FileWrite => want.lease_optional = true,
+            Access::SceneRead | Access::Write => {}
+        }
+        self.take_turn(target, want, progress).await.map(Some)
     }
 
     /// A command that needed no lease still restarts the TTL, or learns that the lease has moved.

@@ -54,7 +54,7 @@ impl Client {
         until: Moment,
         progress: Progress<'_>,
     ) -> Result<Arc<Catalog>> {
-        let want = Want { name: "list_commands", lease_optional: false, alone: true, until };
+        let want = Want::alone("list_commands", until);
         let _turn = self.take_turn(target, want, progress).await?;
         match self.known_catalog(&target.instance) {
             Some(cached_meanwhile) => Ok(cached_meanwhile),

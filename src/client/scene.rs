@@ -97,12 +97,11 @@ impl Client {
 
     fn scene(&self, instance: &Instance, line: &Line) -> Option<String> {
         let remembered = self.with_tie(instance, |tie| tie.scene.clone());
-        remembered.or_else(|| line.turn.as_ref()?.scene.clone().filter(|it| !it.is_empty()))
+        remembered.or_else(|| line.turn.as_ref()?.scene.clone())
     }
 
     fn set_scene(&self, instance: &Instance, turn: &mut Option<Turn>, scene: Option<String>) {
-        // Empty for no scene, since `None` leaves the lease's scene as it was.
-        turn.iter_mut().for_each(|turn| turn.scene = Some(scene.clone().unwrap_or_default()));
+        turn.iter_mut().for_each(|turn| turn.scene.clone_from(&scene));
         self.with_tie(instance, |tie| tie.scene = scene);
     }
 

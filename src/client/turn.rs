@@ -18,6 +18,8 @@ pub(super) struct Want<'a> {
     /// It may run without the lease while nobody has asked for one.
     pub lease_optional: bool,
     pub alone: bool,
+    /// How long it may take, for one that is not `alone`. That saves extending its turn.
+    pub timeout: Duration,
     pub until: Moment,
 }
 
@@ -29,11 +31,20 @@ pub(super) struct Turn {
     lease: Option<Lease>,
     /// The scene that an earlier command under this lease opened or named.
     pub scene: Option<String>,
+    /// `scene` as the turn began, so that a read beside a mutation does not put that back.
+    scene_found: Option<String>,
     pub force: bool,
     /// Whether a mutation that carried `force` has been answered.
     forced: bool,
     /// Whether the instance has answered during this turn.
     heard: bool,
+}
+
+impl<'a> Want<'a> {
+    /// Under the lease, and with no other command running.
+    pub fn alone(name: &'a str, until: Moment) -> Self {
+        Self { name, lease_optional: false, alone: true, timeout: Duration::ZERO, until }
+    }
 }
 
 impl Client {
@@ -45,6 +56,7 @@ impl Client {
         progress: Progress<'_>,
     ) -> Result<Turn> {
         let instance = &target.instance;
+        let span = want.timeout.max(self.context.settings.connect_timeout());
         let mut pause = Duration::from_millis(1);
         loop {
             let lease = match &target.lease {
@@ -59,7 +71,7 @@ impl Client {
                 sender: self.context.process,
                 fence: lease.as_ref().map(|lease| lease.fence),
                 alone: want.alone,
-                until: Moment::now() + self.context.settings.connect_timeout() + SLACK,
+                until: Moment::now() + span + SLACK,
                 mutation: None,
             };
             let record = (instance.process, instance.facts());
@@ -111,7 +123,7 @@ impl Client {
     /// Makes sure that this client has the instance now, in order to end it.
     pub async fn take_over(&self, target: &Target) -> Result<()> {
         // Not alone: a mutation of its own that hangs is a good reason to end a game.
-        let want = Want { name: "stop", lease_optional: false, alone: false, until: Moment::now() };
+        let want = Want { alone: false, ..Want::alone("stop", Moment::now()) };
         self.take_turn(target, want, &|_| ()).await.map(drop)
     }
 
@@ -173,10 +185,12 @@ impl Client {
             self.tell_who_drove(instance, &seen, own);
         }
         seen.notice.into_iter().for_each(|notice| self.notify(notice));
+        let scene = seen.scene.filter(|_| lease.is_some());
         Turn {
             context: self.context.clone(),
             instance: (instance.process, instance.facts().clone()),
-            scene: seen.scene.filter(|_| lease.is_some()),
+            scene_found: scene.clone(),
+            scene,
             force: seen.force,
             forced: false,
             heard: false,
@@ -242,7 +256,12 @@ impl Turn {
 
     /// Checks that the lease still stands, and keeps the turn for `span` more.
     pub async fn extend(&mut self, span: Duration) -> Result<()> {
-        self.advance(Moment::now() + span + SLACK, None).await
+        let until = Moment::now() + span;
+        if !self.command.alone && until <= self.command.until {
+            // Such a read needs no lease, so losing that since the turn began changes nothing.
+            return Ok(());
+        }
+        self.advance(until + SLACK, None).await
     }
 
     /// The last check before a mutation is sent. From here on it keeps its place until it is
@@ -298,7 +317,7 @@ impl Drop for Turn {
                 activity.force &= !self.forced;
             }
             activity.leave(id, now);
-            if fence.is_some() && activity.gate.fence == *fence && self.scene.is_some() {
+            if fence.is_some() && activity.gate.fence == *fence && self.scene != self.scene_found {
                 activity.scene.clone_from(&self.scene);
             }
             if self.heard {

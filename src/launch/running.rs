@@ -12,7 +12,7 @@ use super::log::Log;
 use super::start::Start;
 use crate::error::{Code, Error, Result};
 use crate::platform::{self, Attachment, Listener, Moment, Process, Tether};
-use crate::registry::{Address, Entry};
+use crate::registry::{Address, Entry, Protocol};
 use crate::text;
 
 /// How long a game has to end by itself once it is asked to.
@@ -96,17 +96,18 @@ fn own_listener(tether: &Tether, listeners: &[Listener]) -> Option<(Process, Add
 
 impl Stillborn {
     pub fn into_error(self, name: &str, port: u16, plan: &Plan, log: &Log) -> Error {
+        let (limit, is_hosted) =
+            (text::duration(plan.start_limit()), plan.protocol == Some(Protocol::McpStdio));
         let what = match self {
+            Self::Exited(status) if is_hosted => {
+                format!("exited with status {status} before it answered as an MCP server")
+            }
+            Self::NeverListened if is_hosted => format!("did not answer within {limit}"),
             Self::Unknown(error) => return error,
             Self::Exited(status) => {
                 format!("exited with status {status} before it listened on port {port}")
             }
-            Self::NeverListened => {
-                format!(
-                    "did not listen on port {port} within {}",
-                    text::duration(plan.start_limit())
-                )
-            }
+            Self::NeverListened => format!("did not listen on port {port} within {limit}"),
             Self::PortTaken => {
                 format!("does not own the listener on port {port}, or it is not on loopback")
             }

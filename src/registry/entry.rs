@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, FORMAT};
+use super::{Access, Address, FORMAT};
 use crate::number::{optional_whole, unix_seconds, whole};
 use crate::platform::{self, Process};
 use crate::text;
@@ -195,7 +195,7 @@ pub struct Entry {
     pub pool: Option<super::Pool>,
     /// Access classes for commands that the instance does not declare.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub access: BTreeMap<String, crate::wire::Access>,
+    pub access: BTreeMap<String, Access>,
     /// Whether `gmcp registry add` wrote it, so that `gmcp registry rm` may remove it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub added: bool,

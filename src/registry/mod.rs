@@ -1,6 +1,7 @@
 //! Who is there: one file per instance in a per-user folder, believed only while the kernel
 //! says that its process lives. `registry_spec.md` describes the files.
 
+mod access;
 mod address;
 mod entry;
 mod instance;
@@ -20,6 +21,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Serialize, de::DeserializeOwned};
 
+pub use access::Access;
 pub use address::Address;
 pub use entry::{Endpoint, Entry, Facts, InstanceId, Kind, Labels, Protocol};
 pub use instance::Instance;

@@ -18,8 +18,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio::net::TcpStream;
 
+pub use crate::registry::Access;
 pub use catalog::override_access;
-pub use catalog::{Access, Catalog, CommandSpec, Connections, Effect, ReadsWhen, SceneOpener};
+pub use catalog::{Catalog, CommandSpec, Connections, Effect, ReadsWhen, SceneOpener};
 
 use crate::error::{Code, Error, Result};
 use crate::platform::files;

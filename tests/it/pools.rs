@@ -90,6 +90,7 @@ fn a_detached_crash_loop_is_told_of_until_the_game_is_launched_again() {
         sandbox.gmcp("doctor").stdout.contains(&format!("warning  crash: {news}"))
     });
     sandbox.gmcp("exec -- GMCP ls").fails(3, &["NO_INSTANCE", news, "gmcp logs -i game"]);
+    sandbox.gmcp("call state").fails(3, &["NO_INSTANCE", news]);
     assert!(sandbox.gmcp("logs -i game").ok().contains("crash loop"));
     assert!(!sandbox.gmcp("exec -i other -- GMCP ls").stderr.contains(news));
     launch();
