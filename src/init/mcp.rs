@@ -173,9 +173,7 @@ fn differs(file: &Path, key: &str) -> Error {
 
 /// The bare name where that works, so that the file can be shared; else this program's path.
 fn own_command() -> Result<String> {
-    let name = format!("gmcp{}", std::env::consts::EXE_SUFFIX);
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    if std::env::split_paths(&path).any(|dir| dir.is_absolute() && dir.join(&name).is_file()) {
+    if which::which_global("gmcp").is_ok() {
         return Ok("gmcp".into());
     }
     let own = std::env::current_exe().map_err(|it| Error::system("find this program", &it))?;

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -41,20 +41,11 @@ type Overrides = BTreeMap<String, Access>;
 pub fn prepare(start: &mut Start) -> Result<()> {
     let access = serde_json::to_string(&start.plan.access).unwrap_or_default();
     start.env.insert(ACCESS_VARIABLE.into(), access.into());
-    let (named, folder) = (start.plan.program(), &start.plan.working_dir);
-    let program = platform::find_program(named, folder);
     let path = start.env.get("PATH").cloned().or_else(|| std::env::var_os("PATH"));
-    // Without a PATH the system has a default, and Windows looks in further places.
-    let Some(path) = path.filter(|_| std::env::consts::EXE_SUFFIX.is_empty()) else {
-        return Ok(());
-    };
-    let is_in = |place: PathBuf| folder.join(place).join(&program).exists();
-    let exists = match program.components().count() {
-        1 => std::env::split_paths(&path).any(is_in),
-        _ => is_in(PathBuf::new()),
-    };
-    let missing = io::Error::new(io::ErrorKind::NotFound, "there is no such program");
-    if exists { Ok(()) } else { Err(cannot_start(named, &missing)) }
+    let program = start.plan.program();
+    which::which_in(program, path, &start.plan.working_dir).map(drop).map_err(|_| {
+        cannot_start(program, &io::Error::new(io::ErrorKind::NotFound, "there is no such program"))
+    })
 }
 
 /// Returns the server's exit status.

@@ -21,7 +21,7 @@ use crate::support::*;
 
 /// Of every so many grants, the first are made with all clients asking at once.
 const CYCLE: u64 = 1000;
-const RUSH: u64 = 100;
+const RUSH: u64 = 500;
 
 #[test]
 fn no_promise_is_broken_under_random_faults() {

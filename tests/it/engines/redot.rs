@@ -43,7 +43,7 @@ fn a_missing_engine_says_what_to_install() {
         let variable = format!("{}_PATH", engine.to_uppercase());
         let finished = Finished::of(run.env("PATH", bench.path("work")));
         finished.fails(1, &["install", site, &variable]);
-        assert!(cfg!(windows) || !finished.stderr.contains("exited"), "{finished:?}");
+        assert!(!finished.stderr.contains("exited"), "{finished:?}");
     }
 }
 
