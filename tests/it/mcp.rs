@@ -201,7 +201,7 @@ fn lists_page_by_the_contract() {
     let commands = (0..130).map(|n| Command::new(format!("c{n}"), "a command"));
     let builder = Game::builder("big").registry(sandbox.path("registry"));
     let mut game = commands.fold(builder, |game, command| game.command(command)).publish().unwrap();
-    std::thread::spawn(move || game.wait(PATIENCE));
+    let game = std::thread::spawn(move || game.wait(PATIENCE).is_some());
     let mut agent = sandbox.agent("agent");
     let first = data(&agent.tool("commands_list", json!({})));
     assert_eq!(
@@ -213,6 +213,9 @@ fn lists_page_by_the_contract() {
     assert!(last["returned"] == 30 && last["has_more"] == false);
     assert!(last.get("next_offset").is_none() && last.get("hint").is_none());
     assert_eq!(data(&agent.tool("commands_list", json!({"filter": "C12"})))["total_commands"], 11);
+    // The first command ends the game, which would otherwise put the deleted sandbox back.
+    agent.command("c129", json!({}));
+    assert!(game.join().unwrap());
 }
 
 #[test]
