@@ -188,6 +188,12 @@ impl Arbiter {
         self.read(|store| Ok(store.demand()?)).await
     }
 
+    /// Whether a request in the queue could use `coming`, which is not running now.
+    pub async fn is_awaited(&self, coming: &Identity) -> Result<bool> {
+        let coming = coming.clone();
+        self.read(move |store| Ok(store.is_awaited(&coming)?)).await
+    }
+
     /// Lets other PID namespaces see this process end, as every holder does by itself.
     pub fn show_life(&self) {
         let show = |store: &mut Store| {

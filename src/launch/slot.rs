@@ -136,7 +136,7 @@ impl<'a> SlotSupervisor<'a> {
                     error.message
                 }
             };
-            if self.has_lost_its_client() {
+            if self.is_unwanted().await {
                 return Ok(Vacated::ForGood(0));
             }
             crashes = if Moment::now().since(began) < STEADY_AFTER { crashes + 1 } else { 1 };
@@ -170,7 +170,7 @@ impl<'a> SlotSupervisor<'a> {
             let _ = self.shared.context.registry.write_slot(&self.slot);
         }
         let paused = tokio::time::timeout(Publication::CHECK_EVERY, self.asked_to_stop());
-        paused.await.is_err() && !self.has_lost_its_client()
+        paused.await.is_err() && !self.is_unwanted().await
     }
 
     pub fn tell(&self, note: String) {
@@ -262,6 +262,13 @@ impl<'a> SlotSupervisor<'a> {
     pub fn should_stop(&self) -> bool {
         self.shared.stop.is_cancelled()
             || self.shared.context.registry.take_order(&self.slot.identity.id, Order::Stop)
+    }
+
+    /// Whether nobody is left to start another instance for.
+    async fn is_unwanted(&self) -> bool {
+        let arbiter = &self.shared.context.arbiter;
+        self.has_lost_its_client()
+            && !arbiter.is_awaited(&self.slot.identity).await.unwrap_or(false)
     }
 
     /// Whether the client that launched it has gone, and no other is connected to it.

@@ -83,8 +83,7 @@ impl Store {
             queue.iter().flat_map(|it| it.terms.tied_to.into_iter().chain([it.process]));
         let named: BTreeSet<Process> = of_leases.chain(of_waiters).collect();
         for path in paths {
-            let process = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok());
-            if process.is_none_or(|process| !named.contains(&process)) {
+            if registry::process_of(&path).is_none_or(|process| !named.contains(&process)) {
                 files::remove(&path);
             }
         }
@@ -132,7 +131,7 @@ impl Store {
     /// The spare slots that the queue calls for.
     pub fn demand(&mut self) -> Result<Vec<Demand>> {
         self.file.read()?;
-        let (table, now) = (self.file.table(), Moment::now());
+        let table = self.file.table();
         if table.queue.is_empty() {
             return Ok(Vec::new());
         }
@@ -147,9 +146,21 @@ impl Store {
             }
         };
         let ready: BTreeSet<_> = live.iter().filter(is_ready).map(|it| it.process).collect();
-        let waits = |it: &&Waiter| it.until.is_none_or(|at| now < at) && !self.is_dead(it.process);
-        let queue = table.queue.iter().filter(waits);
-        Ok(demand(queue, &live, &vacant, |instance| ready.contains(&instance.process)))
+        Ok(demand(self.waiters(), &live, &vacant, |instance| ready.contains(&instance.process)))
+    }
+
+    /// Whether a request in the queue could use `coming`, which is not running now.
+    pub fn is_awaited(&mut self, coming: &Identity) -> Result<bool> {
+        self.file.read()?;
+        Ok(self.waiters().flat_map(Waiter::instance_needs).any(|need| need.filter.admits(coming)))
+    }
+
+    /// The queue as last read, without those who have died or given up.
+    fn waiters(&self) -> impl Iterator<Item = &Waiter> {
+        let now = Moment::now();
+        let waits =
+            move |it: &&Waiter| it.until.is_none_or(|at| now < at) && !self.is_dead(it.process);
+        self.file.table().queue.iter().filter(waits)
     }
 
     /// The record as time and death have left it, for display: nothing is created or written.

@@ -158,12 +158,17 @@ impl Registry {
     /// The processes that have such a record.
     pub fn recorded(&self, record: Record) -> Vec<Process> {
         let paths = files::list(&self.dir.join(record.folder())).unwrap_or_default();
-        paths.iter().filter_map(|path| path.file_stem()?.to_str()?.parse().ok()).collect()
+        paths.iter().filter_map(|path| process_of(path)).collect()
     }
 
     pub fn record(&self, record: Record, of: Process) -> PathBuf {
         self.dir.join(record.folder()).join(format!("{of}.json"))
     }
+}
+
+/// The process that a record or a life lock is named after.
+pub fn process_of(path: &Path) -> Option<Process> {
+    path.file_stem()?.to_str()?.parse().ok()
 }
 
 /// Writes `value` whole to `path`.

@@ -238,6 +238,25 @@ fn a_start_that_fails_after_its_owner_has_gone_is_the_last() {
     assert_eq!(starts(), 2);
 }
 
+#[cfg(unix)]
+#[test]
+fn a_game_that_crashes_after_its_owner_has_gone_is_restarted_for_a_waiter() {
+    let sandbox = Sandbox::new();
+    let script = r#"echo >>starts; [ "$(wc -l <starts)" -eq 2 ] && exit 1; exec "$0" sample"#;
+    sandbox.profile(&["sh", "-c", script, GMCP], "count = 1\nrestart = true");
+    let owner = sandbox.spawn("serve");
+    let supervisor = sandbox.spawn(&format!("run pool --owner {}", owner.pid()));
+    let game = sandbox.await_row("the game", |_| true);
+    let (_holder, _) = sandbox.hold("");
+    let waiter = sandbox.spawn("exec --wait 1m -- true");
+    sandbox.await_row("the waiter", |row| row["waiters"] == 1);
+    drop(owner);
+    kill(&game["pid"]);
+    waiter.wait().ok();
+    supervisor.wait().ok();
+    assert_eq!(std::fs::read(sandbox.path("work/starts")).unwrap().len(), 3);
+}
+
 #[test]
 fn a_lapsed_lease_does_not_keep_a_game_after_its_owner() {
     let sandbox = Sandbox::new();
