@@ -115,6 +115,10 @@ impl Run {
             let (launched, mut rows) = (launched?, context.listing(&Filter::default()).await?);
             launched.warning.inspect(|warning| note(&format!("warning: {warning}")));
             rows.retain(|row| launched.ids.contains(&row.entry.identity.id));
+            if plan.copies() == 0 && !shell.output.json {
+                note(&format!("up to {} will start on demand", plan.most_copies()));
+                return Ok(0);
+            }
             return registry::print(shell, &rows).map(|()| 0);
         }
         let report = |news| match news {

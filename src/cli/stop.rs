@@ -8,6 +8,7 @@ use super::args::Select;
 use super::output::note;
 use crate::error::Result;
 use crate::launch;
+use crate::registry::Slot;
 
 /// Stop what gmcp started, with its whole process tree
 #[derive(Args)]
@@ -42,10 +43,18 @@ impl Stop {
         }
         launch::stop(&context, &slots).await?;
         let names: Vec<_> = slots.iter().map(|slot| slot.identity.name.as_str()).collect();
-        let line = match names.as_slice() {
-            [] => "nothing to stop".into(),
-            names => format!("stopped {}", names.join(", ")),
-        };
-        shell.output.either(&json!({"stopped": names}), &line)
+        shell.output.either(&json!({"stopped": names}), &summary(&slots))
+    }
+}
+
+/// The copies of an elastic pool that were not running are only counted.
+fn summary(slots: &[Slot]) -> String {
+    let (spare, running): (Vec<_>, Vec<_>) = slots.iter().partition(|slot| slot.is_spare());
+    let names = Vec::from_iter(running.iter().map(|slot| slot.identity.name.as_str())).join(", ");
+    match (running.len(), spare.len()) {
+        (0, 0) => "nothing to stop".into(),
+        (_, 0) => format!("stopped {names}"),
+        (0, spare) => format!("no copy was running; withdrew {spare} that could start on demand"),
+        (_, spare) => format!("stopped {names}, and withdrew {spare} that could start on demand"),
     }
 }

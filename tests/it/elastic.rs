@@ -111,6 +111,18 @@ fn a_request_for_more_than_the_cap_allows_fails_and_two_that_share_the_cap_take_
 }
 
 #[test]
+fn copies_that_could_start_are_counted_and_not_named() {
+    let sandbox = Sandbox::new();
+    sandbox.profile(&[GMCP, "sample"], "count = 0\nmax = 3");
+    let started = sandbox.gmcp("run pool --detach");
+    assert_eq!(started.ok(), "");
+    assert!(started.stderr.contains("up to 3 will start on demand"), "{started:#?}");
+    sandbox.gmcp("call reset").ok();
+    let stopped = sandbox.gmcp("stop --all");
+    assert_eq!(stopped.ok(), "stopped pool-1, and withdrew 2 that could start on demand\n");
+}
+
+#[test]
 fn a_command_or_an_agent_gets_a_copy_from_an_empty_pool_and_starts_no_second_pool() {
     let sandbox = Sandbox::new();
     sandbox.profile(&[GMCP, "sample"], "count = 0\nmax = 2\nidle_timeout = '0s'");
