@@ -151,7 +151,7 @@ pub(super) fn merge(
         }
     }
     let join = |(mut instance, others): (Instance, Vec<Entry>)| {
-        if let Some(newer) = moved_to(&instance.entry, &others, &written_at).cloned() {
+        if let Some(newer) = moved_to(&instance.entry, &others, &written_at) {
             instance.entry.move_to(&newer);
         }
         others.into_iter().for_each(|other| instance.absorb(other));
@@ -164,11 +164,11 @@ pub(super) fn merge(
 
 /// The entry to dial in place of `leader`. A process that reloads may publish a new one, with a new
 /// port or token, and leave the old behind.
-fn moved_to<'a>(
-    leader: &'a Entry,
-    others: &'a [Entry],
+fn moved_to(
+    leader: &Entry,
+    others: &[Entry],
     written_at: impl Fn(&InstanceId) -> Option<SystemTime>,
-) -> Option<&'a Entry> {
+) -> Option<Entry> {
     let own = &leader.endpoints.control;
     let is_rival = |other: &&Entry| {
         let theirs = &other.endpoints.control;
@@ -185,7 +185,7 @@ fn moved_to<'a>(
     // The best is asked first, since it is slow to learn that nothing listens on a port.
     entries.sort_by_cached_key(|entry| (entry.token.is_some(), written_at(&entry.identity.id)));
     let best = entries.iter().rfind(|entry| listens(entry)).or(entries.last())?;
-    Some(*best).filter(|best| best.identity.id != leader.identity.id)
+    (best.identity.id != leader.identity.id).then(|| Entry::clone(best))
 }
 
 /// Sorts `game-2` before `game-10`.

@@ -148,7 +148,7 @@ impl Registry {
         let list = |folder: &Path| files::list(folder).unwrap_or_default();
         let records = Record::ALL.map(|record| list(&self.dir().join(record.folder()))).concat();
         for path in &records {
-            if stem(path).and_then(|name| name.parse().ok()).is_some_and(|it| self.is_dead(it)) {
+            if super::process_of(path).is_some_and(|it| self.is_dead(it)) {
                 files::remove(path);
             }
         }

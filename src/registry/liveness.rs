@@ -2,7 +2,9 @@
 
 use std::io;
 
-use super::{Entry, Event, EventKind, Instance, Protocol, Registry, read_json, write_json};
+use super::{
+    Entry, Event, EventKind, Instance, Protocol, Registry, process_of, read_json, write_json,
+};
 use crate::platform::{FileLock, Life, LifeLock, Probe, Process, files};
 
 pub(super) enum Verdict {
@@ -40,8 +42,7 @@ impl Registry {
     /// Whether a process in another PID namespace uses it, to which our kernel proves nothing.
     pub(super) fn has_foreign_clients(&self) -> bool {
         let paths = files::list(&self.processes_dir()).unwrap_or_default();
-        let mut named = paths.iter().filter_map(|path| path.file_stem()?.to_str()?.parse().ok());
-        named.any(|process: Process| process.is_foreign())
+        paths.iter().filter_map(|path| process_of(path)).any(|process| process.is_foreign())
     }
 
     /// Records the end of an instance, for its holders and waiters in other PID namespaces.

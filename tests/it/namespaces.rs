@@ -9,8 +9,6 @@ use serde_json::{Value, json};
 use crate::faults::{after, files};
 use crate::support::*;
 
-const OWN_PIDS: &str = "unshare -Urpf --mount-proc --kill-child";
-
 /// A game as an addon publishes it from another PID namespace: with a token, and with no lock.
 fn publish_foreign(sandbox: &Sandbox, id: &str, port: u16, more: Value) -> PathBuf {
     let control = json!({"protocol": "ndjson", "address": format!("127.0.0.1:{port}")});

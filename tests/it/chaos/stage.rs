@@ -23,8 +23,6 @@ const CLIENTS: usize = if cfg!(debug_assertions) { 32 } else { 64 };
 /// Short, so that a frozen holder loses its lease within the run.
 pub const TTL_MS: u64 = if cfg!(debug_assertions) { 2000 } else { 1000 };
 
-const CONTAINER: [&str; 4] = ["unshare", "-Urpf", "--mount-proc", "--kill-child"];
-
 /// What is special about some of a run's processes.
 #[derive(PartialEq)]
 pub enum Mix {
@@ -108,8 +106,9 @@ impl Stage {
     fn command(&self, place: &Place, program: &Path, words: &str) -> Command {
         let mut command = self.sandbox.program(program);
         if place.is_contained {
-            command = self.sandbox.program(CONTAINER[0]);
-            command.args(&CONTAINER[1..]).arg(program);
+            let mut wrapper = OWN_PIDS.split(' ');
+            command = self.sandbox.program(wrapper.next().unwrap());
+            command.args(wrapper).arg(program);
         }
         let words = self.sandbox.command(words);
         command
