@@ -115,3 +115,14 @@ fn fences_rise_within_one_moment_and_start_afresh_after_a_boot() {
         assert_eq!(table.next_fence(Moment(1000)), Fence(next));
     }
 }
+
+#[test]
+fn each_large_request_keeps_what_it_needs_and_no_more() {
+    const C: Process = process(3);
+    for (large, left_over) in [(&["ann"][..], &[B][..]), (&["ann", "bob"], &[])] {
+        let mut case = Case::new(&[A, B, C], None);
+        case.ask("holder", &[only(C)]);
+        large.iter().for_each(|holder| assert_eq!(case.ask(holder, &[only(C), any()]), []));
+        assert_eq!(case.ask("small", &[any()]), left_over);
+    }
+}
