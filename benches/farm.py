@@ -1,12 +1,11 @@
 """The speed of remotes and the farm, each figure beside its baseline in one run.
 
-    python benches/farm.py [call] [grant] [requests] [suite]
+    python benches/farm.py [--runs 5] [call] [grant] [requests] [suite]
 
 It needs what python/tests/farm needs, and a release build of gmcp on the PATH.
 """
 
 import contextlib
-import os
 import re
 import sys
 import tempfile
@@ -25,6 +24,7 @@ from rig.etcd import Gateway, encoded
 from rig.link import Link, Turn
 from rig.network import Process
 from rig.waiting import PATIENCE, until
+from table import Row, print_table
 
 SUITE = """
 import pytest
@@ -33,12 +33,6 @@ import pytest
 def test_two_seconds_of_play(game, n):
     assert game.call("mutate", id=str(n), ms=2000) == str(n)
 """
-
-
-def report(what: str, figure: float, baseline: str, base: float, unit: str, goal: str) -> None:
-    ratio = f"{figure / base:.2f}×" if base else "-"
-    cells = [what, f"{figure:.3g}{unit}", baseline, f"{base:.3g}{unit}", ratio, goal]
-    print("|", " | ".join([*cells, f"{os.getloadavg()[0]:.1f}"]), "|", flush=True)
 
 
 @contextlib.contextmanager
@@ -82,7 +76,7 @@ def acquire(link: Process, params: str = "") -> str:
     return found[0]
 
 
-def call() -> None:
+def call() -> list[Row]:
     with fresh_rig() as rig:
         box = rig.host("box")
         box.launch_witness("-n", "2")
@@ -96,11 +90,11 @@ def call() -> None:
             lambda: exchange(near, here),
             lambda: exchange(echo, there),
         )
-        baseline = f"a local call ({local:.3g} ms) and a bare round trip ({bare:.3g} ms)"
-        report("a call over ssh", remote, baseline, local + bare, " ms", "at most 1.5×")
+        baseline = "a local call and a bare round trip through that ssh"
+        return [Row("a call over ssh", remote, baseline, local + bare, " ms", "at most 1.5×")]
 
 
-def grant() -> None:
+def grant() -> list[Row]:
     with fresh_rig() as rig:
         rig.start_etcd()
         for n in range(4):
@@ -123,7 +117,8 @@ def grant() -> None:
             for step in (acquire_and_release, lock_and_unlock)
         ]
         farm, own = median(blocks[::2]), median(blocks[1::2])
-        report("a farm grant and release", farm, "etcd's lock and unlock", own, " ms", "at most 5×")
+        what = "a farm's grant and release, on a warm link"
+        return [Row(what, farm, "etcd's lock and unlock", own, " ms", "at most 5×")]
 
 
 @dataclass
@@ -215,8 +210,9 @@ def costs(hosts: int, waiters: list[int]) -> dict[int, Cost]:
         return found
 
 
-def requests() -> None:
+def requests() -> list[Row]:
     few, many = costs(4, [10, 1000]), costs(100, [10])
+    rows = []
     for what, large, baseline, small in [
         ("100 free hosts", many[0], "4 hosts", few[0]),
         ("100 busy hosts, 10 waiters", many[10], "4 hosts", few[10]),
@@ -228,7 +224,8 @@ def requests() -> None:
             ("waits on hosts", large.local_waits, small.local_waits, "no herd"),
             ("watch messages", large.watch_messages, small.watch_messages, "-"),
         ]:
-            report(f"{name} for each grant: {what}", figure, baseline, base, "", goal)
+            rows.append(Row(f"{name} for each grant: {what}", figure, baseline, base, "", goal))
+    return rows
 
 
 def suite_on(hosts: int) -> tuple[float, float]:
@@ -246,23 +243,15 @@ def suite_on(hosts: int) -> tuple[float, float]:
         return took, max(it.end or 0 for it in played) - min(it.start for it in played)
 
 
-def suite() -> None:
+def suite() -> list[Row]:
     one, four = suite_on(1), suite_on(4)
-    report("96 tests of 2 s on 1 host", one[0], "4 hosts", four[0], " s", "at least 3.5×")
-    report("the same, without pytest's start", one[1], "4 hosts", four[1], " s", "-")
-
-
-def main() -> None:
-    groups = {group.__name__: group for group in (call, grant, requests, suite)}
-    if unknown := set(sys.argv[1:]) - set(groups):
-        sys.exit(f"no such group: {', '.join(unknown)}; there are {', '.join(groups)}")
-    if reason := programs.lacking():
-        sys.exit(reason)
-    print("| what | gmcp | baseline | its figure | ratio | goal | load |")
-    print("|---|--:|---|--:|--:|---|--:|")
-    for name in sys.argv[1:] or groups:
-        groups[name]()
+    return [
+        Row("96 tests of 2 s on 1 host", one[0], "4 hosts", four[0], " s", "at least 3.5×"),
+        Row("the same, without pytest's start", one[1], "4 hosts", four[1], " s"),
+    ]
 
 
 if __name__ == "__main__":
-    main()
+    if reason := programs.lacking():
+        sys.exit(reason)
+    print_table(call, grant, requests, suite)

@@ -26,8 +26,7 @@ pub fn small() -> Result<Vec<Row>> {
             &mut || time(|| socket.call(command)),
             &mut || time(|| file.replace()),
         ])?;
-        let added =
-            format!("{kind} through `serve`, beyond a bare socket's {}", Figure::Time(bare));
+        let added = format!("{kind} through `serve`, less a bare socket's time");
         let added = (added.as_str(), served.saturating_sub(bare));
         rows.push(Row::timed(added, ("a rename", rename), Goal::Within(4.0)));
         let whole = format!("{kind} through `serve`, 64 other leases held");

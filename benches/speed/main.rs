@@ -1,6 +1,7 @@
 //! Measures each speed goal beside its baseline, and prints a Markdown table.
 //!
-//! `cargo bench -- handover listing` runs only the groups whose names contain those words.
+//! `cargo bench -- handover listing` runs only the groups whose names contain those words, and
+//! `--runs=5` gives each figure as its range over five runs.
 //! `docs/performance.md` says what each row measures.
 
 mod acquire;
@@ -24,6 +25,7 @@ mod startup;
 mod timing;
 mod usage;
 
+use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use report::Row;
@@ -66,11 +68,13 @@ fn measure(words: &[String]) -> Result<ExitCode> {
     if chosen.is_empty() {
         return Err(format!("the groups are {}", GROUPS.map(|(name, _)| name).join(", ")).into());
     }
-    println!("{}", Row::HEADER);
+    let runs = words.iter().find_map(|word| word.strip_prefix("--runs="));
+    let runs: NonZeroUsize = runs.unwrap_or("1").parse().map_err(|_| "--runs takes a count")?;
+    println!("{}", report::HEADER);
     let mut status = ExitCode::SUCCESS;
     for (name, group) in chosen {
-        match group() {
-            Ok(rows) => rows.iter().for_each(|row| println!("{row}")),
+        match (0..runs.get()).map(|_| group()).collect::<Result<Vec<_>>>() {
+            Ok(runs) => report::lines(&runs).iter().for_each(|line| println!("{line}")),
             Err(cause) => {
                 eprintln!("{name} could not be measured: {cause}");
                 status = ExitCode::FAILURE;

@@ -1,7 +1,9 @@
-//! One row of the table: a figure, its baseline, and whether their ratio meets the goal.
+//! The table: each figure, its baseline, and whether their ratio meets the goal.
 
-use std::fmt;
 use std::time::Duration;
+
+pub const HEADER: &str = "| what | gmcp | baseline | its figure | ratio | goal | met |\n\
+    |---|--:|---|--:|--:|---|---|";
 
 #[derive(Clone, Copy)]
 pub enum Figure {
@@ -16,13 +18,12 @@ impl Figure {
             Self::Bytes(bytes) => bytes as f64,
         }
     }
-}
 
-impl fmt::Display for Figure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// The number to show, and its unit.
+    fn shown(self) -> (f64, &'static str) {
         match self {
-            Self::Time(_) => write!(f, "{} ms", three_digits(self.amount() * 1e3)),
-            Self::Bytes(_) => write!(f, "{} MB", three_digits(self.amount() / 1e6)),
+            Self::Time(_) => (self.amount() * 1e3, " ms"),
+            Self::Bytes(_) => (self.amount() / 1e6, " MB"),
         }
     }
 }
@@ -47,19 +48,29 @@ impl Goal {
     /// For "no worse", "unchanged" and "linear": two medians are never exactly equal.
     pub const SAME: Self = Self::Within(1.25);
 
-    /// The ratio, the goal, and whether the one meets the other.
-    fn judge(self, ratio: f64) -> (String, String, bool) {
-        let (times, inverse, percent) = (ratio, ratio.recip(), ratio * 100.0);
+    /// The ratio as this goal states it, and its unit.
+    fn shown(self, ratio: f64) -> (f64, &'static str) {
         match self {
-            Self::Within(most) => {
-                (three_digits(times) + "×", format!("at most {most}×"), times <= most)
-            }
-            Self::Better(least) => {
-                (three_digits(inverse) + "× less", format!("{least}× less"), inverse >= least)
-            }
-            Self::Percent(most) => {
-                (three_digits(percent) + "%", format!("under {most}%"), percent < most)
-            }
+            Self::Within(_) => (ratio, "×"),
+            Self::Better(_) => (ratio.recip(), "× less"),
+            Self::Percent(_) => (ratio * 100.0, "%"),
+        }
+    }
+
+    fn is_met(self, ratio: f64) -> bool {
+        let shown = self.shown(ratio).0;
+        match self {
+            Self::Within(most) => shown <= most,
+            Self::Better(least) => shown >= least,
+            Self::Percent(most) => shown < most,
+        }
+    }
+
+    fn words(self) -> String {
+        match self {
+            Self::Within(most) => format!("at most {most}×"),
+            Self::Better(least) => format!("{least}× less"),
+            Self::Percent(most) => format!("under {most}%"),
         }
     }
 }
@@ -74,9 +85,6 @@ pub struct Row {
 }
 
 impl Row {
-    pub const HEADER: &str = "| what | gmcp | baseline | its figure | ratio | goal | met |\n\
-        |---|--:|---|--:|--:|---|---|";
-
     pub fn new(
         (what, measured): (&str, Option<Figure>),
         (against, baseline): (&str, Option<Figure>),
@@ -89,20 +97,42 @@ impl Row {
         let figure = |(name, span)| (name, Some(Figure::Time(span)));
         Self::new(figure(measured), figure(baseline), goal)
     }
+
+    fn ratio(&self) -> Option<f64> {
+        Some(self.measured?.amount() / self.baseline?.amount())
+    }
 }
 
-impl fmt::Display for Row {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let show =
-            |figure: Option<Figure>| figure.map_or("not measured".into(), |it| it.to_string());
-        let ratio =
-            self.measured.zip(self.baseline).map(|(own, base)| own.amount() / base.amount());
-        let (shown, goal, met) = self.goal.judge(ratio.unwrap_or(1.0));
-        let (shown, met) =
-            ratio.map_or(("-", "-"), |_| (&shown, if met { "yes" } else { "**no**" }));
-        let (measured, baseline) = (show(self.measured), show(self.baseline));
-        let Self { what, against, .. } = self;
-        write!(f, "| {what} | {measured} | {against} | {baseline} | {shown} | {goal} | {met} |")
+/// A line for each row of a group, over all the `runs` of that group.
+pub fn lines(runs: &[Vec<Row>]) -> Vec<String> {
+    let line = |(place, Row { what, against, goal, .. }): (usize, &Row)| {
+        let rows = || runs.iter().filter_map(|run| run.get(place));
+        let measured = range(rows().filter_map(|row| row.measured).map(Figure::shown));
+        let baseline = range(rows().filter_map(|row| row.baseline).map(Figure::shown));
+        let ratios = Vec::from_iter(rows().filter_map(Row::ratio));
+        let ratio = range(ratios.iter().map(|&ratio| goal.shown(ratio)));
+        let met = match (ratios.iter().filter(|&&ratio| goal.is_met(ratio)).count(), ratios.len()) {
+            (_, 0) => "-".into(),
+            (0, _) => "**no**".into(),
+            (met, of) if met == of => "yes".into(),
+            (met, of) => format!("**in {met} of {of}**"),
+        };
+        let goal = goal.words();
+        format!("| {what} | {measured} | {against} | {baseline} | {ratio} | {goal} | {met} |")
+    };
+    runs.iter().take(1).flatten().enumerate().map(line).collect()
+}
+
+/// From the least to the most of numbers that have one unit.
+fn range(numbers: impl Iterator<Item = (f64, &'static str)>) -> String {
+    let mut numbers = Vec::from_iter(numbers);
+    numbers.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (Some(&(least, unit)), Some(&(most, _))) = (numbers.first(), numbers.last()) else {
+        return "not measured".into();
+    };
+    match (three_digits(least), three_digits(most)) {
+        (least, most) if least == most => format!("{least}{unit}"),
+        (least, most) => format!("{least}–{most}{unit}"),
     }
 }
 
