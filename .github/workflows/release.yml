@@ -41,6 +41,9 @@ jobs:
           same publisher.gd "$(quoted 'const ADDON_VERSION := ' addons/gmcp/core/publisher.gd)"
           echo "version=$version" >>"$GITHUB_OUTPUT"
 
+  tests:
+    uses: ./.github/workflows/ci.yml
+
   program:
     needs: version
     strategy:
@@ -83,7 +86,7 @@ jobs:
           python -m pip install "$(echo wheels/*.whl)[pytest]"
           mkdir "$RUNNER_TEMP/suite"
           cd "$RUNNER_TEMP/suite"
-          printf '[profiles.default]\ncommand = ["gmcp", "sample"]\n' >gmcp.toml
+          printf '[profiles.default]\ncommand = ["gmcp", "sample"]\nreset = "reset"\n' >gmcp.toml
           echo 'def test_step(game): assert game.call("move", dx=1)["x"] == 2' >test_step.py
           python -m pytest -n 2 --gmcp-pool 1
       - name: Pack the wheel's program on its own, and run the demo with it
@@ -155,7 +158,7 @@ jobs:
   # The only job that may write. It checks nothing out, and runs nothing that was built.
   release:
     if: github.event_name == 'push'
-    needs: [program, packages]
+    needs: [tests, program, packages]
     runs-on: ubuntu-latest
     timeout-minutes: 10
     permissions:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -32,9 +33,11 @@ def old(home, released):
 
 
 @pytest.fixture
-def new(home, old):
+def new(home):
     program = Path(shutil.which("gmcp"))
-    assert not program.samefile(old.program)
+    manifest = (Path(__file__).parents[3] / "Cargo.toml").read_text()
+    version = subprocess.check_output([program, "--version"], text=True).split()[1]
+    assert f'\nversion = "{version}"\n' in manifest, f"{program} is not this version"
     return Gmcp(program, home)
 
 

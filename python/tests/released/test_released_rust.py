@@ -58,8 +58,13 @@ def test_the_examples_of_its_api_documentation_pass(released, options, machine, 
     assert passed(["rustdoc", "--test", *options, page], env=environment) == len(examples) > 0
 
 
-def test_the_test_in_its_manual_passes_on_either_pool(released, options, old, new, tmp_path):
-    manual = (released / "source/docs/testing.md").read_text()
+@pytest.mark.parametrize(
+    "page", ["source/docs/testing.md", ROOT / "docs/runners.md"], ids=["old", "new"]
+)
+def test_the_test_in_either_manual_passes_on_either_pool(
+    page, released, options, old, new, tmp_path
+):
+    manual = (released / page).read_text()
     source = tmp_path / "manual.rs"
     source.write_text(re.search(r"```rust\n(.*?)```", manual, re.DOTALL)[1])
     program = compiled(options, source, tmp_path, "--test")
