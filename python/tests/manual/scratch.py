@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import select
 import shlex
 import shutil
@@ -18,6 +19,8 @@ TIMEOUT = 300
 BLOCK_NOTES = {"file", "add to", "fails", "keeps running", "not run"}
 # A command block under one of these names would go unnoticed.
 UNCLEAR_LANGUAGES = {"", "bash", "shell", "zsh", "shell-session"}
+# Bash's -e does not see these fail.
+HIDES_FAILURE = re.compile(r"&&|export \w+=.*\$\(")
 GENERATED = shutil.ignore_patterns(".godot", "__pycache__", ".pytest_cache", "node_modules")
 
 
@@ -167,6 +170,8 @@ def _run_block(scratch: Scratch, block: Block, notes: dict[str, str]) -> None:
     elif "add to" in notes:
         scratch.write(notes["add to"], "\n" + block.text, "a")
     elif block.language == "sh":
+        if found := HIDES_FAILURE.search(block.text):
+            raise ManualError(f"a failure at `{found[0]}` would go unnoticed; use two lines")
         scratch.run(block.text)
     elif block.language == "console":
         _run_session(scratch, block.text, notes)

@@ -1,14 +1,16 @@
 """Compares what a command printed with what a page shows.
 
 Blank lines and the width of spaces do not count. `…` stands for any text in a line, and a line of
-only `…` for any number of lines. These match any other of their kind: an instance's id, a time or a
-duration, a path under /home/me, and a number of four digits or more, such as a port or a pid.
+only `…` for any number of lines. These match any other of their kind: an instance's id, a port, a
+pid, an age, the time of day, how long pytest or a call in its report took, and a path under /home/me.
 Whether gmcp reports a wait depends on the load, so a page need not show those lines.
 """
 
 import re
 
 DURATION = r"\d+(?:\.\d+)? ?(?:ms|s|m|h)(?: ?\d+[sm])?\b"
+SECONDS = r"\d+\.\d+s"
+PORT = r"(?<=127\.0\.0\.1:)"
 TIME = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:\.\d+)?"
 # What the page has, and what the command may print in its place. The first that fits is used.
 VARYING = [
@@ -16,8 +18,10 @@ VARYING = [
     (r"/home/me\b[\w./-]*", r"/\S+"),
     (TIME, TIME),
     (r"\b(?=[a-z]*\d)[a-z0-9]{12}\b", r"[a-z0-9]{12}"),
-    (r"\b" + DURATION, DURATION),
-    (r"\b\d{4,}\b", r"\d+"),
+    # In a row of `gmcp ls`, the pid and the age follow the port.
+    (PORT + r"\d+ \d+ " + DURATION, r"\d+ \d+ " + DURATION),
+    (PORT + r'\d+|(?<="pid":)\d+|^\d{5}$', r"\d+"),
+    (r"(?:^|(?<= in ))" + SECONDS, SECONDS + r"(?: \([\d:]+\))?"),
 ]
 ANY_VARYING = re.compile("|".join(f"({shown})" for shown, _ in VARYING))
 WAITS = re.compile(r"^gmcp: waiting for .*\n", re.MULTILINE)

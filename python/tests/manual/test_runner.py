@@ -32,6 +32,8 @@ def page(tmp_path):
         ("<!-- not run: why -->\n```sh\ntrue\n```\n```sh\nfalse\n```", "page.md:5: this failed"),
         ("<!-- not run -->\n```sh\nfalse\n```", "needs a colon"),
         ("<!-- fiel: a -->", "not a comment that the runner knows"),
+        ("```sh\nfalse && true\ntrue\n```", "would go unnoticed"),
+        ("```sh\nexport A=$(false)\n```", "would go unnoticed"),
         ("```bash\ntrue\n```", "mark the block"),
     ],
 )
@@ -68,10 +70,11 @@ two
 
 
 def test_only_what_varies_may_differ():
-    shown = "a-1 (97tfpgh48khu) 127.0.0.1:24354  0s  /home/me/a score 240\n…\nlast …\n"
-    printed = "a-1 (uwy7m9mqrigq) 127.0.0.1:20763 1m5s /srv/b score 240\nb\nc\nlast one\n"
+    shown = "a-1 (97tfpgh48khu) 127.0.0.1:24354 81 0s /home/me/a 2400 at 60 s\n…\nlast …\n"
+    printed = "a-1 (uwy7m9mqrigq) 127.0.0.1:20763 9 1m5s /srv/b 2400 at 60 s\nb\nc\nlast one\n"
     assert matches(shown, printed)
-    for right, wrong in [("240", "241"), ("a-1", "a-2"), ("last", "first"), ("one", "one\nmore")]:
+    changes = {"2400": "1", "60 s": "0 s", "a-1": "a-2", "last": "first", "one": "one\nmore"}
+    for right, wrong in changes.items():
         assert not matches(shown, printed.replace(right, wrong))
 
 
