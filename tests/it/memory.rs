@@ -29,6 +29,7 @@ fn a_message_of_any_shape_passes_through_the_command_line_under_a_memory_cap() {
     let _game = sandbox.echo();
     for shape in shapes() {
         let file = std::fs::File::open(sandbox.write("args.json", &shape)).unwrap();
+        // The cap counts what is reserved and never touched, such as stacks. A tree needs 140 MB.
         let mut call = after(&sandbox, "", "ulimit -d 100000", "call --timeout 2m echo -");
         assert!(Finished::of(call.stdin(file)).ok().trim_end() == shape);
     }
