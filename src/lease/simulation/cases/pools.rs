@@ -121,3 +121,13 @@ fn only_a_copy_that_nobody_uses_or_waits_for_retires() {
     assert!(retire(&mut case, true));
     assert!(retire(&mut Case::pool(&[A], false), false));
 }
+
+#[test]
+fn a_reset_passes_a_waiter_that_names_the_same_instance() {
+    let mut case = Case::pool(&[A], true);
+    case.ask("first", &[only(A)]);
+    assert_eq!(case.ask("second", &[only(A)]), []);
+    case.release("first");
+    case.reset(A);
+    assert_eq!(case.held_by("second"), [A]);
+}

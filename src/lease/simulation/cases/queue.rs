@@ -117,6 +117,14 @@ fn fences_rise_within_one_moment_and_start_afresh_after_a_boot() {
 }
 
 #[test]
+fn only_a_request_for_several_has_the_slots_read() {
+    let case = Case::new(&[], None);
+    let is_large = |needs: &[Need]| case.waiter("ann", Purpose::Explicit, needs).is_large();
+    assert!(!is_large(&[any()]));
+    assert!(is_large(&[any(), any()]) && is_large(&[Need { count: 2, ..any() }]));
+}
+
+#[test]
 fn each_large_request_keeps_what_it_needs_and_no_more() {
     const C: Process = process(3);
     for (large, left_over) in [(&["ann"][..], &[B][..]), (&["ann", "bob"], &[])] {
