@@ -49,7 +49,9 @@ impl Client {
         until: Moment,
         progress: Progress<'_>,
     ) -> Result<Arc<Catalog>> {
-        let (instance, patience) = (&target.instance, self.patience(None));
+        let instance = &target.instance;
+        let starting_until = self.with_state(instance, |state| state.starting_until.take());
+        let patience = self.patience(None).max(starting_until.map_or(Duration::ZERO, Moment::left));
         match self.known_catalog(instance) {
             _ if !instance.has_endpoint() => Ok(Arc::default()),
             Some(known) if known.connections == Connections::One => Ok(known),
@@ -61,6 +63,11 @@ impl Client {
             }
             _ => self.greet_freely(instance, patience).await,
         }
+    }
+
+    /// A game may go on loading after it has opened its port.
+    pub fn allow_for_start(&self, instance: &Instance, until: Moment) {
+        self.with_state(instance, |state| state.starting_until = Some(until));
     }
 
     /// Asks a harmless question on a new connection. Silence is noted, as for any request.
@@ -284,12 +291,16 @@ impl Client {
 }
 
 pub(super) fn silent(instance: &Instance, limit: Duration, setting: &str) -> Error {
+    let cause = match instance.entry.display {
+        Some(_) => "on a virtual display a 3D frame can take seconds; choose a simpler renderer",
+        None => "it may be loading, or at a breakpoint; try again",
+    };
     Code::Timeout
         .error(format!(
             "{instance} did not answer within {}; nothing was changed",
             text::duration(limit)
         ))
-        .hint(format!("it may be loading, or at a breakpoint; try again, or raise {setting}"))
+        .hint(format!("{cause}, or raise {setting}"))
 }
 
 pub(super) fn with_stray(mut error: Error, stray: Option<String>) -> Error {

@@ -134,6 +134,8 @@ struct InstanceState {
     dialled: Option<Instance>,
     port_checked_at: Option<Moment>,
     catalog: Option<Arc<Catalog>>,
+    /// It has just been launched, and has until then for its first answer.
+    starting_until: Option<Moment>,
 }
 
 impl Client {

@@ -11,7 +11,7 @@ use crate::client::{Client, Progress, read_only};
 use crate::error::{Code, FileContext, Result};
 use crate::plan::{Plan, Port};
 use crate::platform::{FileLock, Moment, files};
-use crate::registry::{Filter, Identity, Instance, Kind, Scope, Selector, frozen};
+use crate::registry::{Filter, Identity, Instance, Kind, Scope, Selector, Slot, frozen};
 use crate::settings::Settings;
 use crate::{engines, text};
 
@@ -79,7 +79,10 @@ pub async fn connect(
     // Waiting for another's launch counts against this one's time.
     connecting.timeout = timeout.min(until.left() + Duration::from_secs(1));
     let found = connecting.find_or_launch().await;
-    if let Ok((instance, _)) = &found {
+    if let Ok((instance, is_launched)) = &found {
+        if *is_launched {
+            client.allow_for_start(instance, until);
+        }
         instance.entry.slot.iter().for_each(|it| context.registry.add_user(it, context.process));
         client.tell_of_crossing(selector, instance);
     }
@@ -91,11 +94,16 @@ pub async fn connect(
 impl Connecting<'_> {
     async fn find_or_launch(&self) -> Result<(Instance, bool)> {
         let Self { client, request, timeout, progress, .. } = *self;
-        let found = self.find().await;
-        let is_lacking =
-            found.as_ref().map_or_else(|it| it.code == Code::NoInstance, Option::is_none);
-        if is_lacking && let Some(started) = self.summon().await? {
-            return Ok((started, true));
+        let is_lacking = |found: &Result<Option<Instance>>| {
+            found.as_ref().map_or_else(|it| it.code == Code::NoInstance, Option::is_none)
+        };
+        let mut found = self.find().await;
+        if is_lacking(&found) {
+            if let Some(started) = self.summon().await? {
+                return Ok((started, true));
+            }
+            self.await_starts().await?;
+            found = self.find().await;
         }
         let found = match found? {
             None => self.editor_in_the_way().await?,
@@ -115,6 +123,35 @@ impl Connecting<'_> {
             return Ok(None);
         }
         client.summon(&request.selector, Moment::now() + timeout, progress).await
+    }
+
+    /// Waits for what a supervisor is starting already, as between two runs in a pool.
+    async fn await_starts(&self) -> Result<()> {
+        let Self { client, request, timeout, progress, .. } = *self;
+        if request.owner.is_some() || request.port.is_some() {
+            return Ok(());
+        }
+        let (context, until, mut is_told) = (&client.context, Moment::now() + timeout, false);
+        loop {
+            let mut live = context.registry.list()?;
+            let vacant = context.registry.vacancies(&live);
+            let filter = context.filter(&request.selector, &mut live).await?;
+            let is_meant =
+                |it: &&Slot| !it.is_spare() && it.failure.is_none() && filter.admits(&it.identity);
+            let Some(Slot { identity: Identity { name, .. }, .. }) = vacant.iter().find(is_meant)
+            else {
+                return Ok(());
+            };
+            if until <= Moment::now() {
+                return Err(Code::Timeout
+                    .error(format!("{name} is still starting after {}", text::duration(timeout)))
+                    .hint("try again; `gmcp logs` shows how far it has come"));
+            }
+            if !std::mem::replace(&mut is_told, true) {
+                progress(&format!("waiting for {name} to start"));
+            }
+            tokio::time::sleep(POLL).await;
+        }
     }
 
     async fn find(&self) -> Result<Option<Instance>> {

@@ -31,6 +31,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for stream in listener.incoming().take_while(|_| !DEAF.load(SeqCst)) {
         let stream = stream?;
         CONNECTIONS.fetch_add(1, SeqCst);
+        // As a game does that loads a level after it has opened its port.
+        if let Ok(ms) = std::env::var("LOADS_FOR_MS") {
+            std::thread::sleep(std::time::Duration::from_millis(ms.parse()?));
+        }
         if let Some(earlier) = client.replace(stream.try_clone()?) {
             let _ = earlier.shutdown(Shutdown::Both);
         }

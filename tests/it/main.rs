@@ -6,6 +6,8 @@ mod bad_games;
 #[cfg(unix)]
 mod chaos;
 mod cli;
+#[cfg(unix)]
+mod connecting;
 #[path = "../../src/properties/damage.rs"]
 mod damage;
 mod doctor;
