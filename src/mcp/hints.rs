@@ -12,8 +12,10 @@ const TOOLS: [(&str, &str); 9] = [
     ("lease acquire", "lease_acquire"),
     ("lease release", "lease_release"),
 ];
+const ON_VIRTUAL_DISPLAY: &str =
+    "a profile of gmcp.toml with `display = \"virtual\"`, named to `game_connect` as `instance`";
 const FLAGS: [(&str, &str); 7] = [
-    ("`gmcp run --display virtual`", "`display = \"virtual\"` in a profile of gmcp.toml"),
+    ("`gmcp run --display virtual`", ON_VIRTUAL_DISPLAY),
     ("name its --protocol", "give its protocol in a profile of gmcp.toml"),
     ("--instance (over MCP: `instance`)", "`instance`"),
     ("--wait (wait_ms)", "`wait_ms`"),

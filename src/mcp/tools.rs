@@ -78,7 +78,11 @@ const TOOLS: [Spec; 10] = [
             ("own", "boolean", "A private copy that nobody else drives; yours again if it runs"),
             HOLDER,
             ("brief", "boolean", "Only the names of the commands"),
-            ("restart", "boolean", "Start it afresh. Only for a game that gmcp started"),
+            (
+                "restart",
+                "boolean",
+                "Start it afresh, with the same command. Only if gmcp started it",
+            ),
             FORCE,
             ("port", "integer", "The port of a game that is not in the registry"),
             ("timeout_ms", "integer", "How long a launch may take"),

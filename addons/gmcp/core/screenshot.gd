@@ -30,11 +30,11 @@ static func take(viewport: Viewport, scale: float) -> GmcpReply:
 ## Lets no frame pass.
 static func take_now(viewport: Viewport, scale: float) -> GmcpReply:
 	if is_headless():
-		return GmcpReply.fail(
-			"HEADLESS",
-			"Godot runs with --headless, so it draws nothing",
-			"Start it without that flag. Without a desktop, use `gmcp run --display virtual`."
+		var hint := (
+			"Start it without that flag. Without a desktop, use `gmcp run --display virtual`. "
+			+ "A 3D game then needs Godot's `--rendering-method gl_compatibility` to be quick."
 		)
+		return GmcpReply.fail("HEADLESS", "Godot runs with --headless, so it draws nothing", hint)
 	# An idle editor or a hidden window may not draw for a long time, so do not wait for that.
 	RenderingServer.force_draw(false)
 	var image := viewport.get_texture().get_image()
