@@ -17,6 +17,9 @@ pub fn rows() -> Result<Vec<Row>> {
     let _game = stage.sample()?;
     let request = Request::new().registry(stage.registry());
     let request = request.selector(Selector::new().instance("sample"));
+    // As a test does, it works in its game's folder.
+    let started_in = std::env::current_dir()?;
+    std::env::set_current_dir(stage.home())?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let mut etcd = runtime.block_on(Etcd::start())?;
     let lock_and_unlock = |etcd: &mut Etcd| time(|| runtime.block_on(etcd.lock_and_unlock()));
@@ -25,6 +28,7 @@ pub fn rows() -> Result<Vec<Row>> {
         &mut || time(|| file.step().and_then(|()| file.step())),
         &mut || etcd.as_mut().map_or(Ok(Duration::ZERO), lock_and_unlock),
     ])?;
+    std::env::set_current_dir(started_in)?;
     let bare = ("two bare lock-read-write-rename steps", bare);
     Ok(vec![
         Row::timed(("acquire and release, uncontended", ours), bare, Goal::Within(2.0)),
