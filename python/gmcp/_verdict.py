@@ -25,11 +25,14 @@ class Verdict:
 
     def begin(self) -> None:
         """A game learns of a lease from its first request, and charges errors to it from then."""
+        # If this fails, the lease ends, and a later look could only say so.
+        self._lost = {game.id for game in self.games}
         for game in self.games:
             if game._record.on_errors:
                 game._read_errors()
             elif self.asked == "fail":
                 self.warnings.append(f'{game.name} cannot report errors, despite errors="fail"')
+        self._lost = set()
 
     def look(self, *, has_failed: bool) -> list[str]:
         """Returns the new faults that fail the test. Milder ones are added to `warnings`."""

@@ -155,3 +155,19 @@ def test_an_error_at_start_up_fails_every_test_with_no_profile(run_suite):
     result = run_suite({"main.gd": main}, suite, profile=None)()
     result.assert_outcomes(failed=2)
     result.stdout.fnmatch_lines(["res://main.gd:3: no save file (at start-up)"] * 2)
+
+
+def test_a_game_that_hangs_as_its_lease_begins_is_reported_by_the_timeout(run_suite, monkeypatch):
+    main = """extends Node
+func _ready():
+	Gmcp.command_received.connect(hang)
+func hang(command, _args):
+	if command == "get_errors":
+		OS.delay_msec(600_000)
+"""
+    run = run_suite({"main.gd": main}, "def test_it(game): pass")
+    monkeypatch.setenv("COMMAND_TIMEOUT_MS", "1000")
+    result = run()
+    result.assert_outcomes(errors=1)
+    result.stdout.fnmatch_lines(["TIMEOUT: default-1 * did not answer within 1s*"])
+    result.stdout.no_fnmatch_line("*it was released*")
