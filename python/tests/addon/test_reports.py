@@ -170,4 +170,4 @@ func hang(command, _args):
     result = run()
     result.assert_outcomes(errors=1)
     result.stdout.fnmatch_lines(["TIMEOUT: default-1 * did not answer within 1s*"])
-    result.stdout.no_fnmatch_line("*it was released*")
+    result.stdout.no_fnmatch_line("*may have crashed*")
