@@ -225,7 +225,9 @@ impl Client {
         let patience =
             until.map_or(AT_MOST, Moment::left).clamp(AT_LEAST, AT_MOST).min(turn.left());
         let is_busy = async { self.dial_for_status(instance).await?.is_busy(fence).await };
-        let idle = matches!(tokio::time::timeout(patience, is_busy).await, Ok(Ok(false)));
+        // Without an endpoint nothing was sent to it, whatever a damaged record has left to assume.
+        let idle = !instance.has_endpoint()
+            || matches!(tokio::time::timeout(patience, is_busy).await, Ok(Ok(false)));
         if idle {
             turn.answered();
         }

@@ -250,7 +250,11 @@ impl Storage for Store {
             Ok(record) => record,
             Err(damage) => {
                 warn_skipped(&path, &damage);
-                let lost = Activity::lost(Moment::now(), self.own);
+                // A resource runs no commands, and could not be asked about one.
+                let lost = match Resource::is_key(instance) {
+                    true => Activity { active_at: Moment::now(), ..Activity::default() },
+                    false => Activity::lost(Moment::now(), self.own),
+                };
                 locked.write(&lost)?;
                 lost
             }

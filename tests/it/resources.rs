@@ -120,3 +120,16 @@ fn a_resource_stays_exclusive_while_the_last_release_rewrites_the_table() {
     first.wait().fails(4, &["LEASE_LOST"]);
     assert_eq!(second.json_line()["resources"], json!(["port"]));
 }
+
+#[test]
+fn a_damaged_record_does_not_block_what_takes_no_commands() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("--protocol none");
+    let handle = sandbox.acquire("--resource gpu");
+    let records = std::fs::read_dir(sandbox.path("registry/activity")).unwrap();
+    let damaged = records.map(|record| std::fs::write(record.unwrap().path(), "junk").unwrap());
+    assert_eq!(damaged.count(), 2);
+    sandbox.gmcp("lease acquire --count 0 --resource gpu --wait 0s").fails(4, &["held by"]);
+    sandbox.gmcp(&format!("lease release {handle}")).ok();
+    sandbox.acquire("--resource gpu --wait 1m");
+}

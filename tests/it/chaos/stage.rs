@@ -156,7 +156,8 @@ impl Stage {
             let stuck = since.is_some_and(|since| since.elapsed() > PATIENCE);
             if stuck {
                 let (process, rows) = (client.describe(), self.sandbox.gmcp("ls").stdout);
-                panic!("client {number} is stuck:\n{process}\n{rows}");
+                let table = std::fs::read_to_string(self.sandbox.path("registry/leases.json"));
+                panic!("client {number} is stuck:\n{process}\n{rows}\n{table:?}");
             }
         }
     }
