@@ -24,6 +24,7 @@ pub use process::{Background, Finished, kill};
 pub const GMCP: &str = env!("CARGO_BIN_EXE_gmcp");
 
 /// Runs a program in a PID namespace of its own, as in a container. Linux only.
+#[cfg(unix)]
 pub const OWN_PIDS: &str = "unshare -Urpf --mount-proc --kill-child";
 
 /// Only a failing test ever waits this long.
