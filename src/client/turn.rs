@@ -131,7 +131,9 @@ impl Client {
     /// The gate was shut, so asks the table. True if it is worth trying again at once.
     async fn recheck(&self, target: &Target, lease: &Lease) -> Result<bool> {
         if target.lease.is_some() {
-            return self.context.confirm(lease).await.map(|()| true);
+            // A lease outlives one of several instances, whose gate is then never opened again.
+            let is_alive = || !self.context.is_dead(target.instance.process);
+            return self.context.confirm(lease).await.map(|()| is_alive());
         }
         if self.context.arbiter.stands(lease).await? {
             let gate = self.context.arbiter.activity(target.instance.process).await?.gate;

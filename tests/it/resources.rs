@@ -133,3 +133,25 @@ fn a_damaged_record_does_not_block_what_takes_no_commands() {
     sandbox.gmcp(&format!("lease release {handle}")).ok();
     sandbox.acquire("--resource gpu --wait 1m");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_call_that_waits_for_its_turn_ends_with_its_game_though_the_lease_lives_on() {
+    for (more, games) in [("--resource gpu", 1), ("--count 2", 2)] {
+        let sandbox = Sandbox::new();
+        sandbox.sample(&format!("--name game -n {games}"));
+        let (game, handle) = (sandbox.ls().remove(0), sandbox.acquire(more));
+        let call = format!("call --lease {handle} -i {} --wait 1h --timeout 1h", game["id"]);
+        let _first = sandbox.spawn(&format!(r#"{call} wait '{{"ms":60000}}'"#));
+        let is_busy = || sandbox.gmcp(&format!("{call} --wait 0s reset").replace("--wait 1h", ""));
+        wait_until("the first to be sent", || is_busy().stderr.contains("is busy"));
+        let mut second = sandbox.spawn(&format!("{call} reset"));
+        second.await_stderr("is busy");
+        // So that it next looks only once the game's record has been swept up.
+        signal(second.pid(), "STOP");
+        kill(&game["pid"]);
+        wait_until("the game to be gone", || sandbox.ls().len() < games);
+        signal(second.pid(), "CONT");
+        second.wait().fails(3, &["INSTANCE_GONE"]);
+    }
+}

@@ -42,9 +42,11 @@ impl Place {
         children(gmcp).into_iter().find(|it| it.1.ends_with(name)).map(|it| it.0)
     }
 
-    /// The state and the command line of the child and of its children.
+    /// The state and the command line of the child and of its descendants.
     pub fn describe(&self) -> String {
-        let family = |pid| [pid].into_iter().chain(children(pid).into_iter().map(|it| it.0));
+        fn family(pid: u32) -> Vec<u32> {
+            [pid].into_iter().chain(children(pid).into_iter().flat_map(|it| family(it.0))).collect()
+        }
         let pids = Vec::from_iter(self.pid().into_iter().flat_map(family).map(|it| it.to_string()));
         Finished::of(Command::new("ps").args(["-o", "pid,stat,args", "-p", &pids.join(",")])).stdout
     }
