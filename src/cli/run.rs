@@ -112,13 +112,14 @@ impl Run {
             else {
                 return Ok(1);
             };
-            let (launched, mut rows) = (launched?, context.listing(&Filter::default()).await?);
+            let launched = launched?;
             launched.warning.inspect(|warning| note(&format!("warning: {warning}")));
-            rows.retain(|row| launched.ids.contains(&row.entry.identity.id));
             if plan.copies() == 0 && !shell.output.json {
                 note(&format!("up to {} will start on demand", plan.most_copies()));
                 return Ok(0);
             }
+            let mut rows = context.listing(&Filter::default()).await?;
+            rows.retain(|row| launched.ids.contains(&row.entry.identity.id));
             return registry::print(shell, &rows).map(|()| 0);
         }
         let report = |news| match news {

@@ -94,11 +94,10 @@ pub async fn connect(
 impl Connecting<'_> {
     async fn find_or_launch(&self) -> Result<(Instance, bool)> {
         let Self { client, request, timeout, progress, .. } = *self;
-        let is_lacking = |found: &Result<Option<Instance>>| {
-            found.as_ref().map_or_else(|it| it.code == Code::NoInstance, Option::is_none)
-        };
         let mut found = self.find().await;
-        if is_lacking(&found) {
+        let is_lacking =
+            found.as_ref().map_or_else(|it| it.code == Code::NoInstance, Option::is_none);
+        if is_lacking {
             if let Some(started) = self.summon().await? {
                 return Ok((started, true));
             }

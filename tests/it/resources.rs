@@ -141,11 +141,11 @@ fn a_call_that_waits_for_its_turn_ends_with_its_game_though_the_lease_lives_on()
         let sandbox = Sandbox::new();
         sandbox.sample(&format!("--name game -n {games}"));
         let (game, handle) = (sandbox.ls().remove(0), sandbox.acquire(more));
-        let call = format!("call --lease {handle} -i {} --wait 1h --timeout 1h", game["id"]);
-        let _first = sandbox.spawn(&format!(r#"{call} wait '{{"ms":60000}}'"#));
-        let is_busy = || sandbox.gmcp(&format!("{call} --wait 0s reset").replace("--wait 1h", ""));
+        let call = format!("call --lease {handle} -i {} --timeout 1h", game["id"]);
+        let _first = sandbox.spawn(&format!(r#"{call} --wait 1h wait '{{"ms":60000}}'"#));
+        let is_busy = || sandbox.gmcp(&format!("{call} --wait 0s reset"));
         wait_until("the first to be sent", || is_busy().stderr.contains("is busy"));
-        let mut second = sandbox.spawn(&format!("{call} reset"));
+        let mut second = sandbox.spawn(&format!("{call} --wait 1h reset"));
         second.await_stderr("is busy");
         // So that it next looks only once the game's record has been swept up.
         signal(second.pid(), "STOP");
