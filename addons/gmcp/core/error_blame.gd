@@ -45,6 +45,9 @@ static func source(entry: Dictionary) -> String:
 	if stack:
 		var caller: String = stack[0]["file"]
 		return "gmcp" if _starts_with_any(caller.trim_prefix(ADDON), ACTS_FOR_CLIENT) else "game"
+	# It says there that no driver works. The audio server's other complaints are about the game.
+	if file.ends_with("audio_server.cpp") and entry["function"] == "initialize":
+		return "driver"
 	return "driver" if _starts_with_any(file.trim_prefix("./"), DRIVERS) else "game"
 
 

@@ -26,6 +26,7 @@ def test_a_clean_start_has_no_errors_whatever_the_drivers_say(project):
     game = Wire(case.gmcp("run", "--detach", "--display", "virtual", "--", *godot)[0])
     assert game.entry["errors"] == "warn"
     assert "start_errors" not in game.entry
+    assert [it for it in game.call("get_errors")["errors"] if it["source"] != "driver"] == []
 
 
 def test_a_parse_error_in_the_main_scene_is_in_the_entry(project):
