@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::{Ask, Client, Place, Progress, Wait};
 use crate::error::{Code, Result};
-use crate::lease::{Handle, Lease, Need, Purpose};
-use crate::platform::{Moment, Process};
-use crate::registry::{Identity, Instance, InstanceId, Selector, Slot};
+use crate::lease::{Handle, Lease, LeasedInstance, Need, Purpose};
+use crate::platform::Moment;
+use crate::registry::{Instance, InstanceId, Selector, Slot};
 
 /// An instance, and the explicit lease on it that the client has presented or remembers.
 #[derive(Clone, Debug)]
@@ -219,16 +219,15 @@ impl Client {
     fn listed_within(&self, lease: &Lease, selector: &Selector) -> Result<Option<Instance>> {
         let (filter, live) = (selector.everywhere(), self.context.registry.list()?);
         let selected: Vec<_> = filter.select(&live).iter().map(|it| it.process).collect();
-        let is_meant = |process: Process, identity: &Identity, aliases: &[InstanceId]| {
-            let unlisted = live.iter().all(|instance| instance.process != process);
-            selected.contains(&process)
-                || (unlisted && filter.may_match(process, identity, aliases))
+        // What the lease says of it stands in for any of its entries that is missing now.
+        let is_meant = |LeasedInstance { process, identity, aliases, .. }: &&LeasedInstance| {
+            let listed = live.iter().find(|it| it.process == *process);
+            let is_listed = |id: &InstanceId| listed.is_some_and(|it| it.answers_to(id.as_str()));
+            let lacks_an_entry = !aliases.iter().chain([&identity.id]).all(is_listed);
+            selected.contains(process)
+                || (lacks_an_entry && filter.may_match(*process, identity, aliases))
         };
-        let seats: Vec<_> = lease
-            .instances()
-            .iter()
-            .filter(|it| is_meant(it.process, &it.identity, &it.aliases))
-            .collect();
+        let seats: Vec<_> = lease.instances().iter().filter(is_meant).collect();
         match seats.as_slice() {
             [] => Ok(None),
             [seat] => self.context.seated(&seat.identity, seat.process, &live).map(Some),

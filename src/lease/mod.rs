@@ -37,5 +37,5 @@ pub use step::{Acted, Progress, act, look, step};
 pub use storage::{Fault, Lock};
 pub use store::{Condition, Store};
 pub use supply::Known;
-pub use table::{Fence, Handle, Lease, Maintenance, Need, Purpose, Terms, Waiter};
+pub use table::{Fence, Handle, Lease, LeasedInstance, Maintenance, Need, Purpose, Terms, Waiter};
 pub use table_file::table_path;

@@ -98,6 +98,24 @@ fn a_session_follows_its_game_to_a_new_port_under_the_same_id_or_a_new_one() {
 }
 
 #[test]
+fn within_a_lease_an_entry_that_is_lost_still_selects_its_game() {
+    for (lost, kept) in [("first", "second"), ("second", "first")] {
+        let sandbox = Sandbox::new();
+        let game = publish(&sandbox, kept, "a", Duration::ZERO);
+        let mut labelled: Value = serde_json::from_str(&entry(lost, "a", game.port)).unwrap();
+        labelled["labels"] = json!({"role": "server"});
+        let path = sandbox.write(&format!("registry/instances/{lost}.json"), labelled.to_string());
+        let lease = sandbox.acquire("--ttl 5m");
+        std::fs::write(path, "junk").unwrap();
+        let call =
+            |selector| sandbox.gmcp(&format!("--json call --lease {lease} {selector} where"));
+        assert_eq!(call(format!("-i {lost}")).json(), game.port);
+        assert_eq!(call("-l role=server".into()).json(), game.port);
+        call("-l role=client".into()).fails(2, &["not what was selected"]);
+    }
+}
+
+#[test]
 fn a_call_waits_out_a_reload_and_its_lease_stands() {
     for withdraws in [false, true] {
         let sandbox = Sandbox::new();
