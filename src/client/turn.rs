@@ -15,6 +15,8 @@ use crate::wire::LeaseKind;
 const SLACK: Duration = Duration::from_millis(200);
 /// A command in line is rung when its turn comes, except by gmcp 0.1, or by a sender that died.
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+/// How often a command tries again without a pause, and past its wait, when an obstacle seems gone.
+const TRIES_AT_ONCE: u8 = 8;
 
 /// What a command asks of its turn.
 #[derive(Clone, Copy)]
@@ -77,6 +79,7 @@ impl Client {
         // It exists before it has begun, so that dropping this future leaves the record.
         let mut turn = Turn::new(&self.context, instance, command);
         let (mut bell, mut pause) = (None::<Bell>, Duration::from_millis(1));
+        let mut tries_at_once = 0..TRIES_AT_ONCE;
         loop {
             turn.implicit = match &target.lease {
                 Some(_) => None,
@@ -86,28 +89,32 @@ impl Client {
             turn.lease =
                 target.lease.as_ref().or(turn.implicit.as_deref().map(Held::lease)).cloned();
             let ticket = Ticket { arrived: want.arrived, bell: bell.as_ref().and_then(Bell::port) };
-            let obstacle = match (turn.enter(want.span, ticket).await?, &turn.lease) {
+            let (obstacle, seems_gone) = match (turn.enter(want.span, ticket).await?, &turn.lease) {
                 (Ok(record), _) => return Ok(self.begin(instance, turn, record)),
                 (Err(Blocked::Behind(other)), _) => {
                     let (own, until) = (Some(turn.command.fence), Some(want.until));
-                    if other.is_orphan() && self.ask_after_orphan(instance, own, until).await {
-                        continue;
-                    }
-                    format!("{instance} is busy with {:?} of {}", other.name, other.holder)
+                    let is_over =
+                        other.is_orphan() && self.ask_after_orphan(instance, own, until).await;
+                    (
+                        format!("{instance} is busy with {:?} of {}", other.name, other.holder),
+                        is_over,
+                    )
                 }
                 (Err(Blocked::Gate), None) => {
                     want.lease_optional = false;
                     continue;
                 }
                 (Err(Blocked::Gate), Some(lease)) => {
-                    if self.recheck(target, lease).await? {
-                        continue;
-                    }
-                    format!("{instance} is about to pass to another client")
+                    let is_open = self.recheck(target, lease).await?;
+                    (format!("{instance} is about to pass to another client"), is_open)
                 }
             };
+            // A lease outlives one of several instances, whose gate is then never opened again.
             if self.context.is_dead(instance.process) {
                 return Err(self.context.gone(instance.identity()));
+            }
+            if seems_gone && tries_at_once.next().is_some() {
+                continue;
             }
             if want.until <= Moment::now() {
                 let hint = "try again or wait longer; `gmcp lease break` frees it by force";
@@ -131,9 +138,7 @@ impl Client {
     /// The gate was shut, so asks the table. True if it is worth trying again at once.
     async fn recheck(&self, target: &Target, lease: &Lease) -> Result<bool> {
         if target.lease.is_some() {
-            // A lease outlives one of several instances, whose gate is then never opened again.
-            let is_alive = || !self.context.is_dead(target.instance.process);
-            return self.context.confirm(lease).await.map(|()| is_alive());
+            return self.context.confirm(lease).await.map(|()| true);
         }
         if self.context.arbiter.stands(lease).await? {
             let gate = self.context.arbiter.activity(target.instance.process).await?.gate;
