@@ -7,6 +7,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::held::Claim;
+use super::orphans::Questions;
 use super::waiting::Waiting;
 use super::{Client, Context, Held, Progress};
 use crate::arbiter::{self, Listing, Seen};
@@ -101,7 +102,7 @@ impl Client {
         let (arbiter, bell) = (&self.context.arbiter, Bell::new());
         let mut role = ask.role.clone();
         let mut waiting = self.begin_waiting(ask, &bell).await?;
-        let mut claim = None;
+        let (mut claim, mut questions) = (None, Questions::default());
         loop {
             let listing = self.list_for(&mut waiting).await?;
             let handle = waiting.waiter.terms.handle.clone();
@@ -128,14 +129,24 @@ impl Client {
                     role = AskedAs::Itself;
                 }
                 Seen::Progress(lease::Progress::Waiting(outlook)) => {
-                    if !self.ask_after_orphans(&outlook, &mut waiting, &listing).await {
+                    let has_orphan = |it: &&Instance| outlook.orphans.contains(&it.process);
+                    let to_ask = listing.instances.iter().filter(has_orphan).cloned().collect();
+                    let until = waiting.waiter.until;
+                    if questions.ask(self, to_ask, until).await {
+                        // Asking may have used up the wait, and the instance was free all along.
+                        let one_more_look = Moment::now() + Duration::from_millis(250);
+                        waiting.waiter.until = until.map(|until| until.max(one_more_look));
+                    } else {
                         waiting.call_for_more(&listing.instances, &self.context);
                         let obstacles = waiting.obstacles(&outlook);
                         if waiting.is_over() {
                             return Err(self.give_up(&waiting, &obstacles));
                         }
                         waiting.tell(format!("waiting for {obstacles}"), progress);
-                        self.sleep(&mut waiting, &outlook, table, &bell).await?;
+                        tokio::select! {
+                            slept = self.sleep(&mut waiting, &outlook, table, &bell) => slept?,
+                            true = questions.any_is_idle() => {}
+                        }
                     }
                 }
             }
@@ -247,25 +258,6 @@ impl Client {
             return Ok(None);
         }
         Ok(Some(seated))
-    }
-
-    /// Whether an instance was only thought to be busy.
-    async fn ask_after_orphans(
-        &self,
-        outlook: &Outlook,
-        waiting: &mut Waiting,
-        of: &Listing,
-    ) -> bool {
-        let until = waiting.waiter.until;
-        let orphans = of.instances.iter().filter(|it| outlook.orphans.contains(&it.process));
-        let asked = orphans.map(|instance| self.ask_after_orphan(instance, None, until));
-        let is_free = futures_util::future::join_all(Vec::from_iter(asked)).await.contains(&true);
-        if is_free {
-            // Asking may have used up the wait, and the instance was free all along.
-            let one_more_look = Moment::now() + Duration::from_millis(250);
-            waiting.waiter.until = until.map(|until| until.max(one_more_look));
-        }
-        is_free
     }
 
     /// Returns when it is worth looking again. `table` is from before the last look.

@@ -19,6 +19,7 @@ mod listing;
 mod mutation;
 mod nearby;
 mod order;
+mod orphans;
 mod playtest;
 mod reach;
 mod scope;

@@ -204,42 +204,6 @@ impl Client {
             ));
         }
     }
-
-    /// Asks the instance whether a mutation that nobody listens for is over, and clears it if so.
-    /// `own` is the asker's fence if it is about to run a command; a waiter has none yet.
-    pub(super) async fn ask_after_orphan(
-        &self,
-        instance: &Instance,
-        own: Option<Option<Fence>>,
-        until: Option<Moment>,
-    ) -> bool {
-        const AT_LEAST: Duration = Duration::from_millis(250);
-        const AT_MOST: Duration = Duration::from_secs(1);
-        // A task of its own, or a cancellation now would leave the orphan adopted and unattended.
-        let (context, of) = (self.context.clone(), instance.clone());
-        let adopted = tokio::spawn(async move {
-            let adopt = Action::Adopt(context.process);
-            let orphan =
-                context.arbiter.act((of.process, of.identity()), adopt).await.ok()?.outcome;
-            Some(Turn::new(&context, &of, orphan.ok()??))
-        });
-        let Ok(Some(mut turn)) = adopted.await else {
-            return false;
-        };
-        // Above the orphan's, so that its request can never run if it is still in a buffer.
-        let above = turn.command.fence.take().map(|fence| Fence(fence.0.saturating_add(1)));
-        let fence = own.unwrap_or(above).map(|fence| fence.0);
-        let patience =
-            until.map_or(AT_MOST, Moment::left).clamp(AT_LEAST, AT_MOST).min(turn.left());
-        let is_busy = async { self.dial_for_status(instance).await?.is_busy(fence).await };
-        // Without an endpoint nothing was sent to it, whatever a damaged record has left to assume.
-        let idle = !instance.has_endpoint()
-            || matches!(tokio::time::timeout(patience, is_busy).await, Ok(Ok(false)));
-        if idle {
-            turn.answered();
-        }
-        idle
-    }
 }
 
 impl Turn {
@@ -259,6 +223,24 @@ impl Turn {
             forced,
             heard,
         }
+    }
+
+    /// Takes over the mutation of `instance` that nobody listens for, and gives its fence too.
+    /// Unless the turn is [`answered`](Self::answered), it leaves an orphan again.
+    pub async fn adopt_orphan(
+        context: &Context,
+        instance: &Instance,
+    ) -> Option<(Self, Option<Fence>)> {
+        // A task of its own, or a cancellation now would leave the orphan adopted and unattended.
+        let (context, of) = (context.clone(), instance.clone());
+        let adopted = tokio::spawn(async move {
+            let adopt = Action::Adopt(context.process);
+            let acted = context.arbiter.act((of.process, of.identity()), adopt).await.ok()?;
+            let mut orphan = acted.outcome.ok()??;
+            let fence = orphan.fence.take();
+            Some((Self::new(&context, &of, orphan), fence))
+        });
+        adopted.await.ok()?
     }
 
     async fn act(&self, action: Action) -> Result<Result<Activity, Blocked>> {

@@ -69,6 +69,24 @@ fn a_plain_game_counts_as_idle_when_it_answers_a_harmless_request() {
     assert_eq!(fake.received("hang"), 1);
 }
 
+#[cfg(unix)]
+#[test]
+fn a_waiter_takes_another_game_while_a_hung_one_owes_it_an_answer() {
+    let sandbox = Sandbox::new();
+    let hung = sandbox.sample("--name game -n 2");
+    let sender = sandbox.spawn(&format!("call -i game-1 --timeout 1h {HANG}"));
+    wait_until("the mutation", || sandbox.gmcp("logs -i game-1").ok().contains("wait {"));
+    signal(&hung["pid"], "STOP");
+    drop(sender);
+    let lease = sandbox.acquire("-i game-2 --ttl 5m");
+    let mut hold = sandbox.command("lease hold");
+    let mut waiter = Background::of(hold.env("CONNECT_TIMEOUT_MS", "3600000"));
+    waiter.await_stderr("waiting for");
+    sandbox.gmcp(&format!("lease release {lease}")).ok();
+    assert_eq!(waiter.json_line()["instances"][0]["name"], "game-2");
+    signal(&hung["pid"], "CONT");
+}
+
 #[test]
 fn a_late_reply_frees_the_instance_and_reaches_no_other_caller() {
     let sandbox = Sandbox::new();

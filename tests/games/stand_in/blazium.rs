@@ -1,7 +1,8 @@
 //! Blazium's choice of ports, and its MCP server over HTTP.
 //!
 //! Quirks: `policy` is the later generation, with its bearer token, annotations and read-only
-//! sessions; `no-http` has only the bridge; `nameless` passes for some other server.
+//! sessions; `no-http` has only the bridge; `nameless` passes for some other server; `unfocused`
+//! answers one request in each of five frames a second.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
@@ -85,6 +86,7 @@ fn client(stream: TcpStream) -> Option<()> {
     let request = posted.body.clone();
     let method = request["method"].as_str().unwrap_or_default();
     let _turn = (!method.is_empty()).then(|| MAIN_THREAD.lock());
+    std::thread::sleep(std::time::Duration::from_millis(if quirk("unfocused") { 200 } else { 0 }));
     let status = match () {
         () if posted.path != "/mcp" => 404,
         () if bearer.is_some_and(|bearer| bearer != header("authorization")) => 401,

@@ -155,6 +155,20 @@ fn a_mutation_is_never_sent_again_after_a_lost_reply_or_session() {
 }
 
 #[test]
+fn a_slow_editor_is_found_idle_after_a_lost_reply() {
+    let bench = Bench::new();
+    bench.run("unfocused", "--engine blazium --kind editor");
+    let lose_a_reply_and_go_on = |options: &str| {
+        let run =
+            |words: String| Finished::of(bench.command(&words).env("CONNECT_TIMEOUT_MS", "60000"));
+        run(troubled(options, "hang-up")).fails(5, &["OUTCOME_UNKNOWN"]);
+        run(format!("call {options} blazium_add_node")).ok();
+    };
+    lose_a_reply_and_go_on("");
+    lose_a_reply_and_go_on(&format!("--lease {}", bench.acquire("--ttl 5m")));
+}
+
+#[test]
 fn a_call_that_the_engine_did_not_take_is_offered_again() {
     let bench = editor();
     for trouble in ["conflict", "queue-full"] {
