@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -94,7 +95,7 @@ class Xdotool:
     def __init__(self, machine, game, row):
         secret = machine.registry / "slots" / f"{row['slot']}.xauthority"
         self.env = os.environ | {"DISPLAY": row["display"], "XAUTHORITY": str(secret)}
-        self.machine, self.game = machine, game
+        self.machine, self.game, self.pid = machine, game, row["pid"]
         self.left, self.top, _ = ask(game, "layout")
 
     def do(self, step):
@@ -102,7 +103,12 @@ class Xdotool:
         if words[0] == "move":
             words = ["mousemove", str(self.left + int(words[1])), str(self.top + int(words[2]))]
         before = ask(self.game, "count_events")
-        subprocess.run(["xdotool", *words], env=self.env, check=True)
+        # A real wheel is pressed and released at once. Between the two, Godot sees a side button.
+        os.kill(self.pid, signal.SIGSTOP)
+        try:
+            subprocess.run(["xdotool", *words], env=self.env, check=True)
+        finally:
+            os.kill(self.pid, signal.SIGCONT)
         self.machine.wait_until(lambda: ask(self.game, "count_events") > before)
         self.game.call("input", text="")
 
