@@ -128,11 +128,11 @@ impl Client {
                     arbiter.return_unused(kept).await?;
                     role = AskedAs::Itself;
                 }
-                Seen::Progress(lease::Progress::Waiting(outlook)) => {
+                Seen::Progress(lease::Progress::Waiting(mut outlook)) => {
                     let has_orphan = |it: &&Instance| outlook.orphans.contains(&it.process);
                     let to_ask = listing.instances.iter().filter(has_orphan).cloned().collect();
                     let until = waiting.waiter.until;
-                    if questions.ask(self, to_ask, until).await {
+                    if questions.ask(self, to_ask, None, until).await {
                         // Asking may have used up the wait, and the instance was free all along.
                         let one_more_look = Moment::now() + Duration::from_millis(250);
                         waiting.waiter.until = until.map(|until| until.max(one_more_look));
@@ -143,6 +143,11 @@ impl Client {
                             return Err(self.give_up(&waiting, &obstacles));
                         }
                         waiting.tell(format!("waiting for {obstacles}"), progress);
+                        if questions.are_open() {
+                            // The outlook takes a question for a command that is about to end.
+                            let soonest = Moment::now() + outlook.glance_every;
+                            outlook.look_again = outlook.look_again.max(soonest);
+                        }
                         tokio::select! {
                             slept = self.sleep(&mut waiting, &outlook, table, &bell) => slept?,
                             true = questions.any_is_idle() => {}

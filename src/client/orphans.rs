@@ -1,6 +1,7 @@
 //! Asking an instance whether a mutation that nobody listens for is over.
 
 use std::future::ready;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -15,24 +16,27 @@ use crate::registry::Instance;
 
 /// Even a client that will not wait gives the instance this long to answer.
 const AT_LEAST: Duration = Duration::from_millis(250);
-/// How long a waiter does nothing but wait for the answer.
+/// How long the asker does nothing but wait for the answer. Its place in a line outlasts this.
 const PROMPT: Duration = Duration::from_secs(1);
 
-/// A waiter's open questions. It goes on looking meanwhile, as another instance may come free first.
+/// Open questions. The asker goes on waiting meanwhile: it has a place in line to keep, and another
+/// instance may come free first. Nobody else can ask until one ends, so they must be kept running.
 #[derive(Default)]
 pub(super) struct Questions<'a>(FuturesUnordered<BoxFuture<'a, bool>>);
 
 impl<'a> Questions<'a> {
-    /// Whether one of `instances` says promptly that it is idle.
+    /// Whether one of `instances` says promptly that it is idle. `own` is the asker's fence if it
+    /// is about to run a command; a waiter for a lease has none yet.
     pub async fn ask(
         &mut self,
         client: &'a Client,
         instances: Vec<Instance>,
+        own: Option<Option<Fence>>,
         until: Option<Moment>,
     ) -> bool {
         let patience = if instances.is_empty() { Duration::ZERO } else { PROMPT };
         for instance in instances {
-            let question = async move { client.ask_after_orphan(&instance, None, until).await };
+            let question = async move { client.ask_after_orphan(&instance, own, until).await };
             self.0.push(Box::pin(question));
         }
         tokio::time::timeout(patience, self.any_is_idle()).await == Ok(true)
@@ -42,12 +46,24 @@ impl<'a> Questions<'a> {
     pub async fn any_is_idle(&mut self) -> bool {
         (&mut self.0).any(ready).await
     }
+
+    /// Keeps the questions running while `work` lasts.
+    pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        tokio::select! {
+            done = &mut work => done,
+            _ = (&mut self.0).count() => work.await,
+        }
+    }
+
+    pub fn are_open(&self) -> bool {
+        !self.0.is_empty()
+    }
 }
 
 impl Client {
-    /// Clears the orphan of `instance`, if that is idle. `own` is the asker's fence if it is about
-    /// to run a command; a waiter has none yet.
-    pub(super) async fn ask_after_orphan(
+    /// Clears the orphan of `instance`, if that is idle.
+    async fn ask_after_orphan(
         &self,
         instance: &Instance,
         own: Option<Option<Fence>>,

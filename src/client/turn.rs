@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::orphans::Questions;
 use super::{Ask, Client, Context, Held, Progress, Target};
 use crate::error::{Code, Error, Result};
 use crate::lease::{Action, Activity, Blocked, Command, CommandId, Fence, Lease};
@@ -79,12 +80,14 @@ impl Client {
         // It exists before it has begun, so that dropping this future leaves the record.
         let mut turn = Turn::new(&self.context, instance, command);
         let (mut bell, mut pause) = (None::<Bell>, Duration::from_millis(1));
-        let mut tries_at_once = 0..TRIES_AT_ONCE;
+        let (mut tries_at_once, mut questions) = (0..TRIES_AT_ONCE, Questions::default());
         loop {
             turn.implicit = match &target.lease {
                 Some(_) => None,
                 None if want.lease_optional => self.kept_implicit(instance),
-                None => Some(self.implicit(instance, want.until, progress).await?),
+                None => {
+                    Some(questions.during(self.implicit(instance, want.until, progress)).await?)
+                }
             };
             turn.lease =
                 target.lease.as_ref().or(turn.implicit.as_deref().map(Held::lease)).cloned();
@@ -93,8 +96,8 @@ impl Client {
                 (Ok(record), _) => return Ok(self.begin(instance, turn, record)),
                 (Err(Blocked::Behind(other)), _) => {
                     let (own, until) = (Some(turn.command.fence), Some(want.until));
-                    let is_over =
-                        other.is_orphan() && self.ask_after_orphan(instance, own, until).await;
+                    let is_over = other.is_orphan()
+                        && questions.ask(self, vec![instance.clone()], own, until).await;
                     (
                         format!("{instance} is busy with {:?} of {}", other.name, other.holder),
                         is_over,
@@ -123,7 +126,10 @@ impl Client {
             if pause == Duration::from_millis(32) {
                 progress(&format!("waiting: {obstacle}"));
             }
-            bell.get_or_insert_with(Bell::new).wait(pause.min(want.until.left())).await;
+            tokio::select! {
+                _ = bell.get_or_insert_with(Bell::new).wait(pause.min(want.until.left())) => {}
+                true = questions.any_is_idle() => {}
+            }
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
     }

@@ -69,15 +69,36 @@ fn a_plain_game_counts_as_idle_when_it_answers_a_harmless_request() {
     assert_eq!(fake.received("hang"), 1);
 }
 
+/// Freezes `game` in the middle of a mutation, and kills the sender of that.
+#[cfg(unix)]
+fn freeze_with_an_orphan(sandbox: &Sandbox, game: &serde_json::Value, options: &str) {
+    let id = game["id"].as_str().unwrap();
+    let _sender = sandbox.spawn(&format!("call -i {id} {options} --timeout 1h {HANG}"));
+    wait_until("the mutation", || sandbox.gmcp(&format!("logs -i {id}")).ok().contains("wait {"));
+    signal(&game["pid"], "STOP");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_command_learns_of_a_broken_lease_while_a_hung_game_owes_it_an_answer() {
+    let sandbox = Sandbox::new();
+    let hung = sandbox.sample("");
+    let lease = format!("--lease {}", sandbox.acquire("--ttl 5m"));
+    freeze_with_an_orphan(&sandbox, &hung, &lease);
+    let mut call = sandbox.command(&format!("call {lease} --wait 1h reset"));
+    let mut next = Background::of(call.env("CONNECT_TIMEOUT_MS", "3600000"));
+    next.await_stderr("is busy with");
+    sandbox.gmcp("lease break").ok();
+    next.await_stderr("LEASE_LOST");
+    signal(&hung["pid"], "CONT");
+}
+
 #[cfg(unix)]
 #[test]
 fn a_waiter_takes_another_game_while_a_hung_one_owes_it_an_answer() {
     let sandbox = Sandbox::new();
     let hung = sandbox.sample("--name game -n 2");
-    let sender = sandbox.spawn(&format!("call -i game-1 --timeout 1h {HANG}"));
-    wait_until("the mutation", || sandbox.gmcp("logs -i game-1").ok().contains("wait {"));
-    signal(&hung["pid"], "STOP");
-    drop(sender);
+    freeze_with_an_orphan(&sandbox, &hung, "");
     let lease = sandbox.acquire("-i game-2 --ttl 5m");
     let mut hold = sandbox.command("lease hold");
     let mut waiter = Background::of(hold.env("CONNECT_TIMEOUT_MS", "3600000"));
