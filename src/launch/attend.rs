@@ -194,6 +194,10 @@ impl SlotSupervisor<'_> {
             return false;
         }
         let rows = self.shared.context.listing(&Filter::only(instance)).await.unwrap_or_default();
+        // It has just died, and so is not listed. Somebody may be waiting for the next one.
+        if self.shared.plan.refills() && self.shared.context.is_dead(instance.process) {
+            return false;
+        }
         let mut usages = rows.into_iter().map(|row| row.usage);
         !usages.any(|it| it.lease.is_some_and(|lease| lease.left_ms > 0) || it.waiters > 0)
     }

@@ -250,8 +250,12 @@ fn a_game_that_crashes_after_its_owner_has_gone_is_restarted_for_a_waiter() {
     let (_holder, _) = sandbox.hold("");
     let waiter = sandbox.spawn("exec --wait 1m -- true");
     sandbox.await_row("the waiter", |row| row["waiters"] == 1);
+    // It wakes to both deaths at once, with its next round of checks due.
+    signal(supervisor.pid(), "STOP");
     drop(owner);
     kill(&game["pid"]);
+    sandbox.gmcp("exec --wait 1s -- true").fails(4, &["BUSY"]);
+    signal(supervisor.pid(), "CONT");
     waiter.wait().ok();
     supervisor.wait().ok();
     assert_eq!(std::fs::read(sandbox.path("work/starts")).unwrap().len(), 3);
