@@ -1,6 +1,5 @@
 //! A farm on loopback, with a real etcd and pipes for ssh. `python/tests/farm` has the faults.
 
-use std::net::TcpListener;
 use std::process::Command;
 
 use serde_json::json;
@@ -21,8 +20,7 @@ struct Host {
 impl Farm {
     fn new() -> Self {
         let client = Sandbox::new();
-        let free = || TcpListener::bind("127.0.0.1:0").unwrap();
-        let [url, peer] = [free(), free()].map(|it| format!("http://{}", it.local_addr().unwrap()));
+        let [url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", spare_port()));
         let mut etcd = client.program("etcd");
         etcd.args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
         let mut etcd = Background::of(etcd.args(["--listen-peer-urls", &peer]));

@@ -150,10 +150,7 @@ fn connect_together(agents: &mut [Agent; 2]) -> [Value; 2] {
 #[test]
 fn two_agents_launch_one_game_which_ends_after_its_launcher() {
     let sandbox = Sandbox::new();
-    // Below the ports that `gmcp run` and the system hand out, so no other test can take it.
-    let port = (10_000 + std::process::id() % 2000) as u16;
-    let port =
-        (port..).find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap();
+    let port = spare_port();
     let mut agents = ["a", "b"].map(|name| switcher(&sandbox, port, name));
     let [a, b] = connect_together(&mut agents);
     assert!(a["instance"]["id"] == b["instance"]["id"] && a["launched"] != b["launched"]);

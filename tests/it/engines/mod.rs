@@ -24,7 +24,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Finished, Sandbox, example, wait_until};
+use crate::support::{Finished, Sandbox, example, spare_port, wait_until};
 
 /// A sandbox whose `PATH` has only the stand-ins, under the names of their engines.
 struct Bench {
@@ -116,11 +116,4 @@ fn commands(sandbox: &Sandbox, options: &str) -> Vec<Value> {
 
 fn port_of(endpoint: &Value) -> u16 {
     endpoint["address"].as_str().unwrap().rsplit_once(':').unwrap().1.parse().unwrap()
-}
-
-/// A port that is free, and outside the ranges from which gmcp and the system choose theirs.
-fn spare_port() -> u16 {
-    let free = |port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok();
-    let mut drawn = std::iter::repeat_with(|| 12000 + (getrandom::u32().unwrap() % 8000) as u16);
-    drawn.find(|&port| (port..port + 4).all(free)).unwrap()
 }

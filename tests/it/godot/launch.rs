@@ -32,7 +32,7 @@ fn resolve(sandbox: &Sandbox, folder: &str, endpoint: &str) -> Finished {
 fn two_launched_editors_each_resolve_to_their_own_answering_servers() {
     let sandbox = sandbox_of(PROBE);
     sandbox.add_project(COIN_RUN, "other");
-    let own_port = taken_port().1;
+    let own_port = spare_port();
     sandbox.launch("--editor --path .");
     let row = sandbox.launch(&format!("-e --path ../other --lsp-port {own_port}"));
     assert_eq!((&row["kind"], &row["project"]), (&json!("editor"), &json!(sandbox.path("other"))));
@@ -57,7 +57,7 @@ fn two_launched_editors_each_resolve_to_their_own_answering_servers() {
 fn an_editor_that_lost_the_language_server_port_never_resolves_to_anothers() {
     let sandbox = sandbox_of(PROBE);
     sandbox.add_project(PROBE, "other");
-    let port = taken_port().1;
+    let port = spare_port();
     let settings = format!(
         "[gd_resource type=\"EditorSettings\" format=3]\n[resource]\n\
          network/language_server/remote_port = {port}\n"
@@ -117,7 +117,7 @@ fn game_connect_launches_the_project_through_godot_path() {
     std::fs::set_permissions(&engine, PermissionsExt::from_mode(0o700)).unwrap();
     let mut serve = sandbox.command("serve");
     serve.env("GODOT_PATH", engine).env("REAL_GODOT", godot());
-    let mut agent = Agent::of(serve.env("GAME_PORT", taken_port().1.to_string()), "agent");
+    let mut agent = Agent::of(serve.env("GAME_PORT", spare_port().to_string()), "agent");
     data(&agent.tool("game_connect", json!({})));
     let state = data(&agent.command("move", json!({"direction": "right", "steps": 2})));
     assert_eq!(state["players"][0]["score"], 10);

@@ -47,9 +47,8 @@ fn copy_folder(from: &Path, to: &Path) {
 
 /// A port that is taken for as long as the listener lives.
 fn taken_port() -> (TcpListener, u16) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    (listener, port)
+    let port = spare_port();
+    (TcpListener::bind(("127.0.0.1", port)).unwrap(), port)
 }
 
 fn port_of(row: &Value) -> u16 {

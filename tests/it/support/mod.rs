@@ -6,6 +6,7 @@ mod link;
 mod mcp;
 #[allow(unsafe_code)]
 mod platform;
+mod ports;
 mod process;
 
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ pub use mcp::{Agent, data, error_code, texts};
 pub use platform::is_running;
 #[cfg(unix)]
 pub use platform::{pass_down, signal};
+pub use ports::spare_port;
 pub use process::{Background, Finished, kill};
 
 pub const GMCP: &str = env!("CARGO_BIN_EXE_gmcp");
