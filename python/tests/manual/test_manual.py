@@ -31,6 +31,8 @@ These describe the next block:
 Every relative link must lead to a file, and its #anchor to a heading.
 """
 
+import re
+
 import pytest
 from pages import broken_links
 from scratch import ROOT, ManualError, run_page
@@ -55,3 +57,11 @@ def test_commands(page, workplace):
 @pytest.mark.parametrize("page", PAGES)
 def test_links(page):
     assert broken_links(ROOT / page) == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_cargo_commands_build_the_games_that_their_tests_start(page):
+    """The games are examples, which Cargo leaves out if a test or a target is named before `--`."""
+    arguments = re.findall(r"cargo test\b(.*?)(?: -- |[#`\n])", (ROOT / page).read_text())
+    narrowed = [it for it in arguments if "--lib" not in it and set(it.split()) - {"--release"}]
+    assert narrowed == []
