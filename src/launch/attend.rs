@@ -188,12 +188,14 @@ impl SlotSupervisor<'_> {
         self.log.restore();
     }
 
-    /// Whether its clients have gone, and nobody holds or awaits it.
+    /// Whether it is known that its clients have gone, and that nobody holds or awaits it.
     async fn is_abandoned(&self, instance: &Instance) -> bool {
         if !self.has_lost_its_client() {
             return false;
         }
-        let rows = self.shared.context.listing(&Filter::only(instance)).await.unwrap_or_default();
+        let Ok(rows) = self.shared.context.listing(&Filter::only(instance)).await else {
+            return false;
+        };
         // It has just died, and so is not listed. Somebody may be waiting for the next one.
         if self.shared.plan.refills() && self.shared.context.is_dead(instance.process) {
             return false;

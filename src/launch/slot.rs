@@ -274,7 +274,7 @@ impl<'a> SlotSupervisor<'a> {
     /// Whether the client that launched it has gone, and no other is connected to it.
     pub fn has_lost_its_client(&self) -> bool {
         self.shared.plan.owner.is_some_and(|owner| owner.is_dead())
-            && !self.shared.context.registry.has_live_user(&self.slot.identity.id)
+            && !self.shared.context.registry.may_have_user(&self.slot.identity.id)
     }
 }
 

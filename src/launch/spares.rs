@@ -82,7 +82,7 @@ impl<'a> Spares<'a> {
     fn carry_out_stops(&mut self) {
         let Supervision { context, plan, stop, .. } = self.shared;
         let is_used = |slot: &Slot| {
-            slot.supervisor == context.process && context.registry.has_live_user(&slot.identity.id)
+            slot.supervisor == context.process && context.registry.may_have_user(&slot.identity.id)
         };
         let is_deserted = plan.owner.is_some_and(|owner| owner.is_dead())
             && !context.registry.slots().iter().any(is_used);

@@ -222,10 +222,11 @@ impl Registry {
         let _ = files::create(files::options().write(true), &path);
     }
 
-    pub fn has_live_user(&self, id: &InstanceId) -> bool {
+    /// Whether a client is connected to the slot's instance, or that cannot be ruled out.
+    pub fn may_have_user(&self, id: &InstanceId) -> bool {
         let start = format!("{id}.user.");
         let user = |path: &PathBuf| path.file_name()?.to_str()?.strip_prefix(&start)?.parse().ok();
-        let paths = files::list(&self.slots_dir()).unwrap_or_default();
+        let Ok(paths) = files::list(&self.slots_dir()) else { return true };
         paths.iter().filter_map(user).any(|user: Process| user.life() == Life::Alive)
     }
 

@@ -261,6 +261,35 @@ fn a_game_that_crashes_after_its_owner_has_gone_is_restarted_for_a_waiter() {
     assert_eq!(std::fs::read(sandbox.path("work/starts")).unwrap().len(), 3);
 }
 
+#[cfg(unix)]
+#[test]
+fn a_game_is_not_stopped_after_its_owner_while_the_registry_cannot_be_read() {
+    // Without the first its holder cannot be seen, and without the second its connected clients.
+    for (folder, is_held) in [("instances", true), ("slots", false)] {
+        let sandbox = Sandbox::new();
+        let owner = sandbox.spawn("serve");
+        let run = format!("-v run --owner {} -- GMCP sample", owner.pid());
+        let mut supervisor = sandbox.spawn(&run);
+        let game = sandbox.await_row("the game", |_| true);
+        let holder = is_held.then(|| sandbox.hold("").0);
+        let (folder, aside) = (sandbox.path("registry").join(folder), sandbox.path("aside"));
+
+        signal(supervisor.pid(), "STOP");
+        drop(owner);
+        std::fs::rename(&folder, &aside).unwrap();
+        std::fs::write(&folder, "").unwrap();
+        signal(supervisor.pid(), "CONT");
+        // Each round of checks starts with this, so the second shows that the first let it live.
+        supervisor.await_stderr("cannot restore the entry");
+        supervisor.await_stderr("cannot restore the entry");
+        assert!(is_running(&game["pid"]));
+
+        std::fs::remove_file(&folder).unwrap();
+        drop(holder);
+        supervisor.wait().ok();
+    }
+}
+
 #[test]
 fn a_lapsed_lease_does_not_keep_a_game_after_its_owner() {
     let sandbox = Sandbox::new();
