@@ -18,11 +18,10 @@ mod number;
 #[allow(unsafe_code)]
 mod platform;
 mod registry;
+mod sync;
 mod text;
 mod wire;
 
-#[cfg(feature = "harness")]
-mod api;
 #[cfg(feature = "harness")]
 mod arbiter;
 #[cfg(feature = "harness")]
@@ -38,7 +37,11 @@ mod lease;
 #[cfg(feature = "harness")]
 mod plan;
 #[cfg(feature = "harness")]
+mod protocol;
+#[cfg(feature = "harness")]
 mod remote;
+#[cfg(feature = "harness")]
+mod session;
 #[cfg(feature = "harness")]
 mod settings;
 

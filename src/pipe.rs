@@ -4,16 +4,22 @@
 //! client that sends and does not read is soon not read either, which bounds the memory it takes.
 
 use std::io::{self, BufRead, BufWriter, Read, Write};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
+use crate::sync::lock;
 use crate::wire::MESSAGE_LIMIT;
 
 /// How many requests may be under way at once, and how many answers unwritten.
 const UNANSWERED: usize = 64;
+/// With those that have stepped aside.
+const MOST_REQUESTS: usize = 4096;
+/// A request that takes longer is waiting for something, and is no sign of a client that floods.
+const STEPS_ASIDE_AFTER: Duration = Duration::from_secs(1);
 
 /// The lines of stdin, each as `prepare` leaves it. One that is over the limit comes in pieces, of
 /// which only the last ends in a line end.
@@ -39,6 +45,46 @@ pub struct Outbox<T> {
     messages: mpsc::Sender<(T, oneshot::Sender<io::Result<()>>)>,
     unwritten: watch::Sender<usize>,
     room: Arc<Semaphore>,
+    /// Each request under way has a clone.
+    count: Arc<()>,
+}
+
+/// A request's share of what may be under way. Keep it until the request has been answered.
+pub struct Room {
+    permit: Mutex<Option<OwnedSemaphorePermit>>,
+    count: Arc<()>,
+    /// It takes much memory, so it always counts.
+    is_large: bool,
+}
+
+impl Room {
+    pub fn for_request(self, is_large: bool) -> Self {
+        Self { is_large, ..self }
+    }
+
+    /// A request that ends a wait should be let past this.
+    pub fn check_limit(&self) -> Result<()> {
+        if Arc::strong_count(&self.count) <= 1 + MOST_REQUESTS {
+            return Ok(());
+        }
+        let error = Code::Busy.error("this connection is at its limit of 4,096 requests under way");
+        Err(error.hint("cancel some, or wait for their answers"))
+    }
+
+    /// Has later requests read meanwhile, among which may be the release that this one waits for.
+    pub fn step_aside(&self) {
+        lock(&self.permit).take_if(|_| !self.is_large);
+    }
+
+    /// Steps aside if `work` lasts.
+    pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        if let Ok(done) = tokio::time::timeout(STEPS_ASIDE_AFTER, &mut work).await {
+            return done;
+        }
+        self.step_aside();
+        work.await
+    }
 }
 
 impl<T: Serialize + Send + 'static> Outbox<T> {
@@ -54,7 +100,8 @@ impl<T: Serialize + Send + 'static> Outbox<T> {
                 let _ = written.send(outcome);
             }
         })?;
-        Ok(Self { messages, unwritten, room: Arc::new(Semaphore::new(UNANSWERED)) })
+        let room = Arc::new(Semaphore::new(UNANSWERED));
+        Ok(Self { messages, unwritten, room, count: Arc::default() })
     }
 
     /// The message is written whether or not the outcome is awaited.
@@ -70,12 +117,12 @@ impl<T: Serialize + Send + 'static> Outbox<T> {
         *self.unwritten.borrow() >= UNANSWERED
     }
 
-    /// Waits until another request may be read. Keep the permit until that has been answered.
-    pub async fn room(&self) -> Option<OwnedSemaphorePermit> {
+    /// Waits until another request may be read.
+    pub async fn room(&self) -> Option<Room> {
         let permit = Arc::clone(&self.room).acquire_owned().await.ok()?;
         let is_room = |unwritten: &usize| *unwritten <= self.room.available_permits();
         self.unwritten.subscribe().wait_for(is_room).await.ok()?;
-        Some(permit)
+        Some(Room { permit: Some(permit).into(), count: self.count.clone(), is_large: false })
     }
 
     pub async fn drained(&self) {

@@ -5,10 +5,11 @@ import { resolve } from "node:path";
 
 import { type ErrorPolicy, NEEDED_FOR_ERRORS } from "./engine-errors.js";
 import { invalid, note, refuseOthers } from "./error.js";
-import { Game, type Granted } from "./game.js";
+import { Game } from "./game.js";
 import { Hold } from "./hold.js";
 import { Lease } from "./lease.js";
 import { Link, type LinkOptions } from "./link.js";
+import type { Acquire, Grant } from "./protocol.js";
 
 export type ClientOptions = LinkOptions;
 export type Labels = Record<string, string>;
@@ -41,12 +42,6 @@ export type Body<Given, T> = (given: Given) => T | Promise<T>;
 /** A function, with or without options before it. */
 export type Scoped<Given, T> =
   [body: Body<Given, T>] | [options: AcquireOptions, body: Body<Given, T>];
-
-interface Grant {
-  lease: string;
-  instances: Granted[];
-  notices: string[];
-}
 
 const OPTIONS =
   "instance, project, kind, labels, count, needs, resources, holder, waitMs, ttlMs, errors, signal";
@@ -112,7 +107,7 @@ export class Client implements AsyncDisposable {
       throw invalid("waiting for a game while holding another can deadlock", hint);
     }
     const folder = project === undefined ? undefined : resolve(this.#options.cwd ?? "", project);
-    const params = {
+    const params: Acquire = {
       ...{ instance, project: folder, kind, labels, count, needs, resources },
       // Holders of one name would be one client, whose requests wait for each other.
       holder: `${holder} (pid ${process.pid}, #${++holders})`,

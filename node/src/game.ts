@@ -8,6 +8,7 @@ import { GmcpError, invalid, messageOf, note, refuseOthers } from "./error.js";
 import type { Hold } from "./hold.js";
 import type { Link } from "./link.js";
 import { Locator, type Query, type WaitOptions, waitIn } from "./locator.js";
+import type { Answer, Call, Granted, Lines } from "./protocol.js";
 
 /** The most that one `step` command takes on the real clock. */
 const FRAMES_IN_A_STEP = 3600;
@@ -26,26 +27,6 @@ export interface CallOptions {
 
 export interface Frames {
   frames?: number | undefined;
-}
-
-/** An instance, as a grant gives it. */
-export interface Granted {
-  id: string;
-  name: string;
-  address: string;
-  pid?: number;
-  host?: string;
-  fence: number;
-  engine?: string | null;
-  ports?: Record<string, number>;
-  display?: string;
-  errors?: "fail" | "warn";
-}
-
-interface Reply {
-  data: unknown;
-  images: { image: string }[];
-  notices: string[];
 }
 
 interface ErrorPage {
@@ -202,17 +183,17 @@ export class Game {
     return (await waitIn<{ args: unknown[] }>(game, "wait_for", { watch }, options)).args;
   }
 
-  async #call(command: string, args: Args, options: CallOptions): Promise<Reply> {
+  async #call(command: string, args: Args, options: CallOptions): Promise<Answer> {
     const { timeoutMs, scene, expectExit, signal, ...others } = options;
     refuseOthers(others, "timeoutMs, scene, expectExit or signal");
     // Its errors end with it, so they are read while it lives.
     const isLast = (expectExit || command === "quit") && this.#reportsErrors;
     const lastErrors = isLast ? await this.errors() : undefined;
-    const params = { instance: this.id, command, args, scene };
-    const reply = await this.#hold.call<Reply>(
-      { ...params, timeout_ms: timeoutMs, expect_exit: expectExit },
-      signal,
-    );
+    const params: Call = {
+      ...{ instance: this.id, command, args, scene },
+      ...{ timeout_ms: timeoutMs, expect_exit: expectExit },
+    };
+    const reply = await this.#hold.call<Answer>(params, signal);
     this.#lastErrors ??= lastErrors;
     reply.notices.forEach(note);
     return reply;
@@ -220,7 +201,7 @@ export class Game {
 
   async #log(selector: object): Promise<string> {
     const params = { ...selector, fence: this.fence };
-    return (await this.#liveLink().ask<{ lines: string[] }>("logs", params)).lines.join("\n");
+    return (await this.#liveLink().ask<Lines>("logs", params)).lines.join("\n");
   }
 }
 

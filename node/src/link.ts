@@ -34,7 +34,7 @@ interface Message {
   method?: string;
   params?: { link?: number; message?: string; lease?: string; error?: ErrorData };
   result?: unknown;
-  error?: { data: ErrorData };
+  error?: { data: ErrorData & { notices?: string[] } };
 }
 
 export class Link {
@@ -168,6 +168,7 @@ export class Link {
     } else if (method === "lost" && params.lease && params.error) {
       this.lost.set(params.lease, params.error);
     } else if (method === undefined && typeof id === "number") {
+      error?.data.notices?.forEach(note);
       this.#settle(id, error ? { error: error.data } : { result });
     }
   }

@@ -14,6 +14,7 @@ from gmcp._cli import GmcpError
 from gmcp._errors import EngineError
 from gmcp._link import note
 from gmcp._locator import TIMEOUT, Locator, SignalWatch
+from gmcp._protocol import Answer, Call
 from gmcp._record import Record
 from gmcp._request import Request
 from gmcp._route import Route
@@ -153,7 +154,7 @@ class Game:
             args["offset"] = page["next_offset"]
         self._record.logged = logged
 
-    def _call(self, command: str, args: dict[str, Any]) -> Any:
+    def _call(self, command: str, args: dict[str, Any]) -> Answer:
         request = self._request(command, args)
         if self._expect_exit or command == "quit":
             self._prepare_for_exit()
@@ -175,7 +176,7 @@ class Game:
             self._record.may_exit = True
 
     def _request(self, command: str, args: dict[str, Any], wait_ms: int | None = None) -> Request:
-        params = {
+        params: Call = {
             "lease": self.lease,
             "instance": self.id,
             "command": os.fsdecode(command),
@@ -187,8 +188,8 @@ class Game:
         }
         return Request("call", params)
 
-    def _send(self, request: Request) -> Any:
-        reply = self._route.link().ask(request)
+    def _send(self, request: Request) -> Answer:
+        reply: Answer = self._route.link().ask(request)
         for notice in reply["notices"]:
             note(notice)
         return reply
@@ -199,7 +200,7 @@ class Game:
         _picture(self._send(request), file)
 
 
-def _picture(reply: Any, file: Path | None) -> bytes:
+def _picture(reply: Answer, file: Path | None) -> bytes:
     if not reply["images"]:
         message = f'"screenshot" ran, but returned no image: {json.dumps(reply["data"])}'
         raise GmcpError("COMMAND_FAILED", message)

@@ -4,11 +4,11 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 from gmcp._cli import GmcpError
 from gmcp._game import Game
 from gmcp._link import Link, note
+from gmcp._protocol import Acquire, Grant, Granted
 from gmcp._request import Request
 from gmcp._route import Route
 from gmcp._time import millis
@@ -26,7 +26,7 @@ def request(
     wait: float | None = None,
     ttl: float | None = None,
     resources: Collection[str] = (),
-) -> dict[str, Any]:
+) -> Acquire:
     """The arguments of the `gmcp` marker, as parameters of `acquire`."""
     if count is not None and needs:
         raise TypeError("it takes count or needs, not both")
@@ -76,14 +76,14 @@ def _need(need: Labels) -> dict[str, str]:
 
 
 @contextmanager
-def hold(route: Route, holder: str, asked: dict[str, Any]) -> Iterator[list[Game]]:
+def hold(route: Route, holder: str, asked: Acquire) -> Iterator[list[Game]]:
     """Waits for a lease. Leaving releases it, and raises `GmcpError` if it had been lost."""
     __tracebackhide__ = True
     labels = route.scope.get("labels", {}) | asked["labels"]
-    params = route.scope | asked | {"labels": labels, "holder": holder, "keep": True}
-    link, acquire, pid = route.link(), Request("acquire", params), os.getpid()
+    params: Acquire = {**asked, "labels": labels, "holder": holder, "keep": True}
+    link, acquire, pid = route.link(), Request("acquire", {**route.scope, **params}), os.getpid()
     try:
-        grant = link.ask(acquire)
+        grant: Grant = link.ask(acquire)
         for notice in grant["notices"]:
             note(notice)
         yield [_game(granted, grant["lease"], route) for granted in grant["instances"]]
@@ -95,7 +95,7 @@ def hold(route: Route, holder: str, asked: dict[str, Any]) -> Iterator[list[Game
         raise
 
 
-def _game(granted: dict[str, Any], lease: str, route: Route) -> Game:
+def _game(granted: Granted, lease: str, route: Route) -> Game:
     game = Game(granted["id"], granted["name"], granted["address"], granted["fence"], lease, route)
     game._record.on_errors = granted.get("errors")
     ports, display = granted.get("ports", {}), granted.get("display")

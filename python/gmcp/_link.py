@@ -61,6 +61,8 @@ class Link:
             assert self.ended is not None
             raise request.unanswered(self.ended)
         if "error" in request.answer:
+            for notice in request.answer["error"]["data"].get("notices", ()):
+                note(notice)
             raise _error(request.answer["error"]["data"])
         return request.answer["result"]
 

@@ -65,6 +65,6 @@ class Pool:
 
     def stop(self) -> None:
         try:
-            self._cli.run("stop", "--all", *self._options, tell=True)
+            self._cli.run("stop", "--all", "--force", *self._options, tell=True)
         except GmcpError as error:
             print(f"gmcp: the games are left to end after pytest: {error}", file=sys.stderr)

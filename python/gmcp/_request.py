@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections.abc import Mapping
 from queue import SimpleQueue
 from typing import Any
 
@@ -13,7 +14,7 @@ _LINE_LIMIT = 64 << 20
 
 
 class Request:
-    def __init__(self, method: str, params: dict[str, Any]) -> None:
+    def __init__(self, method: str, params: Mapping[str, object]) -> None:
         __tracebackhide__ = True
         self.id = next(_ids)
         self.method = method

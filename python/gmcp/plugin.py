@@ -12,6 +12,7 @@ from gmcp import _lease, _pool, _report
 from gmcp._baselines import Baselines
 from gmcp._cli import Cli, GmcpError
 from gmcp._game import Game
+from gmcp._protocol import Acquire
 from gmcp._route import Route
 from gmcp._verdict import POLICIES, Verdict
 
@@ -238,7 +239,7 @@ def _gmcp_games(
             pytest.fail("\n".join(faults), pytrace=False)
 
 
-def _asked_by(item: pytest.Item) -> tuple[dict[str, Any], str | None]:
+def _asked_by(item: pytest.Item) -> tuple[Acquire, str | None]:
     """What to lease, and `errors`. A test's marker adds to its class's and its module's."""
     asked: dict[str, Any] = {}
     resources: list[str] = []

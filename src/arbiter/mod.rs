@@ -13,12 +13,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use worker::on_own_thread;
 use worker::{Desk, Insist};
+pub use worker::{is_own_thread, on_own_thread};
 
 use crate::error::{Error, Result};
 use crate::lease::{self, Acted, Action, Activity, Fault, Handle, Known, Lease, Lock, Operation};
-use crate::lease::{Condition, Demand, Maintenance, Progress, Store, Usage, Waiter};
+use crate::lease::{Condition, Demand, Progress, Store, Usage, Waiter};
 use crate::platform::{Moment, Process, Stamp};
 use crate::registry::{Identity, Instance, Registry};
 
@@ -163,24 +163,12 @@ impl Arbiter {
         let (process, instance) = (instance.process, [instance.clone()]);
         self.read(move |store| {
             // Nobody may be waiting to notice, and the replacement is best begun now.
-            if store.condition(process)?.is_out_of_date {
+            if store.condition(&instance[0])?.is_out_of_date {
                 lease::step(store, &Operation::Look(vec![process]), Known::Some(&instance))?;
             }
-            Ok(store.condition(process)?)
+            Ok(store.condition(&instance[0])?)
         })
         .await
-    }
-
-    /// Takes a pooled instance out of service if it is free, and says whether it did.
-    pub async fn retire(&self, instance: &Instance, even_if_wanted: bool) -> Result<bool> {
-        let (process, instance) = (instance.process, [instance.clone()]);
-        let operation = Operation::Retire { instance: process, even_if_wanted };
-        let step = move |store: &mut Store| {
-            let table = lease::step(store, &operation, Known::Some(&instance))?.table;
-            let is_marked = table.upkeep.get(&process) == Some(&Maintenance::Recycle);
-            Ok(is_marked && table.lease_on(process).is_none())
-        };
-        self.desk.submit(Some(Lock::Table), Insist::No, step).answer().await
     }
 
     /// The spare slots that the queue calls for.

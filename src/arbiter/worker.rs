@@ -192,6 +192,10 @@ pub fn on_own_thread<T>(work: impl FnOnce() -> T) -> T {
     outcome
 }
 
+pub fn is_own_thread() -> bool {
+    IS_OWN_THREAD.get()
+}
+
 pub async fn flush(patience: Duration) {
     if UNDONE.load(SeqCst) > 0 {
         let (tell, told) = oneshot::channel();

@@ -10,13 +10,12 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::Shell;
 use super::output::note;
-use crate::api::{Coordinator, Grant, LeaseRequest, Progress, Tenure};
 use crate::client::Context;
-use crate::engines;
 use crate::env::{parse_duration, parse_positive};
-use crate::error::{Code, Result};
+use crate::error::Result;
+use crate::protocol::{self, Acquire, Handler, Peer, Wish};
 use crate::registry::{Kind, Protocol, Resource, Selector, parse_label};
-use crate::remote::Venue;
+use crate::{engines, text};
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Selector", about = None, long_about = None)]
@@ -44,8 +43,9 @@ impl Select {
         }
     }
 
-    pub fn venue(&self, shell: &Shell) -> Result<Venue> {
-        shell.venue(self.context(shell)?)
+    /// `what` is the command, which others see as the holder.
+    pub fn session(&self, shell: &Shell, what: &str) -> Result<Arc<dyn Handler>> {
+        shell.session(self.context(shell)?, what)
     }
 
     pub fn context(&self, shell: &Shell) -> Result<Context> {
@@ -67,8 +67,9 @@ impl Select {
     fn tell_of_crossing(&self, shell: &Shell, context: &Context) {
         let (Some(name), None) = (&self.instance, &shell.choice) else { return };
         let (selector, live) = (self.selector(), context.registry.list_named(Some(name)));
-        let live = live.unwrap_or_default();
-        let found = context.scoped(&selector, &live).select(&live);
+        // The command itself meets any fault, and reports it.
+        let Ok(live) = live else { return };
+        let Ok(found) = context.scoped(&selector, &live).map(|it| it.select(&live)) else { return };
         found.iter().find_map(|it| context.crossing(&selector, it)).inspect(|news| note(news));
     }
 }
@@ -101,37 +102,25 @@ pub struct Asking {
 
 impl Asking {
     /// The holder. `what` names one without a name.
-    pub fn client(&self, shell: &Shell, what: &str) -> Result<Arc<dyn Coordinator>> {
-        let venue = self.select.venue(shell)?;
-        Ok(self.name.as_deref().map_or_else(|| venue.unnamed(what), |name| venue.client(name)))
+    pub fn session(&self, shell: &Shell, what: &str) -> Result<Arc<dyn Handler>> {
+        let peer = self.name.as_deref().map_or_else(|| Peer::unnamed(what), Peer::program);
+        Ok(shell.venue(self.select.context(shell)?)?.open(peer))
     }
 
-    pub async fn acquire(
-        &self,
-        client: &dyn Coordinator,
-        tenure: Tenure,
-        progress: Progress<'_>,
-    ) -> Result<Grant> {
-        let narrowed = |(count, labels): &(usize, Vec<(String, String)>)| {
-            let selector =
-                labels.iter().fold(self.select.selector(), |it, (key, value)| it.label(key, value));
-            (*count, selector)
+    pub fn request(&self) -> Acquire {
+        let wish = |(count, labels): &(usize, Vec<(String, String)>)| Wish {
+            count: Some(*count),
+            selector: Selector { labels: labels.iter().cloned().collect(), ..Selector::new() },
         };
-        let mut wanted: Vec<_> = self.needs.iter().map(narrowed).collect();
-        match self.count.unwrap_or(1) {
-            0 if self.resources.is_empty() => {
-                let error = Code::InvalidParams.error("--count 0 asks for nothing");
-                return Err(error.hint("give a number above 0, or add --resource"));
-            }
-            count @ 1.. if wanted.is_empty() => wanted.push((count, self.select.selector())),
-            _ => {}
+        Acquire {
+            selector: self.select.selector(),
+            count: self.count,
+            needs: self.needs.iter().map(wish).collect(),
+            resources: self.resources.iter().cloned().collect(),
+            ttl_ms: protocol::millis(self.ttl),
+            wait_ms: self.wait.map(text::millis),
+            ..Acquire::default()
         }
-        let (ttl, resources) = (self.ttl, self.resources.iter().cloned().collect());
-        let request =
-            LeaseRequest { ttl, tenure, resources, ..LeaseRequest::new(wanted, self.wait) };
-        let grant = client.acquire(request, progress).await?;
-        client.take_notices().iter().for_each(|notice| note(notice));
-        Ok(grant)
     }
 }
 

@@ -9,11 +9,12 @@ use tokio::io::AsyncReadExt;
 use super::args::Select;
 use super::output::note;
 use super::{Shell, table};
-use crate::api::{Aim, Invocation, call_all_pages};
 use crate::env::{parse_duration, parse_positive};
 use crate::error::{Code, Error, FileContext, Result};
 use crate::json::Json;
 use crate::lease::Handle;
+use crate::protocol::{self, Call};
+use crate::session::call_all_pages;
 use crate::text;
 use crate::wire::{Answer, MESSAGE_LIMIT, lines};
 
@@ -54,28 +55,25 @@ pub struct CallArgs {
 
 impl CallArgs {
     pub async fn run(self, shell: &Shell) -> Result<()> {
-        let call = Invocation {
+        let call = Call {
+            selector: self.select.selector(),
+            lease: self.lease.as_deref().map(Handle::from),
             scene: self.scene.clone(),
-            wait: self.wait.unwrap_or(Invocation::DEFAULT_WAIT),
-            timeout: self.timeout,
+            wait_ms: self.wait.map(text::millis),
+            timeout_ms: protocol::millis(self.timeout),
             expect_exit: self.expect_exit,
-            ..Invocation::new(&self.command, parse_arguments(self.args.as_deref()).await?)
+            ..Call::new(&self.command, parse_arguments(self.args.as_deref()).await?)
         };
         self.image.as_deref().map(check_destination).transpose()?;
-        let client = self.select.venue(shell)?.unnamed("gmcp call");
-        let lease = self.lease.as_deref().map(Handle::from);
-        let aim = Aim { selector: self.select.selector(), lease };
+        let session = self.select.session(shell, "gmcp call")?;
         let print = |reply| self.print(shell, reply);
-        let done = match self.all_pages {
-            true => call_all_pages(&*client, aim, call, &note, print).await,
-            false => client.call(&aim, &call, &note).await.and_then(print),
-        };
-        client.take_notices().iter().for_each(|notice| note(notice));
-        done
+        match self.all_pages {
+            true => call_all_pages(&*session, call, &note, print).await,
+            false => session.ask(call, &note).await.and_then(print),
+        }
     }
 
     fn print(&self, shell: &Shell, reply: Answer) -> Result<()> {
-        reply.notices.iter().for_each(|notice| note(notice));
         match (&self.image, reply.images.first()) {
             (Some(path), Some(image)) => std::fs::write(path, image.bytes()?).at("write", path)?,
             (Some(_), None) => {
@@ -133,8 +131,9 @@ pub struct Commands {
 
 impl Commands {
     pub async fn run(self, shell: &Shell) -> Result<()> {
-        let client = self.select.venue(shell)?.unnamed("gmcp commands");
-        let catalog = client.commands(&self.select.selector(), &note).await?;
+        let session = self.select.session(shell, "gmcp commands")?;
+        let catalog =
+            session.ask(protocol::Commands { selector: self.select.selector() }, &note).await?;
         if shell.output.json {
             return shell.output.data(&catalog.commands);
         }

@@ -8,11 +8,12 @@ use serde_json::{Map, Value, json};
 use tokio::process::{Child, Command};
 
 use super::{Shell, table};
-use crate::api::{Aim, Coordinator, Invocation, LeaseRequest, Listed, Local};
-use crate::client::{Client, Context, Target};
+use crate::client::{Context, Listed};
 use crate::error::{Code, Error, Result};
 use crate::platform::{Attachment, Stop, Tether};
+use crate::protocol::{Acquire, Call, Handler, Peer, Release};
 use crate::registry::{Instance, Registry, Selector};
+use crate::session::Session;
 use crate::settings::Settings;
 
 const GAMES: usize = 3;
@@ -36,7 +37,7 @@ pub struct Worker {
 /// The demo's processes, which end when this is dropped, and then their registry.
 struct Stage<'a> {
     shell: &'a Shell,
-    client: Client,
+    context: Context,
     children: Vec<(String, Child, Tether)>,
     scratch: tempfile::TempDir,
 }
@@ -51,7 +52,7 @@ impl Demo {
             let name = format!("demo-{game}");
             stage.start(&name, &["sample", "--name", &name])?;
         }
-        stage.client.context.wait_for(&games(), GAMES, Some(Duration::from_secs(30))).await?;
+        stage.context.wait_for(&games(), GAMES, Some(Duration::from_secs(30))).await?;
         stage.show(|_| true).await?;
 
         stage.tell(&format!(
@@ -87,14 +88,14 @@ impl<'a> Stage<'a> {
         let scratch = scratch.map_err(|cause| Error::system("make a scratch folder", &cause))?;
         let registry = Registry::open(Some(scratch.path().join("registry")))?;
         let settings = Settings::read(Some(scratch.path()))?;
-        let client = Client::new(Context::new(registry, settings)?, "demo");
-        Ok(Self { shell, client, children: Vec::new(), scratch })
+        let context = Context::new(registry, settings)?;
+        Ok(Self { shell, context, children: Vec::new(), scratch })
     }
 
     fn start(&mut self, name: &str, words: &[&str]) -> Result<()> {
         let system = |cause| Error::system(format_args!("start {name}"), &cause);
         let mut command = Command::new(std::env::current_exe().map_err(system)?);
-        command.args(words).arg("--registry").arg(self.client.context.registry.dir());
+        command.args(words).arg("--registry").arg(self.context.registry.dir());
         command.env("GAME_PROJECT_PATH", self.scratch.path()).env_remove("GMCP_LEASE");
         command.stdin(Stdio::null()).stdout(Stdio::null());
         let mut tether = Tether::new().map_err(system)?;
@@ -108,20 +109,20 @@ impl<'a> Stage<'a> {
     }
 
     fn live(&self) -> Result<Vec<Instance>> {
-        let live = self.client.context.registry.list()?;
+        let live = self.context.registry.list()?;
         Ok(games().everywhere().select(&live).into_iter().cloned().collect())
     }
 
     /// The table, once `ready` holds of it or a moment has passed.
     async fn rows(&self, ready: impl Fn(&[Listed]) -> bool) -> Result<Vec<Listed>> {
         for _ in 0..200 {
-            let rows = self.client.context.listing(&games().everywhere()).await?;
+            let rows = self.context.listing(&games().everywhere()).await?;
             if ready(&rows) {
                 return Ok(rows);
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
-        self.client.context.listing(&games().everywhere()).await
+        self.context.listing(&games().everywhere()).await
     }
 
     async fn show(&self, ready: impl Fn(&[Listed]) -> bool) -> Result<()> {
@@ -130,9 +131,10 @@ impl<'a> Stage<'a> {
     }
 
     async fn count(&self, game: &Instance) -> Result<(String, Value)> {
-        let target = Target { instance: game.clone(), lease: None };
+        let selector = Selector::new().instance(game.id().as_str());
+        let session = Session::open(&self.context, Peer::program("demo"));
         let state =
-            self.client.call(&target, &Invocation::new("state", Map::new()), &|_| ()).await?;
+            session.ask(Call { selector, ..Call::new("state", Map::new()) }, &|_| ()).await?;
         Ok((game.identity().name.clone(), state.parse()?.data))
     }
 
@@ -166,7 +168,7 @@ impl<'a> Stage<'a> {
 
     /// Returns its last counts.
     async fn kill_a_game(&self) -> Result<(String, Value)> {
-        let victim = self.client.context.find(&Selector::new().instance("demo-2")).await?;
+        let victim = self.context.find(&Selector::new().instance("demo-2")).await?;
         let counts = self.count(&victim).await?;
         victim.process.stop(Stop::Kill);
         victim.process.exited().await;
@@ -209,10 +211,10 @@ impl<'a> Stage<'a> {
 
 impl Worker {
     pub async fn run(self, shell: &Shell) -> Result<()> {
-        let client = Local::new(shell.context(None)?, &self.name);
+        let session = Session::open(&shell.context(None)?, Peer::program(self.name));
         let mut turns = 0;
         while turns < TURNS {
-            match take_turn(&client).await {
+            match take_turn(&*session).await {
                 Ok(()) => turns += 1,
                 Err(error) if matches!(error.code, Code::InstanceGone | Code::OutcomeUnknown) => {}
                 Err(error) => return Err(error),
@@ -222,15 +224,17 @@ impl Worker {
     }
 }
 
-async fn take_turn(client: &Local) -> Result<()> {
-    let grant = client.acquire(LeaseRequest::new(vec![(1, games())], None), &|_| ()).await?;
-    let aim = Aim { lease: Some(grant.lease.clone()), ..Aim::default() };
+async fn take_turn(session: &dyn Handler) -> Result<()> {
+    let grant = session.ask(Acquire { selector: games(), ..Acquire::default() }, &|_| ()).await?;
+    let call = |command, args: Value| {
+        session.ask(Call { lease: Some(grant.lease.clone()), ..Call::new(command, args) }, &|_| ())
+    };
     let added = async {
-        let state = client.call(&aim, &Invocation::new("state", Map::new()), &|_| ()).await?;
+        let state = call("state", json!({})).await?;
         tokio::time::sleep(THINKING).await;
         let score = state.data.get("score").read::<i64>().unwrap_or(0) + 1;
-        client.call(&aim, &Invocation::new("set_score", json!({"score": score})), &|_| ()).await
+        call("set_score", json!({"score": score})).await
     };
     let added = added.await;
-    client.release(Some(&grant.lease), &|_| ()).await.and(added).map(drop)
+    session.ask(Release::of(&grant.lease), &|_| ()).await.and(added).map(drop)
 }

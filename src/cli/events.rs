@@ -10,11 +10,11 @@ use serde_json::json;
 use super::args::Select;
 use super::output::note;
 use super::{Shell, trace};
-use crate::api::{EventRequest, Subject};
 use crate::env::parse_duration;
 use crate::error::{FileContext, Result};
 use crate::registry::Event;
-use crate::{platform, text};
+use crate::session::Subject;
+use crate::{platform, protocol, text};
 
 /// Print the journal: who waited, held, lost and released, and what came and went
 #[derive(Args)]
@@ -40,18 +40,18 @@ pub struct Events {
 impl Events {
     pub async fn run(self, shell: &Shell) -> Result<()> {
         let window = self.since.unwrap_or(0.0)..=self.until.unwrap_or(f64::MAX);
-        let selector = self.select.selector();
-        let client = shell.venue(self.select.listing_context(shell)?)?.unnamed("gmcp events");
-        let request = EventRequest { selector, window: window.clone(), follow: self.follow };
+        let Self { since, until, follow, .. } = self;
+        let session = shell.session(self.select.listing_context(shell)?, "gmcp events")?;
+        let request = protocol::Events { selector: self.select.selector(), since, until, follow };
         if let Some(path) = &self.trace {
             // A lease that began before the window is part of it.
             let trace = match shell.choice {
                 Some(_) => {
-                    let whole = client.events(EventRequest { window: 0.0..=f64::MAX, ..request });
-                    trace::chrome(&whole.await?.next().await.unwrap_or_default(), |_| true, &window)
+                    let whole = protocol::Events { since: None, until: None, ..request };
+                    trace::chrome(&session.ask(whole, &note).await?.events, |_| true, &window)
                 }
                 None => {
-                    let mut subject = Subject::new(&shell.registry, &request.selector);
+                    let mut subject = Subject::new(&shell.registry, &request.selector)?;
                     trace::chrome(&subject.read(), |it| subject.includes(it), &window)
                 }
             };
@@ -60,9 +60,9 @@ impl Events {
                 .output
                 .either(&json!({"trace": path}), &format!("wrote {}", path.display()));
         }
-        let mut additions = client.events(request).await?;
-        client.take_notices().iter().for_each(|notice| note(notice));
-        while let Some(events) = additions.next().await {
+        let journal = session.ask(request, &note).await?;
+        let mut batches = protocol::batches(journal.events, journal.more);
+        while let Some(events) = batches.next().await.transpose()? {
             for event in &events {
                 shell.output.either(event, &text::printable(&describe(event)))?;
             }

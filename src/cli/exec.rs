@@ -11,7 +11,6 @@ use tokio::process::Command;
 use super::Shell;
 use super::args::Asking;
 use super::output::note;
-use crate::api::{Coordinator, Grant, Tenure};
 use crate::arbiter::{self, Arbiter};
 use crate::engines::cannot_start;
 use crate::error::{Code, Error, Result};
@@ -19,8 +18,10 @@ use crate::json::Json;
 use crate::lease::Handle;
 use crate::plan::port_variable;
 use crate::platform::{self, Attachment, Process, Tether};
+use crate::protocol::{Acquire, Check, Ending, Grant, Handler};
 use crate::registry::Registry;
 use crate::remote::Choice;
+use crate::session;
 
 /// How long CMD has to clean up after Ctrl-C, while its lease still stands.
 const GRACE: Duration = Duration::from_secs(5);
@@ -55,10 +56,10 @@ impl Exec {
         let program = self.command.first().map_or(Path::new(""), Path::new);
         let mut tether = Tether::with_life_lock(&shell.registry.processes_dir()).map_err(system)?;
         // Tied to the tether, so that if we are killed the lease passes on only after CMD is too.
-        let tenure = Tenure::Anchor(tether.anchor().map_err(system)?);
+        let anchor = Some(tether.anchor().map_err(system)?);
         let name = program.file_name().unwrap_or_default().to_string_lossy();
-        let client = self.asking.client(shell, &name)?;
-        let acquired = self.asking.acquire(&*client, tenure, &note);
+        let session = self.asking.session(shell, &name)?;
+        let acquired = session.ask(Acquire { anchor, ..self.asking.request() }, &note);
         let Some(grant) = shell.interrupted.run_until_cancelled(acquired).await.transpose()? else {
             return Ok(1);
         };
@@ -94,13 +95,13 @@ impl Exec {
         let mut child = match tether.spawn(&mut command, attachment) {
             Ok(child) => child,
             Err(cause) => {
-                give_back(&*client).await;
+                give_back(&*session).await;
                 return Err(cannot_start(program, &cause));
             }
         };
         let vouch = || tether.vouch(claim.text(), span);
         let mut was_killed = false;
-        let mut lost = client.keep(&grant.lease, &vouch);
+        let mut lost = Box::pin(session::keep(&*session, &grant, &vouch));
         let outcome = tokio::select! {
             status = child.wait() => {
                 was_killed = status.as_ref().is_ok_and(|status| status.code().is_none());
@@ -122,14 +123,14 @@ impl Exec {
             _ = lost => {}
         }
         if !was_killed {
-            give_back(&*client).await;
+            give_back(&*session).await;
             return outcome;
         }
-        match client.check(&grant.lease).await {
+        match session.ask(Check { lease: grant.lease.clone() }, &note).await {
             // The guard has killed it, because the lease passed on while we were suspended.
             Err(lost) if lost.code == Code::LeaseLost => Err(lost),
             _ => {
-                client.abandon(&grant.lease).await;
+                session.close(Ending::Abandoned).await;
                 outcome
             }
         }
@@ -137,8 +138,8 @@ impl Exec {
 }
 
 /// Releases the lease while its anchor lives, or a waiter would take its holder for dead.
-async fn give_back(client: &dyn Coordinator) {
-    client.close().await;
+async fn give_back(session: &dyn Handler) {
+    session.close(Ending::Released).await;
     arbiter::settle().await;
 }
 

@@ -6,11 +6,11 @@ use serde_json::json;
 use super::Shell;
 use super::args::{Asking, Select};
 use super::output::{Output, note};
-use crate::api::{Broken, Tenure};
 use crate::error::{Code, Result};
-use crate::lease::Handle;
 use crate::platform::{self, Process};
+use crate::protocol::{Acquire, Break, Broken, Ending, Release, Renew};
 use crate::registry::Resource;
+use crate::session;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -52,16 +52,15 @@ impl Command {
     pub async fn run(self, shell: &Shell) -> Result<()> {
         let output = shell.output;
         let quietly = |value| if output.json { output.data(&value) } else { Ok(()) };
-        let any_client = || {
-            Ok::<_, crate::Error>(shell.venue(shell.lenient_context(None)?)?.unnamed("gmcp lease"))
-        };
+        let any_session = || shell.session(shell.lenient_context(None)?, "gmcp lease");
         match self {
             Self::Acquire(asking) => {
-                let client = asking.client(shell, "gmcp lease")?;
-                let grant = asking.acquire(&*client, Tenure::Nothing, &note).await?;
+                let session = asking.session(shell, "gmcp lease")?;
+                let grant =
+                    session.ask(Acquire { detached: true, ..asking.request() }, &note).await?;
                 let printed = output.either(&grant, grant.lease.as_str());
                 if printed.is_err() {
-                    client.release(Some(&grant.lease), &note).await?;
+                    session.ask(Release::of(&grant.lease), &note).await?;
                 }
                 printed
             }
@@ -71,22 +70,17 @@ impl Command {
                 }
             }),
             Self::Renew { handle } => {
-                let lease = Handle::from(handle.as_str());
-                let ttl_ms = any_client()?.renew(&lease).await?;
-                quietly(json!({"lease": lease, "ttl_ms": ttl_ms}))
+                let renew = Renew { lease: Some(handle.into()) };
+                quietly(json!(any_session()?.ask(renew, &note).await?))
             }
             Self::Release { handle } => {
-                any_client()?.release(Some(&handle.as_str().into()), &note).await?;
-                quietly(json!({"released": true}))
+                quietly(json!(any_session()?.ask(Release::of(&handle.into()), &note).await?))
             }
             Self::Break { resource, select } => {
-                let client =
-                    shell.venue(select.lenient_context(shell)?)?.unnamed("`gmcp lease break`");
-                let Broken { instance, shown, holder, notice } =
-                    client.break_lease(&select.selector(), resource).await?;
-                if let Some(notice) = notice {
-                    note(&notice);
-                }
+                let session =
+                    shell.session(select.lenient_context(shell)?, "`gmcp lease break`")?;
+                let request = Break { selector: select.selector(), resource };
+                let Broken { instance, shown, holder } = session.ask(request, &note).await?;
                 let line = match &holder {
                     Some(holder) => format!("took {shown} from {holder}"),
                     None => format!("{shown} had no holder"),
@@ -98,7 +92,7 @@ impl Command {
 }
 
 async fn hold(asking: &Asking, shell: &Shell) -> Result<()> {
-    let client = asking.client(shell, "gmcp lease hold")?;
+    let session = asking.session(shell, "gmcp lease hold")?;
     let parent = platform::parent_pid().and_then(|pid| Process::find(pid).ok()?);
     let orphaned = async || match parent {
         Some(parent) => parent.exited().await,
@@ -113,7 +107,7 @@ async fn hold(asking: &Asking, shell: &Shell) -> Result<()> {
         queued.notify_one();
     };
     let grant = tokio::select! {
-        acquired = asking.acquire(&*client, Tenure::Client, &progress) => acquired?,
+        acquired = session.ask(asking.request(), &progress) => acquired?,
         _ = async { queued.notified().await; stdin_closed().await } => {
             let hint = "keep its stdin open for as long as the lease is wanted";
             return Err(Code::Busy.error("stdin closed while it waited for the lease").hint(hint));
@@ -122,15 +116,13 @@ async fn hold(asking: &Asking, shell: &Shell) -> Result<()> {
     };
     Output { json: true }.data(&grant)?;
     tokio::select! {
-        lost = client.keep(&grant.lease, &|| ()) => return Err(lost),
+        lost = session::keep(&*session, &grant, &|| ()) => return Err(lost),
         _ = stdin_closed() => {}
         () = orphaned() => {}
     }
     // A dead parent's lease ends as a dead holder's and not as a release, so that a pool replaces
     // the game that it was using.
-    if parent.is_some_and(Process::is_dead) {
-        client.abandon(&grant.lease).await;
-    }
-    client.close().await;
+    let has_died = parent.is_some_and(Process::is_dead);
+    session.close(if has_died { Ending::Abandoned } else { Ending::Released }).await;
     Ok(())
 }

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::Shell;
 use super::args::Select;
-use crate::api::LogRequest;
+use super::output::note;
 use crate::error::Result;
+use crate::protocol;
 
 /// Print the output of a game that gmcp started, also after a crash
 #[derive(Args)]
@@ -25,14 +26,15 @@ pub struct Logs {
 
 impl Logs {
     pub async fn run(self, shell: &Shell) -> Result<()> {
-        let client = shell.venue(self.select.lenient_context(shell)?)?.unnamed("gmcp logs");
+        let session = shell.session(self.select.lenient_context(shell)?, "gmcp logs")?;
         let (selector, fence, follow) = (self.select.selector(), self.fence, self.follow);
-        let mut log = client.logs(LogRequest { selector, fence, follow }).await?;
-        while let Some(text) = log.next().await {
+        let log = session.ask(protocol::Logs { selector, fence, follow }, &note).await?;
+        let mut batches = protocol::batches(log.lines, log.more);
+        while let Some(lines) = batches.next().await.transpose()? {
             if shell.output.json {
-                text.lines().try_for_each(|line| shell.output.data(&json!({"line": line})))?;
-            } else {
-                shell.output.raw(&text)?;
+                lines.iter().try_for_each(|line| shell.output.data(&json!({"line": line})))?;
+            } else if !lines.is_empty() {
+                shell.output.raw(&(lines.join("\n") + "\n"))?;
             }
         }
         Ok(())

@@ -26,6 +26,7 @@ mod watch;
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::{Parser, Subcommand};
 use tokio_util::sync::CancellationToken;
@@ -33,6 +34,7 @@ use tokio_util::sync::CancellationToken;
 use crate::client::Context;
 use crate::error::{Code, Error, Result};
 use crate::platform::{self, Interrupts};
+use crate::protocol::{Handler, Peer};
 use crate::registry::Registry;
 use crate::remote::{Choice, Hosts, Venue};
 use crate::settings::Settings;
@@ -189,6 +191,11 @@ impl Shell {
         Ok(self.hosts(&context.settings())?.map_or(Venue::Here(context), Venue::Far))
     }
 
+    /// `what` is the command, which others see as the holder.
+    fn session(&self, context: Context, what: &str) -> Result<Arc<dyn Handler>> {
+        Ok(self.venue(context)?.open(Peer::unnamed(what)))
+    }
+
     /// Reads the settings, for the project that a flag names if one does.
     fn context(&self, project: Option<&Path>) -> Result<Context> {
         Context::new(self.registry.clone(), Settings::read(project)?)
@@ -216,14 +223,17 @@ pub fn main() -> i32 {
     };
     let output = Output { json: cli.json && !is_stdio_server };
     output::start_logging(cli.verbose);
-    if matches!(
-        cli.command,
-        Command::Run(_) | Command::Supervise { .. } | Command::Serve(_) | Command::Link(_)
-    ) {
-        platform::allow_many_files();
-    }
-    run_to_end(cli, output)
-        .unwrap_or_else(|error| output.fail(&crate::doctor::sandbox::explain(error)))
+    let outcome = match cli.command {
+        Command::Run(_) | Command::Supervise { .. } | Command::Serve(_) | Command::Link(_) => {
+            platform::allow_many_files();
+            run_to_end(cli, output)
+        }
+        #[cfg(feature = "farm")]
+        Command::Farm(_) => run_to_end(cli, output),
+        // The rest make one request at a time, so a slow file holds up nobody else.
+        _ => crate::arbiter::on_own_thread(|| run_to_end(cli, output)),
+    };
+    outcome.unwrap_or_else(|error| output.fail(&crate::doctor::sandbox::explain(error)))
 }
 
 fn run_to_end(cli: Cli, output: Output) -> Result<i32> {

@@ -13,6 +13,7 @@ use crate::client::{Context, Listed};
 use crate::env::{parse_duration, parse_port};
 use crate::error::{Code, Error, Result};
 use crate::platform::{Listener, Process};
+use crate::protocol::{List, Peer};
 use crate::registry::{Address, Endpoint, Entry, Identity, Instance, Kind, Protocol};
 use crate::registry::{canonical, parse_label};
 use crate::remote::Choice;
@@ -149,9 +150,9 @@ impl Ls {
         if self.watch {
             return super::watch::run(shell, &venue, &self.select.selector()).await;
         }
-        let client = venue.unnamed("gmcp ls");
-        let rows = client.list(&self.select.selector()).await?;
-        client.take_notices().iter().for_each(|notice| say(&format!("warning: {notice}")));
+        let session = venue.open(Peer::unnamed("gmcp ls"));
+        let warn = |notice: &str| say(&format!("warning: {notice}"));
+        let rows = session.ask(List { selector: self.select.selector() }, &warn).await?.instances;
         if let Some(Choice::Remote(place) | Choice::Farm(place)) = &shell.choice {
             return match rows.is_empty() && !shell.output.json {
                 true => shell.output.line(&format!("No live instances{filter} on {place}")),
@@ -160,7 +161,7 @@ impl Ls {
         }
         context.tidy().await;
         if rows.is_empty() && !shell.output.json {
-            let mut spare = context.registry.slots();
+            let mut spare = context.registry.slots()?;
             spare.retain(|slot| {
                 slot.is_running() && slot.is_spare() && filter.admits(&slot.identity)
             });

@@ -7,11 +7,9 @@ use clap::builder::RangedU64ValueParser;
 use serde_json::json;
 
 use super::Shell;
-use crate::client::Context;
 use crate::error::{Code, Result};
 use crate::mcp::{HttpServer, Options, SMALLEST_LIMIT, Server, serve_stdio};
 use crate::registry::Address;
-use crate::settings::Settings;
 
 /// Serve MCP: to one agent over stdio, or to many over HTTP
 #[derive(Args)]
@@ -48,11 +46,9 @@ impl Serve {
                 .error(format!("--project {} does not exist", project.display()))
                 .hint("correct it in the client's configuration; it is taken from the working directory"));
         }
-        let mut settings = Settings::read(self.project.as_deref())?;
-        settings.keeps_to_project = true;
-        let hosts = shell.hosts(&settings)?;
-        let context = Context::new(shell.registry.clone(), settings)?;
-        let server = Server::new(context, hosts, Options { read_only, brief, max_result });
+        let context = shell.context(self.project.as_deref())?;
+        let venue = shell.venue(context.clone())?;
+        let server = Server::new(context, venue, Options { read_only, brief, max_result });
         let Some(address) = self.http else {
             return serve_stdio(server).await;
         };

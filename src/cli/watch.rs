@@ -11,6 +11,7 @@ use super::{Shell, table};
 use crate::client::Listed;
 use crate::error::{Error, Result};
 use crate::platform::Watch;
+use crate::protocol::{List, Peer};
 use crate::registry::Selector;
 use crate::remote::{Choice, Venue};
 use crate::text;
@@ -19,7 +20,8 @@ use crate::text;
 const REFRESH: Duration = Duration::from_millis(100);
 
 pub async fn run(shell: &Shell, venue: &Venue, selector: &Selector) -> Result<()> {
-    let (client, watch) = (venue.unnamed("gmcp ls"), Watch::new(&shell.registry.instances_dir()));
+    let session = venue.open(Peer::unnamed("gmcp ls"));
+    let watch = Watch::new(&shell.registry.instances_dir());
     let (place, refresh) = match &shell.choice {
         Some(Choice::Remote(place) | Choice::Farm(place)) => (place.clone(), REFRESH * 5),
         None => (shell.registry.dir().display().to_string(), REFRESH),
@@ -29,8 +31,9 @@ pub async fn run(shell: &Shell, venue: &Venue, selector: &Selector) -> Result<()
     let mut screen = is_live.then(Screen::enter).transpose().map_err(terminal)?;
     let mut last = None;
     loop {
-        let rows = client.list(selector).await?;
-        let warnings = client.take_notices().into_iter().map(|it| format!("warning: {it}\n"));
+        let reply = session.send(List { selector: selector.clone() }, &|_| ()).await;
+        let rows = reply.outcome?.instances;
+        let warnings = reply.asides.notices.into_iter().map(|it| format!("warning: {it}\n"));
         let below = text::printable_lines(&warnings.collect::<String>()) + &of_farm(venue).await;
         match &mut screen {
             Some(screen) => screen.draw(&(frame(&place, &rows) + &below)).map_err(terminal)?,

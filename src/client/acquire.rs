@@ -7,18 +7,16 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::held::Claim;
-use super::orphans::Questions;
+use super::orphans::{Asker, Questions};
 use super::waiting::Waiting;
-use super::{Client, Context, Held, Progress};
+use super::{Client, Context, Errand, Held, Progress, Target};
 use crate::arbiter::{self, Listing, Seen};
 use crate::error::{Code, Error, Result};
 use crate::lease::{self, Handle, Lease, Need, Outlook, Purpose, Terms, Waiter};
 use crate::platform::{Bell, Listener, Moment, Process, Stamp};
 use crate::registry::{Filter, Instance, Resource};
-use crate::text;
+use crate::{engines, text};
 
-/// How soon a retry has to come to keep its place in the queue.
-const PLACE_KEPT_FOR: Duration = Duration::from_secs(15);
 /// How often to list again when instances can come or go without a change in the registry.
 const UNSURE_FOR: Duration = Duration::from_secs(1);
 /// The most processes that a waiter watches, each with a descriptor.
@@ -49,62 +47,66 @@ pub struct Ask {
     pub needs: Vec<Need>,
     pub resources: BTreeSet<Resource>,
     pub purpose: Purpose,
+    /// The asker has been driving the instance, which its pool must not reset for this lease.
+    pub continues: bool,
     pub ttl: Option<Duration>,
     pub tied_to: Option<Process>,
     pub wait: Wait,
     /// For the first look, if the caller has just made one.
     pub listing: Option<Listing>,
-    pub role: AskedAs,
+    pub in_place_of: Option<InPlaceOf>,
 }
 
-/// Whose turn a request takes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum AskedAs {
-    #[default]
-    Itself,
-    /// That of a client elsewhere, which has waited since then. The asker only keeps the grant for it.
-    KeeperSince(Moment),
-    /// That of the keeper with this lease, whose instances it asks for.
-    HeirOf(Handle),
+/// Whose place in the queue a request takes, if not its own.
+#[derive(Clone, Debug)]
+pub enum InPlaceOf {
+    /// A client on another machine that has waited since then, for which the grant will be kept.
+    Visitor(Moment),
+    /// The holder of this lease, which has kept the instances for the asker.
+    Keeper(Handle),
 }
 
 impl Ask {
+    /// For instances alone, tied to this process.
+    pub fn new(needs: Vec<Need>, purpose: Purpose, wait: Wait, of: &Context) -> Self {
+        let (resources, continues, ttl, listing, in_place_of) = Default::default();
+        let tied_to = Some(of.process);
+        Self { needs, resources, purpose, continues, ttl, tied_to, wait, listing, in_place_of }
+    }
+
     /// For `instance` and no other, tied to this process.
     pub fn only(instance: &Instance, purpose: Purpose, wait: Duration, of: &Context) -> Self {
         let is_as_listed = of.registry.is_unchanged_since(instance.listed)
             && !instance.is_in_doubt()
             && !of.is_dead(instance.process);
         let listing = || Listing { instances: [instance.clone()].into(), is_whole: false };
-        Self {
-            needs: vec![Need { filter: Filter::only(instance), count: 1 }],
-            resources: BTreeSet::new(),
-            purpose,
-            ttl: None,
-            tied_to: Some(of.process),
-            wait: Wait::ForTurnUpTo(wait),
-            listing: is_as_listed.then(listing),
-            role: AskedAs::Itself,
-        }
+        let needs = vec![Need { filter: Filter::only(instance), count: 1 }];
+        let ask = Self::new(needs, purpose, Wait::ForTurnUpTo(wait), of);
+        Self { listing: is_as_listed.then(listing), ..ask }
     }
-}
 
-impl Client {
-    /// Waits for a lease. Dropping the future leaves the queue.
-    pub async fn acquire(&self, ask: Ask, progress: Progress<'_>) -> Result<Held> {
-        let held = self.queue_for(ask, progress).await?;
-        for instance in &held.instances {
-            self.cache_catalog(instance, &held.lease).await;
+    /// [`Ask::queue`]. While the new holder may connect to a game that serves one client, it also
+    /// learns the commands, for the clients that then may not.
+    pub async fn acquire(self, client: &Client, progress: Progress<'_>) -> Result<Held> {
+        let held = self.queue(client, progress).await?;
+        for instance in held.instances.iter().filter(|it| engines::manner(it).serves_one) {
+            if client.contact(instance).known_catalog().await.is_none() {
+                let target = Target { instance: instance.clone(), lease: Some(held.lease.clone()) };
+                let greeting = Errand::at_once(client, &target).catalog();
+                let _ = tokio::time::timeout(Duration::from_millis(500), greeting).await;
+            }
         }
         Ok(held)
     }
 
-    pub(super) async fn queue_for(&self, ask: Ask, progress: Progress<'_>) -> Result<Held> {
-        let (arbiter, bell) = (&self.context.arbiter, Bell::new());
-        let mut role = ask.role.clone();
-        let mut waiting = self.begin_waiting(ask, &bell).await?;
+    /// Waits for the lease. Dropping the future leaves the queue.
+    pub async fn queue(self, client: &Client, progress: Progress<'_>) -> Result<Held> {
+        let (context, arbiter, bell) = (&client.context, &client.context.arbiter, Bell::new());
+        let mut in_place_of = self.in_place_of.clone();
+        let mut waiting = self.begin(client, &bell).await?;
         let (mut claim, mut questions) = (None, Questions::default());
         loop {
-            let listing = self.list_for(&mut waiting).await?;
+            let listing = waiting.list(context).await?;
             let handle = waiting.waiter.terms.handle.clone();
             let mut joined = claim.take().unwrap_or_else(|| Claim::new(arbiter, &handle));
             let table = arbiter.stamp();
@@ -115,41 +117,44 @@ impl Client {
                     waiting.listing = None;
                 }
                 Seen::Progress(lease::Progress::Granted(lease, notices)) => {
-                    if let Some(instances) = self.take_up(&lease, &mut waiting, &listing).await? {
-                        notices.into_iter().for_each(|notice| self.notify(notice));
-                        joined.is_handed_over = !matches!(role, AskedAs::KeeperSince(_));
+                    if let Some(instances) = waiting.take_up(&lease, &listing, context).await? {
+                        notices.into_iter().for_each(|notice| client.notify(notice));
+                        joined.is_handed_over = !matches!(in_place_of, Some(InPlaceOf::Visitor(_)));
                         return Ok(Held { claim: joined, lease, instances });
                     }
                     // Another may do, and the place is kept.
                     arbiter.release(&handle).await?;
                 }
                 // It is first in line now, so the instances pass straight to it.
-                Seen::Progress(_) if let AskedAs::HeirOf(kept) = &role => {
+                Seen::Progress(_) if let Some(InPlaceOf::Keeper(kept)) = &in_place_of => {
                     arbiter.return_unused(kept).await?;
-                    role = AskedAs::Itself;
+                    in_place_of = None;
                 }
                 Seen::Progress(lease::Progress::Waiting(mut outlook)) => {
                     let has_orphan = |it: &&Instance| outlook.orphans.contains(&it.process);
                     let to_ask = listing.instances.iter().filter(has_orphan).cloned().collect();
                     let until = waiting.waiter.until;
-                    if questions.ask(self, to_ask, None, until).await {
+                    if questions.ask(client, to_ask, Asker::Waiter, until).await {
                         // Asking may have used up the wait, and the instance was free all along.
                         let one_more_look = Moment::now() + Duration::from_millis(250);
                         waiting.waiter.until = until.map(|until| until.max(one_more_look));
                     } else {
-                        waiting.call_for_more(&listing.instances, &self.context);
+                        waiting.call_for_more(&listing.instances, context).await?;
                         let obstacles = waiting.obstacles(&outlook);
                         if waiting.is_over() {
-                            return Err(self.give_up(&waiting, &obstacles));
+                            let Waiter { needs, since, .. } = &waiting.waiter;
+                            client.leases.keep_place(needs.clone(), *since);
+                            return Err(no_lease_in_time(&waiting.waiter, &obstacles));
                         }
                         waiting.tell(format!("waiting for {obstacles}"), progress);
                         if questions.are_open() {
-                            // The outlook takes a question for a command that is about to end.
+                            // Our own question shows in the record as a command, and would
+                            // have us look again at once.
                             let soonest = Moment::now() + outlook.glance_every;
                             outlook.look_again = outlook.look_again.max(soonest);
                         }
                         tokio::select! {
-                            slept = self.sleep(&mut waiting, &outlook, table, &bell) => slept?,
+                            slept = waiting.sleep(&outlook, table, &bell, context) => slept?,
                             true = questions.any_is_idle() => {}
                         }
                     }
@@ -159,127 +164,116 @@ impl Client {
         }
     }
 
-    async fn begin_waiting(&self, ask: Ask, bell: &Bell) -> Result<Waiting> {
-        let (now, until) = (Moment::now(), ask.wait.until());
-        if until.is_none() && self.holds_any().await {
+    async fn begin(self, client: &Client, bell: &Bell) -> Result<Waiting> {
+        let (context, until) = (&client.context, self.wait.until());
+        if until.is_none() && holds_any(client).await? {
             return Err(could_deadlock());
         }
-        let resources = ask.resources.iter().map(|it| Need { filter: it.filter(), count: 1 });
-        let needs: Vec<_> = resources.chain(ask.needs).collect();
-        let place = self.memory().place.take();
-        let place =
-            place.filter(|(asked, _, left)| *asked == needs && now < *left + PLACE_KEPT_FOR);
-        let since = match (ask.purpose, &ask.role) {
-            (Purpose::Maintenance, _) | (_, AskedAs::HeirOf(_)) => Moment::default(),
-            (_, AskedAs::KeeperSince(since)) => *since,
-            _ => place.map_or(now, |(_, since, _)| since),
+        let resources = self.resources.iter().map(|it| Need { filter: it.filter(), count: 1 });
+        let needs: Vec<_> = resources.chain(self.needs).collect();
+        let since = match (self.purpose, &self.in_place_of) {
+            (Purpose::Maintenance, _) | (_, Some(InPlaceOf::Keeper(_))) => Moment::default(),
+            (_, Some(InPlaceOf::Visitor(since))) => *since,
+            _ => client.leases.take_place(&needs),
         };
         // Otherwise it would wait for itself.
-        if ask.purpose == Purpose::Explicit && self.yield_implicit() > 0 {
+        if self.purpose == Purpose::Explicit && client.leases.yield_implicit(None) > 0 {
             arbiter::flush().await;
         }
-        let (handle, holder) = (Handle::random(), self.name.clone());
+        let Self { purpose, continues, tied_to, .. } = self;
+        let (handle, holder) = (Handle::random(), client.name.clone());
         let waiter = Waiter {
-            terms: Terms { handle, holder, purpose: ask.purpose, tied_to: ask.tied_to },
+            terms: Terms { handle, holder, purpose, continues, tied_to },
             needs,
-            ttl_ms: ask.ttl.or(self.context.settings().lease_ttl).map(text::millis),
-            process: self.context.process,
+            ttl_ms: self.ttl.or(context.settings().lease_ttl).map(text::millis),
+            process: context.process,
             bell: bell.port(),
             since,
             until,
         };
         let first =
-            ask.listing.as_ref().filter(|it| it.is_whole).and_then(|it| it.instances.first());
+            self.listing.as_ref().filter(|it| it.is_whole).and_then(|it| it.instances.first());
         let listed = first.map_or(Stamp::Unsure, |instance| instance.listed);
-        let mut waiting = Waiting::new(waiter, ask.wait, listed);
-        if let Some(listing) = ask.listing {
-            waiting.check_supply(&listing.instances, &self.context)?;
+        let mut waiting = Waiting::new(waiter, self.wait, listed);
+        if let Some(listing) = self.listing {
+            waiting.check_supply(&listing.instances, context).await?;
             waiting.listing = Some(listing);
         }
         Ok(waiting)
     }
+}
 
-    async fn holds_any(&self) -> bool {
-        let inherited = self.context.settings().inherited_lease.as_deref().map(Handle::from);
-        let remembered = self.remembered().into_iter().map(|lease| lease.terms.handle);
-        for handle in remembered.chain(inherited) {
-            if matches!(self.context.arbiter.granted(&handle).await, Ok(Some(_))) {
-                return true;
-            }
+async fn holds_any(Client { context, leases, .. }: &Client) -> Result<bool> {
+    let inherited = context.settings().inherited_lease.as_deref().map(Handle::from);
+    let remembered = leases.remembered().into_iter().map(|lease| lease.terms.handle);
+    for handle in remembered.chain(inherited) {
+        if context.arbiter.granted(&handle).await?.is_some() {
+            return Ok(true);
         }
-        false
     }
+    Ok(false)
+}
 
-    async fn list_for(&self, waiting: &mut Waiting) -> Result<Listing> {
-        if let Some(listing) = &waiting.listing {
+impl Waiting {
+    async fn list(&mut self, context: &Context) -> Result<Listing> {
+        if let Some(listing) = &self.listing {
             return Ok(listing.clone());
         }
-        waiting.listed = self.context.registry.stamp();
-        let mut live = self.context.registry.list()?;
-        let mut filters: Vec<_> =
-            waiting.waiter.needs.iter_mut().map(|it| &mut it.filter).collect();
-        self.context.leave_out_unreachable(&mut filters, &mut live).await;
-        waiting.check_supply(&live, &self.context)?;
-        Ok(waiting.listing.insert(Listing { instances: live.into(), is_whole: true }).clone())
+        self.listed = context.registry.stamp();
+        let mut live = context.live().await?;
+        let mut filters: Vec<_> = self.waiter.needs.iter_mut().map(|it| &mut it.filter).collect();
+        context.leave_out_unreachable(&mut filters, &mut live).await;
+        let instances = live.into();
+        self.check_supply(&instances, context).await?;
+        Ok(self.listing.insert(Listing { instances, is_whole: true }).clone())
     }
 
     /// The instances of `lease`; `None` if one has ended since, or is of no use to this client.
     async fn take_up(
-        &self,
+        &mut self,
         lease: &Lease,
-        waiting: &mut Waiting,
         listing: &Listing,
+        context: &Context,
     ) -> Result<Option<Vec<Instance>>> {
-        let context = &self.context;
         let known = |seat| listing.instances.iter().find(|it| it.process == seat);
         let mut live: Vec<_> = lease.processes().filter_map(known).cloned().collect();
         if live.len() < lease.instances().len() {
-            live = context.registry.list()?;
+            live = context.live().await?;
         }
         // Those that it could see at its last listing were asked then.
         let is_unasked = |it: &Instance| {
-            let was_asked = waiting.told.is_empty() && waiting.seen.contains(&it.process);
+            let was_asked = self.told.is_empty() && self.seen.contains(&it.process);
             lease.covers(it.process) && !was_asked
         };
         let unreachable = context.ask_the_doubtful(&mut live, is_unasked).await;
+        self.listing = None;
         if !unreachable.is_empty() || lease.processes().any(|seat| context.is_dead(seat)) {
-            waiting.listing = None;
             return Ok(None);
         }
-        let seated = lease.instances().iter();
-        let seated = seated.map(|seat| context.seated(&seat.identity, seat.process, &live));
-        let seated: Vec<_> = seated.collect::<Result<_>>()?;
-        let needs = waiting.waiter.instance_needs();
-        // gmcp 0.1 may have made the grant, and it knows of no private instances.
-        let is_meant = |it: &Instance| {
-            needs.iter().any(|need| need.filter.may_match(it.process, it.identity(), &it.aliases))
-        };
-        let is_chosen_for_it = needs.iter().all(|need| need.filter.process.is_none());
-        let deaf = seated.iter().filter(|instance| is_chosen_for_it && is_deaf_in_a_pool(instance));
-        let deaf: Vec<_> = deaf.collect();
-        deaf.iter().for_each(|instance| context.arbiter.note_silence(instance, true));
-        if !deaf.is_empty() || !seated.iter().all(is_meant) {
-            waiting.listing = None;
-            return Ok(None);
+        let mut seated = Vec::new();
+        for seat in lease.instances() {
+            seated.push(context.seated(seat, &live).await?);
         }
-        Ok(Some(seated))
+        let takes_any = self.waiter.instance_needs().iter().all(|it| it.filter.process.is_none());
+        let deaf = seated.iter().filter(|instance| takes_any && is_deaf_in_a_pool(instance));
+        let deaf = deaf.map(|instance| context.arbiter.note_silence(instance, true)).count();
+        Ok((deaf == 0).then_some(seated))
     }
 
     /// Returns when it is worth looking again. `table` is from before the last look.
     async fn sleep(
-        &self,
-        waiting: &mut Waiting,
+        &mut self,
         outlook: &Outlook,
         table: Stamp,
         bell: &Bell,
+        Context { registry, arbiter, .. }: &Context,
     ) -> Result<()> {
-        let Context { registry, arbiter, .. } = &self.context;
-        let is_doubtful = |it: &Instance| it.is_in_doubt() && waiting.seen.contains(&it.process);
-        let is_unsure = waiting.short_since.is_some()
-            || !waiting.vacancies.is_empty()
-            || waiting.listing.iter().any(|listing| listing.instances.iter().any(is_doubtful));
+        let is_doubtful = |it: &Instance| it.is_in_doubt() && self.seen.contains(&it.process);
+        let is_unsure = self.short_since.is_some()
+            || !self.vacancies.is_empty()
+            || self.listing.iter().any(|listing| listing.instances.iter().any(is_doubtful));
         let unsure_until = is_unsure.then(|| Moment::now() + UNSURE_FOR.max(outlook.glance_every));
-        let until = [waiting.waiter.until, unsure_until].into_iter().flatten();
+        let until = [self.waiter.until, unsure_until].into_iter().flatten();
         let until = until.fold(outlook.look_again, Moment::min);
         let watched = outlook.watch.iter().filter(|process| !process.is_foreign());
         let exits = watched.take(MOST_WATCHED).map(|process| Box::pin(process.exited()));
@@ -289,7 +283,7 @@ impl Client {
                 rung = bell.wait(outlook.glance_every.min(until.left())) => {
                     let is_as_seen = || {
                         arbiter.is_unchanged_since(table)
-                            && registry.is_unchanged_since(waiting.listed)
+                            && registry.is_unchanged_since(self.listed)
                     };
                     if rung || until <= Moment::now() || !is_as_seen() {
                         break false;
@@ -299,33 +293,31 @@ impl Client {
             }
         };
         // Whoever freed the instance has usually granted it too, and then no listing is needed.
-        let is_stale = has_ended || is_unsure || !registry.is_unchanged_since(waiting.listed);
-        if (is_stale || waiting.is_over())
-            && arbiter.granted(&waiting.waiter.terms.handle).await?.is_none()
+        let is_stale = has_ended || is_unsure || !registry.is_unchanged_since(self.listed);
+        if (is_stale || self.is_over())
+            && arbiter.granted(&self.waiter.terms.handle).await?.is_none()
         {
-            waiting.listing = None;
+            self.listing = None;
         }
         Ok(())
     }
+}
 
-    fn give_up(&self, waiting: &Waiting, obstacles: &str) -> Error {
-        let waiter = &waiting.waiter;
-        self.memory().place = Some((waiter.needs.clone(), waiter.since, Moment::now()));
-        let frees = match waiter.resources().next() {
-            Some(_) => "an instance by force, and with --resource a resource",
-            None => "an instance by force",
-        };
-        Code::Busy
-            .error(format!("no lease in time on {obstacles}"))
-            .hint(format!("try again or wait longer; `gmcp lease break` frees {frees}"))
-    }
+fn no_lease_in_time(waiter: &Waiter, obstacles: &str) -> Error {
+    let frees = match waiter.resources().next() {
+        Some(_) => "an instance by force, and with --resource a resource",
+        None => "an instance by force",
+    };
+    Code::Busy
+        .error(format!("no lease in time on {obstacles}"))
+        .hint(format!("try again or wait longer; `gmcp lease break` frees {frees}"))
 }
 
 /// A holder may dial the port itself, and then gmcp would never learn that nothing listens there.
 fn is_deaf_in_a_pool(instance: &Instance) -> bool {
     instance.entry.pool.is_some()
         && instance.has_endpoint()
-        && !crate::engines::manner(instance).reloads
+        && !engines::manner(instance).reloads
         && instance.entry.shares_network() != Some(false)
         && Listener::is_on(instance.address().port()).is_ok_and(|listens| !listens)
 }

@@ -5,12 +5,18 @@ use std::time::Duration;
 use super::Context;
 use crate::error::{Code, Result};
 use crate::platform::{Moment, Watch};
-use crate::registry::{Address, Filter, Kind, Selector};
+use crate::registry::{Address, Filter, Instance, Kind, Selector};
 use crate::{engines, text};
 
 const POLL: Duration = Duration::from_millis(100);
 
 impl Context {
+    async fn unpinned(&self, selector: &Selector) -> Result<(Filter, Vec<Instance>)> {
+        let (mut filters, mut live) = self.survey(vec![selector.clone()], None).await?;
+        self.leave_out_unreachable(&mut [&mut filters[0]], &mut live).await;
+        Ok((filters.remove(0), live))
+    }
+
     /// Returns, once `count` instances match, what `selector` then means.
     pub async fn wait_for(
         &self,
@@ -21,9 +27,7 @@ impl Context {
         let until = limit.map(|limit| Moment::now() + limit);
         let mut watch: Option<Watch> = None;
         loop {
-            let mut live = self.registry.list()?;
-            let mut filter = self.scoped_anew(selector, &mut live)?;
-            self.leave_out_unreachable(&mut [&mut filter], &mut live).await;
+            let (filter, live) = self.unpinned(selector).await?;
             if filter.places(&live).len() >= count {
                 return Ok(filter);
             }
@@ -49,9 +53,7 @@ impl Context {
         if endpoint == "control" {
             return self.find(selector).await.map(|instance| instance.address());
         }
-        let mut live = self.registry.list()?;
-        let mut filter = self.scoped_anew(selector, &mut live)?;
-        self.leave_out_unreachable(&mut [&mut filter], &mut live).await;
+        let (mut filter, live) = self.unpinned(selector).await?;
         if matches!(endpoint, "lsp" | "dap") && selector.instance.is_none() {
             filter.kind = filter.kind.or(Some(Kind::Editor));
         }

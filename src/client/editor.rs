@@ -2,62 +2,28 @@
 
 use std::time::Duration;
 
-use super::call::{Connection, Failed};
+use super::call::Connection;
+use super::errand::Setback;
 use super::turn::Turn;
-use super::{Client, Invocation, Progress};
+use super::{Errand, Invocation};
 use crate::error::{Code, Result};
 use crate::platform::Moment;
-use crate::registry::Instance;
+use crate::sync::lock;
 use crate::text;
-use crate::wire::{Answer, Catalog, Effect, Instruction, Status};
+use crate::wire::{Catalog, Effect, Instruction, Status};
 
 const SCAN_POLL: Duration = Duration::from_millis(25);
 
-impl Client {
-    /// What an editor is doing; `None` for an instance without scenes.
-    pub async fn editor_status(&self, instance: &Instance) -> Result<Option<Status>> {
-        let Some(catalog) = self.known_catalog(instance).filter(|it| it.scene_opener.is_some())
-        else {
-            return Ok(None);
-        };
-        let Some(mut wire) = self.shared_connection(instance).await? else {
-            return Ok(None);
-        };
-        let status = self.in_time(instance, self.patience(None), wire.status(None)).await?;
-        self.keep_idle(instance, wire, &catalog);
-        Ok(Some(status))
-    }
-
-    /// The answer to a read that gmcp asks in passing, outside the client's order of commands.
-    pub async fn ask_aside(&self, instance: &Instance, command: &str) -> Option<Answer> {
-        let request = Instruction { author: self.author.clone(), ..Instruction::new(command) };
-        let mut wire = self.shared_connection(instance).await.ok()??;
-        tokio::time::timeout(self.patience(None), wire.ask(&request)).await.ok()?.ok()
-    }
-
-    /// Takes the scene that is open now as this client's, as connecting does.
-    pub async fn adopt_open_scene(&self, instance: &Instance) -> Result<Option<String>> {
-        let Some(status) = self.editor_status(instance).await? else { return Ok(None) };
-        if status.person_working {
-            self.notify(format!("a person is working in {instance}, and agents can only read"));
-        }
-        Ok(self.with_state(instance, |state| {
-            state.scene = state.scene.take().or(status.scene);
-            state.scene.clone()
-        }))
-    }
-
+impl Errand<'_> {
     /// Makes the instance ready for `request`, and names in it the scene that must be open.
     pub(super) async fn prepare_editor(
-        &self,
-        instance: &Instance,
+        &mut self,
         mut connection: Connection,
         catalog: &Catalog,
         call: &Invocation,
         request: &mut Instruction,
-        progress: Progress<'_>,
-    ) -> Result<Connection, Failed> {
-        let effect = catalog.effect(request);
+    ) -> Result<Connection, Setback> {
+        let (instance, effect) = (&self.target.instance, catalog.effect(request));
         if call.scene.is_some() && catalog.scene_opener.is_none() {
             let message = format!("a scene was named, but {instance} cannot open scenes");
             return Err(Code::InvalidParams
@@ -66,19 +32,18 @@ impl Client {
                 .into());
         }
         if effect.needs_scene {
-            let open = self.status(instance, &mut connection).await?.scene;
-            request.scene = match call.scene.clone().or_else(|| self.scene(instance, &connection)) {
+            let open = self.status(&mut connection).await?.scene;
+            request.scene = match call.scene.clone().or_else(|| self.scene(&connection)) {
                 Some(wanted) if !is_same(&wanted, open.as_deref()) => {
-                    connection =
-                        self.reopen(instance, connection, catalog, &wanted, call, progress).await?;
-                    Some(self.expect_open(instance, &mut connection, &wanted).await?)
+                    connection = self.reopen(connection, catalog, &wanted, call).await?;
+                    Some(self.expect_open(&mut connection, &wanted).await?)
                 }
                 _ => open,
             };
-            self.set_scene(instance, &mut connection.turn, request.scene.clone());
+            self.set_scene(&mut connection.turn, request.scene.clone());
         }
         if effect.needs_idle {
-            self.await_idle(instance, &mut connection, &request.command, progress).await?;
+            self.await_idle(&mut connection, &request.command).await?;
         }
         Ok(connection)
     }
@@ -87,7 +52,6 @@ impl Client {
     /// scene, the one now open is its scene. The command has run, so nothing here may fail it.
     pub(super) async fn follow_scene(
         &self,
-        instance: &Instance,
         kept: &mut Option<Connection>,
         effect: Effect,
         path: &str,
@@ -95,75 +59,72 @@ impl Client {
         let Some(connection) = kept else { return };
         let closes = !effect.opens_scene && !effect.needs_scene;
         // Closing another scene can switch tabs too, and the client must not follow that.
-        if closes && !self.scene(instance, connection).is_some_and(|own| is_within(&own, path)) {
+        if closes && !self.scene(connection).is_some_and(|own| is_within(&own, path)) {
             return;
         }
         // This stands if the editor does not answer, or the caller gives up meanwhile.
-        self.set_scene(instance, &mut connection.turn, (!closes).then(|| path.into()));
-        match self.status(instance, connection).await {
+        self.set_scene(&mut connection.turn, (!closes).then(|| path.into()));
+        match self.status(connection).await {
             // Some engines report success for a scene that does not load. The client's next
             // command must fail then, and not run in the scene that stayed open.
             Ok(Status { scene, .. })
                 if effect.opens_scene
                     && path.starts_with("res://")
                     && !is_same(path, scene.as_deref()) => {}
-            Ok(status) => self.set_scene(instance, &mut connection.turn, status.scene),
+            Ok(status) => self.set_scene(&mut connection.turn, status.scene),
             Err(_) => *kept = None,
         }
     }
 
-    fn scene(&self, instance: &Instance, connection: &Connection) -> Option<String> {
-        let remembered = self.with_state(instance, |state| state.scene.clone());
+    fn scene(&self, connection: &Connection) -> Option<String> {
+        let remembered = lock(&self.contact.state).scene.clone();
         remembered.or_else(|| connection.turn.as_ref()?.scene.clone())
     }
 
-    fn set_scene(&self, instance: &Instance, turn: &mut Option<Turn>, scene: Option<String>) {
+    fn set_scene(&self, turn: &mut Option<Turn>, scene: Option<String>) {
         turn.iter_mut().for_each(|turn| turn.scene.clone_from(&scene));
-        self.with_state(instance, |state| state.scene = scene);
+        lock(&self.contact.state).scene = scene;
     }
 
     async fn reopen(
-        &self,
-        instance: &Instance,
+        &mut self,
         mut connection: Connection,
         catalog: &Catalog,
         scene: &str,
         call: &Invocation,
-        progress: Progress<'_>,
-    ) -> Result<Connection, Failed> {
+    ) -> Result<Connection, Setback> {
         if call.read_only {
             return Err(super::read_only(&format!("{scene} would have to be opened")).into());
         }
         if connection.turn.as_ref().and_then(Turn::fence).is_none() {
-            return Err(Failed::ForLease);
+            self.needs_lease = true;
+            return Err(Setback::Again);
         }
         let Some(request) = catalog.open_scene(scene) else {
             return Ok(connection);
         };
-        self.await_idle(instance, &mut connection, &request.command, progress).await?;
+        self.await_idle(&mut connection, &request.command).await?;
         let (effect, call) =
             (catalog.effect(&request), Invocation { expect_exit: false, ..call.clone() });
-        let (connection, answer) = self.send(instance, connection, request, effect, &call).await?;
+        let (connection, answer) = self.send(connection, request, effect, &call).await?;
         match (connection, answer) {
             (Some(connection), Ok(_)) => Ok(connection),
-            (_, Err(Failed::Finally(mut error))) => {
+            (_, Err(Setback::Final(mut error))) => {
                 error.message =
                     format!("cannot open {scene} for {:?}: {}", call.command, error.message);
                 Err(error.into())
             }
             (_, Err(not_now)) => Err(not_now),
-            (None, Ok(_)) => Err(self.context.gone(instance.identity()).into()),
+            (None, Ok(_)) => {
+                Err(self.client.context.gone(self.target.instance.identity()).await.into())
+            }
         }
     }
 
     /// Some engines report an open as done when it is not. Returns the engine's name for the scene.
-    async fn expect_open(
-        &self,
-        instance: &Instance,
-        connection: &mut Connection,
-        wanted: &str,
-    ) -> Result<String> {
-        match self.status(instance, connection).await?.scene {
+    async fn expect_open(&self, connection: &mut Connection, wanted: &str) -> Result<String> {
+        let instance = &self.target.instance;
+        match self.status(connection).await?.scene {
             Some(open) if is_same(wanted, Some(&open)) => Ok(open),
             open => Err(Code::CommandFailed
                 .error(format!(
@@ -174,17 +135,12 @@ impl Client {
         }
     }
 
-    async fn await_idle(
-        &self,
-        instance: &Instance,
-        connection: &mut Connection,
-        command: &str,
-        progress: Progress<'_>,
-    ) -> Result<()> {
-        let limit = self.context.settings().scan_idle_timeout(instance);
+    async fn await_idle(&self, connection: &mut Connection, command: &str) -> Result<()> {
+        let instance = &self.target.instance;
+        let limit = self.client.context.settings().scan_idle_timeout(instance);
         let until = Moment::now() + limit;
         let mut told = false;
-        while self.status(instance, connection).await?.scanning {
+        while self.status(connection).await?.scanning {
             if until <= Moment::now() {
                 let waited = text::duration(limit);
                 return Err(Code::Timeout
@@ -194,19 +150,19 @@ impl Client {
                     .hint("try again, or raise GMCP_SCAN_IDLE_TIMEOUT"));
             }
             if !std::mem::replace(&mut told, true) {
-                progress(&format!("waiting for the file scan of {instance} to end"));
+                (self.progress)(&format!("waiting for the file scan of {instance} to end"));
             }
             tokio::time::sleep(SCAN_POLL.min(until.left())).await;
         }
         Ok(())
     }
 
-    async fn status(&self, instance: &Instance, connection: &mut Connection) -> Result<Status> {
+    async fn status(&self, connection: &mut Connection) -> Result<Status> {
         if let Some(turn) = &mut connection.turn {
             turn.extend(connection.patience).await?;
         }
-        let fence = connection.turn.as_ref().and_then(Turn::fence);
-        self.in_time(instance, connection.patience, connection.wire.status(fence)).await
+        let fence = connection.turn.as_ref().and_then(Turn::fence).map(|fence| fence.0);
+        self.contact.in_time(connection.patience, connection.wire.status(fence)).await
     }
 }
 

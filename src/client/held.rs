@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{Context, Progress};
 use crate::arbiter::Arbiter;
-use crate::error::{Code, Error, Result};
-use crate::lease::{Action, Handle, Lease};
+use crate::error::{Code, Result};
+use crate::lease::{Acted, Action, Fence, Handle, Lease};
 use crate::registry::Instance;
 
 /// Releases a handle when dropped, whether it is still queued or has been granted.
@@ -37,19 +37,17 @@ impl Drop for Claim {
 #[derive(Debug)]
 #[must_use]
 pub struct Held {
-    pub(super) lease: Lease,
-    pub(super) instances: Vec<Instance>,
+    pub lease: Lease,
+    /// In the order asked.
+    pub instances: Vec<Instance>,
     pub(super) claim: Claim,
 }
 
 impl Held {
-    pub fn lease(&self) -> &Lease {
-        &self.lease
-    }
-
-    /// In the order asked.
-    pub fn instances(&self) -> &[Instance] {
-        &self.instances
+    /// Nothing will run under it, so giving it back will change nothing about its instances.
+    pub fn for_no_command(mut self) -> Self {
+        self.claim.is_handed_over = false;
+        self
     }
 
     /// Leaves the lease standing, for whoever has its handle.
@@ -81,22 +79,28 @@ impl Context {
 
     /// Restarts the TTL, after asking the instances in other namespaces whether they still live.
     pub async fn renew(&self, lease: &Lease) -> Result<()> {
-        if lease.instances().iter().all(|seat| seat.process.is_foreign()) {
-            let mut live = self.registry.list()?;
-            self.ask_the_doubtful(&mut live, |instance| lease.covers(instance.process)).await;
-            let seated = lease.instances().iter();
-            let seated = seated.map(|it| self.seated(&it.identity, it.process, &live));
-            if let Some(Err(unlisted)) = seated.reduce(Result::or)
-                && unlisted.code == Code::Unreachable
-            {
-                return Err(unlisted);
-            }
+        if !lease.instances().iter().any(|seat| seat.process.is_foreign()) {
+            return self.hold_on(lease).await;
         }
-        self.hold_on(lease).await
+        let mut live = self.live().await?;
+        self.ask_the_doubtful(&mut live, |instance| lease.covers(instance.process)).await;
+        // Also if it has no entry, as it may only be reloading.
+        self.hold_on(lease).await?;
+        match lease.instances() {
+            [first, ..] if !live.iter().any(|it| lease.covers(it.process)) => {
+                self.seated(first, &live).await.map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Restarts the TTL of the lease with this fence, if that is what `instance` admits.
+    pub(super) async fn touch(&self, instance: &Instance, fence: Fence) -> Result<Acted> {
+        self.arbiter.act((instance.process, instance.identity()), Action::Renew(fence)).await
     }
 
     /// Restarts the TTL.
-    pub(super) async fn hold_on(&self, lease: &Lease) -> Result<()> {
+    pub async fn hold_on(&self, lease: &Lease) -> Result<()> {
         if !self.renew_seats(lease).await? {
             self.confirm(lease).await?;
             self.renew_seats(lease).await?;
@@ -116,25 +120,6 @@ impl Context {
             renewed = true;
         }
         Ok(renewed)
-    }
-
-    /// Renews `lease` until another client gets it, and calls `stands` each time that none has.
-    /// The end of its instances is no such loss.
-    pub async fn keep(&self, lease: &Lease, stands: &(dyn Fn() + Sync)) -> Error {
-        // Often enough to notice `lease break` soon, whatever the TTL.
-        let every = (lease.ttl() / 4).min(Duration::from_millis(250));
-        loop {
-            stands();
-            tokio::time::sleep(every).await;
-            if lease.processes().all(|seat| self.is_dead(seat)) {
-                continue;
-            }
-            match self.hold_on(lease).await {
-                Err(lost) if lost.code == Code::LeaseLost => return lost,
-                Err(error) => tracing::info!("cannot renew the lease: {error}"),
-                Ok(()) => {}
-            }
-        }
     }
 
     /// Returns once the lease has been released. That happens even if the future is dropped.

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use crate::env::from_millis;
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
 use crate::platform::Moment;
+use crate::settings::Settings;
 use crate::wire::{Catalog, Effect};
 
 #[derive(Clone, Debug)]
@@ -12,8 +14,6 @@ pub struct Invocation {
     pub command: String,
     pub args: Json,
     pub scene: Option<String>,
-    /// For the lease and for an earlier mutation.
-    pub wait: Duration,
     pub timeout: Option<Duration>,
     /// A cap on the timeout when the caller gave none, for a caller that cannot wait long.
     pub return_by: Option<Moment>,
@@ -30,7 +30,7 @@ pub enum Limit {
     /// The caller means to change nothing.
     Reads,
     /// It is not known which of a connection's holders has sent it, so it may need no lease.
-    Unsigned,
+    UnknownSender,
 }
 
 impl Limit {
@@ -40,7 +40,7 @@ impl Limit {
             Self::Reads => Code::ReadOnly
                 .error(format!("{what} is not declared read-only"))
                 .hint("send it with game_command"),
-            Self::Unsigned => Code::InvalidParams
+            Self::UnknownSender => Code::InvalidParams
                 .error(format!("this connection has several holders, and {what} names none"))
                 .hint("pass your `lease` from lease_acquire, or your `holder` name"),
         }
@@ -48,20 +48,24 @@ impl Limit {
 }
 
 impl Invocation {
-    pub const DEFAULT_WAIT: Duration = Duration::from_secs(30);
-
     pub fn new(command: impl Into<String>, args: impl Into<Json>) -> Self {
         Self {
             command: command.into(),
             args: args.into(),
             scene: None,
-            wait: Self::DEFAULT_WAIT,
             timeout: None,
             return_by: None,
             expect_exit: false,
             read_only: false,
             limit: None,
         }
+    }
+
+    pub(super) fn timeout(&self, effect: Effect, settings: &Settings) -> Duration {
+        const USUAL: Duration = Duration::from_secs(10);
+        let declared = effect.timeout_ms.filter(|&ms| ms > 0).map_or(USUAL, from_millis);
+        let capped = self.return_by.map_or(declared, |by| declared.min(by.left().max(USUAL)));
+        self.timeout.or(settings.command_timeout).unwrap_or(capped)
     }
 
     pub(super) fn check_allowed(&self, catalog: &Catalog, effect: Effect) -> Result<()> {
@@ -71,7 +75,7 @@ impl Invocation {
                 Err(read_only(&format!("{what} is not declared read-only")))
             }
             Some(limit @ Limit::Reads) if changes => Err(limit.refuse(&what.to_string())),
-            Some(limit @ Limit::Unsigned) if !catalog.is_free(effect) => {
+            Some(limit @ Limit::UnknownSender) if !catalog.is_free(effect) => {
                 Err(limit.refuse(&what.to_string()))
             }
             _ => Ok(()),

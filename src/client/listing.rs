@@ -2,10 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Context;
+use super::{Context, Target};
 use crate::error::{Code, Result};
-use crate::lease::{State, Usage};
-use crate::registry::{Address, Entry, Filter, Instance, InstanceId, Selector};
+use crate::lease::{Handle, State, Usage};
+use crate::registry::{Address, Entry, Filter, Instance, InstanceId, Kind, Selector};
+
+/// Its value is the id of the editor.
+const PLAYTEST_OF: &str = "playtest-of";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Listed {
@@ -24,7 +27,7 @@ pub struct Listed {
 impl Context {
     /// The live instances that match.
     pub async fn listing(&self, filter: &Filter) -> Result<Vec<Listed>> {
-        let mut live = self.registry.list()?;
+        let mut live = self.live().await?;
         let is_meant = |it: &Instance| filter.may_match(it.process, it.identity(), &it.aliases);
         let unreachable = self.ask_the_doubtful(&mut live, is_meant).await;
         let mut usages = self.arbiter.overview(&live).await?;
@@ -55,28 +58,55 @@ impl Context {
 
     /// One instance as it is shown.
     pub async fn listed(&self, instance: &Instance) -> Result<Listed> {
-        self.listing(&Filter::only(instance))
-            .await?
-            .pop()
-            .ok_or_else(|| self.gone(instance.identity()))
+        match self.listing(&Filter::only(instance)).await?.pop() {
+            Some(row) => Ok(row),
+            None => Err(self.gone(instance.identity()).await),
+        }
     }
 
     /// The one instance that `selector` means, for a command that does not have to reach it.
     pub async fn find_listed(&self, selector: &Selector) -> Result<Instance> {
         match self.find(selector).await {
             Err(unreachable) if unreachable.code == Code::Unreachable => {
-                let live = self.registry.list()?;
-                let listed =
-                    self.scoped(selector, &live).one(&live).ok().filter(|it| it.is_in_doubt());
+                let (filters, live) = self.survey(vec![selector.clone()], None).await?;
+                let listed = filters[0].one(&live).ok().filter(|it| it.is_in_doubt());
                 listed.cloned().ok_or(unreachable)
             }
             found => found,
         }
     }
 
+    /// Fails if a playtest of `editor`, which `what` would end, has a holder other than `own`.
+    pub async fn spare_playtests(&self, editor: &Target, own: &str, what: &str) -> Result<()> {
+        let (live, Target { instance, lease }) = (self.live().await?, editor);
+        let children = instance.process.tree();
+        let is_playtest = |game: &Instance| {
+            let says_so = game.identity().labels.get(PLAYTEST_OF);
+            game.identity().kind == Kind::Game
+                && game.process != instance.process
+                && (says_so.is_some_and(|id| instance.answers_to(id))
+                    || children.contains(&game.process))
+        };
+        let mut leases = Vec::from_iter(lease.clone());
+        if let Some(inherited) = &self.settings().inherited_lease {
+            leases.extend(self.lease(&Handle::from(inherited.as_str())).await);
+        }
+        let is_own = |name: &str| name == own || leases.iter().any(|it| it.terms.holder == name);
+        let usages = live.iter().zip(self.arbiter.overview(&live).await?);
+        for (playtest, usage) in usages.filter(|(game, _)| is_playtest(game)) {
+            if let Some(lease) = usage.lease.filter(|it| it.left_ms > 0 && !is_own(&it.holder)) {
+                let holder = lease.holder;
+                return Err(Code::Game("OTHERS_WORK".into())
+                    .error(format!("{what} would end the playtest {playtest}, held by {holder}"))
+                    .hint(r#"try again once it is released; "force": true ends it all the same"#));
+            }
+        }
+        Ok(())
+    }
+
     /// Removes what dead processes have left behind.
     pub async fn tidy(&self) {
-        self.registry.tidy();
+        let _ = self.files(|context| Ok(context.registry.tidy())).await;
         self.arbiter.tidy().await;
     }
 }

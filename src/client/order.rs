@@ -3,14 +3,15 @@
 //! A request waits only for earlier ones, and only for those that concern one of its instances.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Notify;
 
-use super::{Client, Progress};
+use super::Progress;
 use crate::error::{Code, Result};
 use crate::platform::{Moment, Process};
+use crate::sync::lock;
 
 /// How long a command that has been sent holds back a request that may run beside it. A read may
 /// watch a long mutation, or wait for what a later one does, so neither waits for the other's end.
@@ -28,6 +29,8 @@ pub enum Role {
     Release,
     /// It may change which instance they mean, to any.
     Connect,
+    /// It waits for no other request, and none waits for it.
+    Aside,
 }
 
 #[derive(Clone)]
@@ -48,7 +51,7 @@ struct Arrival {
 
 /// A client's requests that are under way.
 #[derive(Default)]
-pub(super) struct Arrivals {
+pub struct Arrivals {
     all: Mutex<BTreeMap<u64, Arrival>>,
     changed: Notify,
 }
@@ -59,25 +62,14 @@ pub struct Place {
     number: u64,
 }
 
-impl Client {
+impl Arrivals {
     /// Call this before the request's first `await`.
-    pub fn arrive(&self, role: Role, name: &str) -> Place {
-        let mut all = self.arrivals.all();
+    pub fn arrive(self: &Arc<Self>, role: Role, name: &str) -> Place {
+        let mut all = lock(&self.all);
         let number = all.last_key_value().map_or(0, |(last, _)| last + 1);
         let name = super::short(name);
         all.insert(number, Arrival { role, name, instances: None, stage: Stage::Ready });
-        Place { arrivals: Arc::clone(&self.arrivals), number }
-    }
-
-    /// Whether it has no request under way.
-    pub fn is_idle(&self) -> bool {
-        self.arrivals.all().is_empty()
-    }
-}
-
-impl Arrivals {
-    fn all(&self) -> MutexGuard<'_, BTreeMap<u64, Arrival>> {
-        self.all.lock().unwrap_or_else(PoisonError::into_inner)
+        Place { arrivals: Arc::clone(self), number }
     }
 }
 
@@ -111,12 +103,12 @@ impl Place {
         self.change(|own| own.instances = Some(instances));
     }
 
-    pub(super) fn is(&self, role: Role) {
+    pub fn set_role(&self, role: Role) {
         self.change(|own| own.role = role);
     }
 
     /// Tells `progress`, and the requests behind this one, that it waits for another client.
-    pub fn is_queued(&self, news: &str, progress: Progress<'_>) {
+    pub fn mark_queued(&self, news: &str, progress: Progress<'_>) {
         self.change(|own| own.stage = Stage::Queued(news.into()));
         progress(news);
     }
@@ -135,16 +127,16 @@ impl Place {
         self.first_in_the_way(|it, _| (it.role == Role::Acquire).then_some(Moment::NEVER)).is_some()
     }
 
-    pub(super) fn is_ready(&self) {
+    pub(super) fn mark_ready(&self) {
         self.change(|own| own.stage = Stage::Ready);
     }
 
-    pub(super) fn is_sent(&self) {
+    pub(super) fn mark_sent(&self) {
         self.change(|own| own.stage = Stage::Sent(Moment::now()));
     }
 
     fn change(&self, change: impl FnOnce(&mut Arrival)) {
-        if let Some(own) = self.arrivals.all().get_mut(&self.number) {
+        if let Some(own) = lock(&self.arrivals.all).get_mut(&self.number) {
             change(own);
         }
         self.arrivals.changed.notify_waiters();
@@ -224,7 +216,7 @@ impl Place {
         &self,
         holds_back: impl Fn(&Arrival, &Arrival) -> Option<Moment>,
     ) -> Option<(Moment, String, Stage)> {
-        let (all, now) = (self.arrivals.all(), Moment::now());
+        let (all, now) = (lock(&self.arrivals.all), Moment::now());
         let own = all.get(&self.number)?;
         all.range(..self.number).find_map(|(_, earlier)| {
             let passes_at = holds_back(earlier, own).filter(|&at| now < at)?;
@@ -235,7 +227,7 @@ impl Place {
 
 impl Drop for Place {
     fn drop(&mut self) {
-        self.arrivals.all().remove(&self.number);
+        lock(&self.arrivals.all).remove(&self.number);
         self.arrivals.changed.notify_waiters();
     }
 }

@@ -24,22 +24,31 @@ const PROMPT: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Questions<'a>(FuturesUnordered<BoxFuture<'a, bool>>);
 
+#[derive(Clone, Copy)]
+pub(super) enum Asker {
+    /// One that is next, under the lease with this fence or under none.
+    Command(Option<Fence>),
+    /// One that waits for a lease.
+    Waiter,
+}
+
 impl<'a> Questions<'a> {
-    /// Whether one of `instances` says promptly that it is idle. `own` is the asker's fence if it
-    /// is about to run a command; a waiter for a lease has none yet.
+    /// Whether one of `instances` says promptly that it is idle.
     pub async fn ask(
         &mut self,
         client: &'a Client,
         instances: Vec<Instance>,
-        own: Option<Option<Fence>>,
+        asker: Asker,
         until: Option<Moment>,
     ) -> bool {
-        let patience = if instances.is_empty() { Duration::ZERO } else { PROMPT };
+        if instances.is_empty() {
+            return false;
+        }
         for instance in instances {
-            let question = async move { client.ask_after_orphan(&instance, own, until).await };
+            let question = async move { clear_orphan(client, &instance, asker, until).await };
             self.0.push(Box::pin(question));
         }
-        tokio::time::timeout(patience, self.any_is_idle()).await == Ok(true)
+        tokio::time::timeout(PROMPT, self.any_is_idle()).await == Ok(true)
     }
 
     /// Returns at the first instance that is idle, or when no question is open.
@@ -51,6 +60,7 @@ impl<'a> Questions<'a> {
     pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         tokio::select! {
+            biased;
             done = &mut work => done,
             _ = (&mut self.0).count() => work.await,
         }
@@ -61,31 +71,30 @@ impl<'a> Questions<'a> {
     }
 }
 
-impl Client {
-    /// Clears the orphan of `instance`, if that is idle.
-    async fn ask_after_orphan(
-        &self,
-        instance: &Instance,
-        own: Option<Option<Fence>>,
-        until: Option<Moment>,
-    ) -> bool {
-        let Some((mut turn, fence)) = Turn::adopt_orphan(&self.context, instance).await else {
-            return false;
-        };
+/// Clears the orphan of `instance`, if that is idle.
+async fn clear_orphan(
+    client: &Client,
+    instance: &Instance,
+    asker: Asker,
+    until: Option<Moment>,
+) -> bool {
+    let Some((mut turn, fence)) = Turn::adopt_orphan(&client.context, instance).await else {
+        return false;
+    };
+    let fence = match asker {
+        Asker::Command(own) => own.map(|fence| fence.0),
         // Above the orphan's, so that its request can never run if it is still in a buffer.
-        let fence = own.unwrap_or(fence.map(|fence| Fence(fence.0.saturating_add(1))));
-        // An instance that is quick enough to be greeted must be quick enough to be freed.
-        let at_most = self.patience(None).max(PROMPT);
-        let patience =
-            until.map_or(at_most, Moment::left).clamp(AT_LEAST, at_most).min(turn.left());
-        let is_busy =
-            async { self.dial_for_status(instance).await?.is_busy(fence.map(|it| it.0)).await };
-        // Without an endpoint nothing was sent to it, whatever a damaged record has left to assume.
-        let idle = !instance.has_endpoint()
-            || matches!(tokio::time::timeout(patience, is_busy).await, Ok(Ok(false)));
-        if idle {
-            turn.answered();
-        }
-        idle
+        Asker::Waiter => fence.map(|fence| fence.0.saturating_add(1)),
+    };
+    // An instance that is quick enough to be greeted must be quick enough to be freed.
+    let contact = client.contact(instance);
+    let at_most = contact.patience(None).max(PROMPT);
+    let patience = until.map_or(at_most, Moment::left).clamp(AT_LEAST, at_most).min(turn.left());
+    // Without an endpoint nothing was sent to it, whatever a damaged record has left to assume.
+    let idle = !instance.has_endpoint()
+        || matches!(tokio::time::timeout(patience, contact.is_busy(fence)).await, Ok(Ok(false)));
+    if idle {
+        turn.answered();
     }
+    idle
 }

@@ -28,7 +28,7 @@ enum Reach {
 impl Context {
     /// Asks those of `live` that are in doubt and that `is_meant`, all at once. Removes the dead,
     /// from the registry too, and returns the unreachable.
-    pub(super) async fn ask_the_doubtful(
+    pub async fn ask_the_doubtful(
         &self,
         live: &mut Vec<Instance>,
         is_meant: impl Fn(&Instance) -> bool,

@@ -2,45 +2,41 @@
 
 use std::time::Duration;
 
-use super::call::{Connection, Failed};
-use super::connection::{silent, with_stray};
+use super::call::Connection;
+use super::contact::with_stray;
+use super::errand::Setback;
 use super::mutation::{self, Outcome};
 use super::turn::Turn;
-use super::{Client, Invocation};
+use super::{Errand, Invocation};
 use crate::env::from_millis;
 use crate::error::{Code, Error, Result};
-use crate::registry::Instance;
 use crate::text;
 use crate::wire::{Answer, Effect, Failure, Instruction, Refusal};
 
 /// What the watchdog allows a mutation for which nobody has named a time.
 const UNDECLARED_TIMEOUT: Duration = Duration::from_secs(300);
 
-impl Client {
+impl Errand<'_> {
     /// Sends one request. The connection comes back unless it is spent.
     pub(super) async fn send(
         &self,
-        instance: &Instance,
         mut connection: Connection,
         mut request: Instruction,
         effect: Effect,
         call: &Invocation,
-    ) -> Result<(Option<Connection>, Result<Answer, Failed>)> {
-        let (timeout, patience) = (self.timeout(call, effect), connection.patience);
-        request.fence = connection.turn.as_ref().and_then(Turn::fence);
-        request.timeout = call.timeout.or(self.context.settings().command_timeout);
-        request.author.clone_from(&self.author);
+    ) -> Result<(Option<Connection>, Result<Answer, Setback>)> {
+        let (settings, instance) = (self.client.context.settings(), &self.target.instance);
+        let (timeout, patience) = (call.timeout(effect, &settings), connection.patience);
+        request.fence = connection.turn.as_ref().and_then(Turn::fence).map(|fence| fence.0);
+        request.timeout = call.timeout.or(settings.command_timeout);
+        request.author.clone_from(&self.client.author);
         request.lease = connection.turn.as_ref().and_then(Turn::lease_kind);
         let (connection, answer) = match connection.turn.take() {
             Some(mut turn) if effect.access.is_mutation() => {
                 let explicit = request.timeout;
                 let allowed =
                     effect.timeout_ms.map(from_millis).max(explicit).unwrap_or(UNDECLARED_TIMEOUT);
-                turn.arm(
-                    timeout,
-                    allowed.max(timeout) + self.context.settings().watchdog_grace(instance),
-                )
-                .await?;
+                turn.arm(timeout, allowed.max(timeout) + settings.watchdog_grace(instance)).await?;
                 request.force = turn.force;
                 let name = request.command.clone();
                 match mutation::send(connection.wire, turn, request, timeout).await {
@@ -48,12 +44,12 @@ impl Client {
                         (Connection { wire, turn: Some(*turn), patience }, answer)
                     }
                     Outcome::Broken(_)
-                        if call.expect_exit && self.ends_within(instance, timeout).await =>
+                        if call.expect_exit && self.contact.ends_within(timeout).await =>
                     {
                         return Ok((None, Ok(Answer::default())));
                     }
                     Outcome::Broken(error) => {
-                        return Err(unknown(&name, &self.explain(instance, error).await.message));
+                        return Err(unknown(&name, &self.contact.explain(error).await.message));
                     }
                     Outcome::Overdue(stray) => {
                         let cause =
@@ -63,40 +59,34 @@ impl Client {
                 }
             }
             turn => {
-                self.read(
-                    instance,
-                    Connection { wire: connection.wire, turn, patience },
-                    &request,
-                    timeout,
-                )
-                .await?
+                self.read(Connection { wire: connection.wire, turn, patience }, &request, timeout)
+                    .await?
             }
         };
         Ok(match answer {
             Ok(reply) => (Some(connection), Ok(reply)),
             Err(Failure::Failed(error)) => (Some(connection), Err(error.into())),
             Err(Failure::Refused(Refusal::NotNow, error)) => {
-                (Some(connection), Err(Failed::ForNow(error)))
+                (Some(connection), Err(Setback::NotNow(error)))
             }
             Err(Failure::Refused(Refusal::NotThere, error)) => {
                 drop(connection);
-                (None, Err(Failed::early(self.explain(instance, error).await)))
+                (None, Err(Setback::early(self.contact.explain(error).await)))
             }
             Err(Failure::Broken(_))
-                if call.expect_exit && self.ends_within(instance, timeout).await =>
+                if call.expect_exit && self.contact.ends_within(timeout).await =>
             {
                 (None, Ok(Answer::default()))
             }
             Err(Failure::Refused(_, error) | Failure::Broken(error)) => {
                 drop(connection);
-                (None, Err(self.explain(instance, error).await.into()))
+                (None, Err(self.contact.explain(error).await.into()))
             }
         })
     }
 
     async fn read(
         &self,
-        instance: &Instance,
         mut connection: Connection,
         request: &Instruction,
         timeout: Duration,
@@ -105,9 +95,8 @@ impl Client {
             turn.extend(timeout).await?;
         }
         let Ok(answer) = tokio::time::timeout(timeout, connection.wire.ask(request)).await else {
-            self.context.arbiter.note_silence(instance, true);
             return Err(with_stray(
-                silent(instance, timeout, "the timeout"),
+                self.contact.silent(timeout, "the timeout"),
                 connection.wire.stray(),
             ));
         };

@@ -3,21 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::orphans::Questions;
-use super::{Ask, Client, Context, Held, Progress, Target};
+use super::{Client, Context, Held};
 use crate::error::{Code, Error, Result};
 use crate::lease::{Action, Activity, Blocked, Command, CommandId, Fence, Lease};
 use crate::lease::{Leaving, Mutation, Purpose, Ticket};
-use crate::platform::{Bell, Moment, Process};
+use crate::platform::{Moment, Process};
 use crate::registry::{Identity, Instance};
 use crate::wire::LeaseKind;
 
 /// Lets the record outlast the timeout that it stands for.
 const SLACK: Duration = Duration::from_millis(200);
-/// A command in line is rung when its turn comes, except by gmcp 0.1, or by a sender that died.
-const LONGEST_PAUSE: Duration = Duration::from_millis(50);
-/// How often a command tries again without a pause, and past its wait, when an obstacle seems gone.
-const TRIES_AT_ONCE: u8 = 8;
 
 /// What a command asks of its turn.
 #[derive(Clone, Copy)]
@@ -28,8 +23,6 @@ pub(super) struct Want<'a> {
     pub alone: bool,
     /// How long the turn lasts unless it is extended.
     pub span: Duration,
-    pub arrived: Moment,
-    pub until: Moment,
 }
 
 /// While this exists the lease's TTL stands still, and the lease stays where it is.
@@ -37,7 +30,7 @@ pub(super) struct Turn {
     context: Context,
     instance: (Process, Identity),
     command: Command,
-    lease: Option<Lease>,
+    pub lease: Option<Lease>,
     /// Keeps that lease from being released, if it is implicit.
     pub implicit: Option<Arc<Held>>,
     /// The scene that an earlier command under this lease opened or named.
@@ -53,167 +46,32 @@ pub(super) struct Turn {
 
 impl<'a> Want<'a> {
     /// Under the lease, and with no other command running.
-    pub fn alone(name: &'a str, span: Duration, until: Moment) -> Self {
-        Self { name, lease_optional: false, alone: true, span, arrived: Moment::now(), until }
+    pub fn alone(name: &'a str, span: Duration) -> Self {
+        Self { name, lease_optional: false, alone: true, span }
     }
 }
 
-impl Client {
-    /// Waits for the lease, if the target has none, and then for the commands that came before.
-    pub(super) async fn take_turn(
-        &self,
-        target: &Target,
-        mut want: Want<'_>,
-        progress: Progress<'_>,
-    ) -> Result<Turn> {
-        let instance = &target.instance;
+impl Turn {
+    /// It exists before it has begun, so that dropping it also leaves the line.
+    pub fn new(client: &Client, instance: &Instance, want: Want<'_>) -> Self {
         let command = Command {
             id: CommandId::random(),
             name: super::short(want.name),
-            holder: self.name.clone(),
-            sender: self.context.process,
+            holder: client.name.clone(),
+            sender: client.context.process,
             fence: None,
             alone: want.alone,
             until: Moment::default(),
             mutation: None,
         };
-        // It exists before it has begun, so that dropping this future leaves the record.
-        let mut turn = Turn::new(&self.context, instance, command);
-        let (mut bell, mut pause) = (None::<Bell>, Duration::from_millis(1));
-        let (mut tries_at_once, mut questions) = (0..TRIES_AT_ONCE, Questions::default());
-        loop {
-            turn.implicit = match &target.lease {
-                Some(_) => None,
-                None if want.lease_optional => self.kept_implicit(instance),
-                None => {
-                    Some(questions.during(self.implicit(instance, want.until, progress)).await?)
-                }
-            };
-            turn.lease =
-                target.lease.as_ref().or(turn.implicit.as_deref().map(Held::lease)).cloned();
-            let ticket = Ticket { arrived: want.arrived, bell: bell.as_ref().and_then(Bell::port) };
-            let (obstacle, seems_gone) = match (turn.enter(want.span, ticket).await?, &turn.lease) {
-                (Ok(record), _) => return Ok(self.begin(instance, turn, record)),
-                (Err(Blocked::Behind(other)), _) => {
-                    let (own, until) = (Some(turn.command.fence), Some(want.until));
-                    let is_over = other.is_orphan()
-                        && questions.ask(self, vec![instance.clone()], own, until).await;
-                    (
-                        format!("{instance} is busy with {:?} of {}", other.name, other.holder),
-                        is_over,
-                    )
-                }
-                (Err(Blocked::Gate), None) => {
-                    want.lease_optional = false;
-                    continue;
-                }
-                (Err(Blocked::Gate), Some(lease)) => {
-                    let is_open = self.recheck(target, lease).await?;
-                    (format!("{instance} is about to pass to another client"), is_open)
-                }
-            };
-            // A lease outlives one of several instances, whose gate is then never opened again.
-            if self.context.is_dead(instance.process) {
-                return Err(self.context.gone(instance.identity()));
-            }
-            if seems_gone && tries_at_once.next().is_some() {
-                continue;
-            }
-            if want.until <= Moment::now() {
-                let hint = "try again or wait longer; `gmcp lease break` frees it by force";
-                return Err(Code::Busy.error(obstacle).hint(hint));
-            }
-            if pause == Duration::from_millis(32) {
-                progress(&format!("waiting: {obstacle}"));
-            }
-            tokio::select! {
-                _ = bell.get_or_insert_with(Bell::new).wait(pause.min(want.until.left())) => {}
-                true = questions.any_is_idle() => {}
-            }
-            pause = (pause * 2).min(LONGEST_PAUSE);
-        }
+        Self::of(&client.context, instance, command)
     }
 
-    /// Makes sure that this client has the instance now, in order to end it.
-    pub async fn take_over(&self, target: &Target) -> Result<()> {
-        // Not alone: a mutation of its own that hangs is a good reason to end a game.
-        let want = Want { alone: false, ..Want::alone("stop", Duration::ZERO, Moment::now()) };
-        self.take_turn(target, want, &|_| ()).await.map(drop)
+    pub fn is_for(&self, want: Want<'_>) -> bool {
+        self.command.alone == want.alone && self.command.name == super::short(want.name)
     }
 
-    /// The gate was shut, so asks the table. True if it is worth trying again at once.
-    async fn recheck(&self, target: &Target, lease: &Lease) -> Result<bool> {
-        if target.lease.is_some() {
-            return self.context.confirm(lease).await.map(|()| true);
-        }
-        if self.context.arbiter.stands(lease).await? {
-            let gate = self.context.arbiter.activity(target.instance.process).await?.gate;
-            return Ok(gate.closes_at.is_none_or(|at| Moment::now() < at));
-        }
-        let is_lost = |held: &mut Arc<Held>| held.lease.fence == lease.fence;
-        self.with_state(&target.instance, |state| state.implicit.take_if(is_lost));
-        Ok(true)
-    }
-
-    pub(super) fn kept_implicit(&self, instance: &Instance) -> Option<Arc<Held>> {
-        self.with_state(instance, |state| state.implicit.clone())
-    }
-
-    async fn implicit(
-        &self,
-        instance: &Instance,
-        until: Moment,
-        progress: Progress<'_>,
-    ) -> Result<Arc<Held>> {
-        let asking = self.with_state(instance, |state| state.asking.clone());
-        // Past its wait, a command asks for itself, and so learns who is in the way.
-        let _one_at_a_time = tokio::time::timeout(until.left(), asking.lock()).await;
-        if let Some(lease) = self.kept_implicit(instance) {
-            return Ok(lease);
-        }
-        let ask = Ask::only(instance, Purpose::Implicit, until.left(), &self.context);
-        let held = self.queue_for(ask, progress).await.map_err(|error| match error.code {
-            Code::NoInstance => self.context.gone(instance.identity()),
-            _ => error,
-        })?;
-        Ok(self.with_state(instance, |state| state.implicit.insert(held.into()).clone()))
-    }
-
-    fn begin(&self, instance: &Instance, mut turn: Turn, record: Activity) -> Turn {
-        if let Some(own) = turn.command.fence {
-            self.tell_who_drove(instance, &record, own);
-            turn.scene_found.clone_from(&record.scene);
-            turn.scene = record.scene;
-        }
-        if let Some(notice) = record.notice {
-            self.notify(notice);
-        }
-        turn.force = record.force;
-        turn
-    }
-
-    /// Tells a displaced client who has held the instance since it did. `own` is its present fence.
-    pub(super) fn tell_who_drove(&self, instance: &Instance, seen: &Activity, own: Fence) {
-        // A holder that is still there may go on driving, so it stays news.
-        let past = seen.drivers.iter().map(|it| it.0).rfind(|&it| Some(it) != seen.gate.fence);
-        let told =
-            self.with_state(instance, |it| it.last_fence.replace(own.max(past.unwrap_or(own))));
-        let is_news = |fence: Fence| told.is_some_and(|told| fence > told) && fence != own;
-        let others =
-            seen.drivers.iter().filter(|(fence, name)| is_news(*fence) && *name != self.name);
-        let mut others: Vec<_> = others.map(|(_, name)| name.as_str()).collect();
-        others.dedup();
-        if !others.is_empty() {
-            let others = others.join(", ");
-            self.notify(format!(
-                "{others} drove {instance} since your last command, so its state may have changed"
-            ));
-        }
-    }
-}
-
-impl Turn {
-    fn new(context: &Context, instance: &Instance, command: Command) -> Self {
+    fn of(context: &Context, instance: &Instance, command: Command) -> Self {
         let (context, instance) =
             (context.clone(), (instance.process, instance.identity().clone()));
         let (lease, implicit, scene, scene_found, force, forced, heard) = Default::default();
@@ -244,7 +102,7 @@ impl Turn {
             let acted = context.arbiter.act((of.process, of.identity()), adopt).await.ok()?;
             let mut orphan = acted.outcome.ok()??;
             let fence = orphan.fence.take();
-            Some((Self::new(&context, &of, orphan), fence))
+            Some((Self::of(&context, &of, orphan), fence))
         });
         adopted.await.ok()?
     }
@@ -254,17 +112,29 @@ impl Turn {
         Ok(acted.outcome.map(|_| acted.record))
     }
 
-    async fn enter(&mut self, span: Duration, ticket: Ticket) -> Result<Result<Activity, Blocked>> {
+    /// Begins under `lease`, or takes a place in line.
+    pub async fn enter(
+        &mut self,
+        lease: Option<Lease>,
+        span: Duration,
+        ticket: Ticket,
+    ) -> Result<Result<Activity, Blocked>> {
         self.command.until = Moment::now() + span + SLACK;
-        self.command.fence = self.lease.as_ref().map(|lease| lease.fence);
-        if let Some(lease) = &self.lease {
+        self.command.fence = lease.as_ref().map(|lease| lease.fence);
+        if let Some(lease) = &lease {
             self.command.holder.clone_from(&lease.terms.holder);
         }
-        self.act(Action::Enter(self.command.clone(), ticket)).await
+        self.lease = lease;
+        let entered = self.act(Action::Enter(self.command.clone(), ticket)).await?;
+        if let Ok(record) = &entered {
+            self.scene = record.scene.clone().filter(|_| self.lease.is_some());
+            (self.scene_found, self.force) = (self.scene.clone(), record.force);
+        }
+        Ok(entered)
     }
 
-    pub fn fence(&self) -> Option<u64> {
-        self.command.fence.map(|fence| fence.0)
+    pub fn fence(&self) -> Option<Fence> {
+        self.command.fence
     }
 
     pub fn lease_kind(&self) -> Option<LeaseKind> {

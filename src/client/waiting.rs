@@ -1,6 +1,7 @@
-//! What a waiter knows between its looks: whether it has any hope, and what to tell its user.
+//! What a waiter knows between its looks: whether it can still be served, and what to tell its user.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Context, Progress, Wait};
@@ -49,7 +50,7 @@ impl Waiting {
     }
 
     /// Fails if too few instances match, unless more are to be waited for or are known to come.
-    pub fn check_supply(&mut self, live: &[Instance], context: &Context) -> Result<()> {
+    pub async fn check_supply(&mut self, live: &Arc<[Instance]>, context: &Context) -> Result<()> {
         let (needs, now) = (self.waiter.instance_needs(), Moment::now());
         let pinned: Vec<_> = needs.iter().filter_map(|need| need.filter.process).collect();
         if can_satisfy(needs, live, &[]) {
@@ -62,35 +63,28 @@ impl Waiting {
             live.iter().all(|it| it.process != *process) && !context.is_dead(*process)
         };
         let short_since = *self.short_since.get_or_insert(now);
-        let hopeful = (matches!(self.wait, Wait::UpTo(_)) && pinned.is_empty())
+        let may_come = (matches!(self.wait, Wait::UpTo(_)) && pinned.is_empty())
             || (now < short_since + REPUBLISHED_WITHIN && self.seen.iter().any(unlisted))
             || (self.waiter.until.is_some() && pinned.iter().any(unlisted));
-        if (hopeful && !self.is_over()) || can_satisfy(needs, live, &context.registry.coming(live))
-        {
+        if may_come && !self.is_over() {
             return Ok(());
         }
-        let short = needs.iter().find(|need| need.filter.places(live).len() < need.count);
-        let too_few = |need: &Need| {
-            context.explain_lack(need.filter.too_few(need.count, live), &need.filter, live)
-        };
-        Err(short.map(too_few).unwrap_or_else(|| {
-            Code::NoInstance
-                .error("too few live instances match for each need to have its own")
-                .hint("start more with `gmcp run`")
-        }))
+        let (needs, live) = (needs.to_vec(), Arc::clone(live));
+        context.files(move |context| check_coming(&needs, &live, context)).await
     }
 
     /// Finds the empty slots that could serve it, and wakes the supervisors of the spare ones.
-    pub fn call_for_more(&mut self, live: &[Instance], context: &Context) {
-        let needs = self.waiter.instance_needs();
+    pub async fn call_for_more(&mut self, live: &Arc<[Instance]>, context: &Context) -> Result<()> {
+        let (needs, live) = (self.waiter.instance_needs(), Arc::clone(live));
         if needs.iter().all(|need| need.filter.process.is_some()) {
-            return;
+            return Ok(());
         }
-        self.vacancies = context.registry.vacancies(live);
+        self.vacancies = context.files(move |context| context.registry.vacancies(&live)).await?;
         self.vacancies.retain(|slot| needs.iter().any(|need| need.filter.admits(&slot.identity)));
         let mut rung = BTreeSet::new();
         let spare = self.vacancies.iter().filter(|slot| slot.standby == Some(Standby::Spare));
         spare.filter(|slot| rung.insert(slot.supervisor)).for_each(Slot::ring);
+        Ok(())
     }
 
     /// What it waits for: holders, launches, or the cap.
@@ -120,4 +114,19 @@ impl Waiting {
         }
         found.join("; ")
     }
+}
+
+/// Fails unless `live` and what supervisors are starting are enough for `needs`.
+fn check_coming(needs: &[Need], live: &[Instance], context: &Context) -> Result<()> {
+    if can_satisfy(needs, live, &context.registry.coming(live)?) {
+        return Ok(());
+    }
+    Err(match needs.iter().find(|need| need.filter.places(live).len() < need.count) {
+        Some(Need { filter, count }) => {
+            context.explain_lack(filter.too_few(*count, live), filter, live)
+        }
+        None => Code::NoInstance
+            .error("too few live instances match for each need to have its own")
+            .hint("start more with `gmcp run`"),
+    })
 }

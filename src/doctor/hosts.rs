@@ -1,15 +1,13 @@
 //! Diagnosis of other machines, as far as it can be made from this one.
 
-use std::sync::Arc;
-
 use futures_util::future::join_all;
 
 use super::{Finding, Findings, Level};
-use crate::api::{Coordinator, Listed};
+use crate::client::Listed;
 use crate::error::{Code, Result};
 use crate::lease::State;
 use crate::registry::Selector;
-use crate::remote::{Far, Host, Hosts};
+use crate::remote::Hosts;
 
 pub async fn examine_hosts(hosts: Result<Option<Hosts>>) -> Vec<Finding> {
     let mut found = Findings::default();
@@ -25,11 +23,8 @@ async fn check_all(hosts: Result<Option<Hosts>>, found: &mut Findings) -> Result
     if let Hosts::Farm(farm) = &hosts {
         check_farm(farm, found).await?;
     }
-    let list = async |host: &Arc<Host>| {
-        Far::new(Hosts::One(Arc::clone(host)), "gmcp doctor").list(&Selector::new()).await
-    };
-    let all = hosts.all().await?;
-    for (host, rows) in all.iter().zip(join_all(all.iter().map(list)).await) {
+    let (all, any) = (hosts.all().await?, Selector::new());
+    for (host, rows) in all.iter().zip(join_all(all.iter().map(|it| it.list(&any))).await) {
         let counted =
             |rows: &Vec<Listed>| format!("{} answers, and has {} live", host.name, rows.len());
         found.note("host", Level::Problem, rows.as_ref().map(counted).map_err(Clone::clone));

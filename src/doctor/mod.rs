@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::arbiter::Arbiter;
-use crate::client::{Client, Context};
+use crate::client::{Contact, Context};
 use crate::engines::{self, Complaint, Pin};
 use crate::error::{Code, Error, FileContext, Result};
 use crate::lease::{Lock, State, Usage};
@@ -173,27 +173,26 @@ async fn check_instances(
     let (live, skipped) = context.registry.survey(None)?;
     for (path, cause) in skipped {
         let error = Code::IoError.error(format!("{} is skipped: {cause}", path.display()));
-        let (check, fix) = match context.registry.former().is_some_and(|it| it.dir() == path) {
-            true => ("former registry", "end what gmcp 0.1 runs, and use this release throughout"),
-            false => ("entry", "fix its publisher, or delete the file"),
-        };
-        found.note(check, Level::Warning, Err(error.hint(fix)));
+        found.note(
+            "entry",
+            Level::Warning,
+            Err(error.hint("fix its publisher, or delete the file")),
+        );
     }
     let hidden = |instance: &Instance| sandbox?.hides(instance);
     for error in live.iter().filter_map(hidden) {
         found.note("instance", Level::Warning, Err(error));
     }
-    let client = Client::unnamed(context.clone(), "gmcp doctor");
     let rows = context.listing(&Filter::default()).await?;
     let usage = |it: &Instance| rows.iter().find(|row| row.entry.identity.id == *it.id());
     let in_sight = live.iter().filter(|it| hidden(it).is_none());
-    let checks = in_sight.filter_map(|it| Some(check_instance(&client, it, &usage(it)?.usage)));
+    let checks = in_sight.filter_map(|it| Some(check_instance(context, it, &usage(it)?.usage)));
     for outcome in futures_util::future::join_all(checks).await {
         // Silence may be a breakpoint that someone is looking at.
         let is_silent = outcome.as_ref().is_err_and(|error| error.code == Code::Timeout);
         found.note("instance", if is_silent { Level::Warning } else { Level::Problem }, outcome);
     }
-    for crash in context.registry.crashes(&Filter::default()) {
+    for crash in context.registry.crashes(&Filter::default())? {
         found.note("crash", Level::Warning, Err(crash));
     }
     if sandbox.is_none() {
@@ -208,7 +207,7 @@ async fn check_instances(
     Ok(())
 }
 
-async fn check_instance(client: &Client, instance: &Instance, usage: &Usage) -> Result<String> {
+async fn check_instance(context: &Context, instance: &Instance, usage: &Usage) -> Result<String> {
     let address = instance.address();
     if usage.state == State::Unreachable {
         return Err(Code::Unreachable
@@ -244,7 +243,7 @@ async fn check_instance(client: &Client, instance: &Instance, usage: &Usage) -> 
             instance.id()
         )));
     }
-    let Some(mut wire) = client.shared_connection(instance).await? else {
+    let Some((mut wire, _)) = Contact::new(context, instance).shared().await? else {
         return Ok(format!("{instance} listens on {address}"));
     };
     match tokio::time::timeout(Duration::from_secs(5), wire.obstacle()).await {

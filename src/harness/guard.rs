@@ -9,10 +9,12 @@ use serde::Serialize;
 use tokio::task::AbortHandle;
 
 use super::background::{attend, finish, runtime};
-use crate::api::{Aim, Coordinator, Grant, Granted, Invocation};
 use crate::error::{Code, Result};
 use crate::json::Json;
+use crate::lease::Handle;
+use crate::protocol::{Call, Check, Ending, Grant, Granted, Handler};
 use crate::registry::Selector;
+use crate::session;
 use crate::wire::Reply;
 
 /// The exclusive right to drive some instances. It renews itself until it is dropped.
@@ -23,14 +25,14 @@ use crate::wire::Reply;
 pub struct Lease {
     renewal: AbortHandle,
     instances: Vec<Instance>,
-    client: Arc<dyn Coordinator>,
+    session: Arc<dyn Handler>,
     grant: Grant,
 }
 
 /// One game or editor of a [`Lease`].
 pub struct Instance {
-    client: Arc<dyn Coordinator>,
-    aim: Aim,
+    session: Arc<dyn Handler>,
+    lease: Handle,
     granted: Granted,
 }
 
@@ -46,26 +48,24 @@ impl Drop for Lease {
     fn drop(&mut self) {
         self.renewal.abort();
         let _ = finish(attend(async {
-            self.client.close().await;
+            self.session.close(Ending::Released).await;
             Ok(())
         }));
     }
 }
 
 impl Lease {
-    pub(super) fn keep(client: Arc<dyn Coordinator>, grant: Grant) -> Result<Self> {
-        let (renewer, handle) = (Arc::clone(&client), grant.lease.clone());
-        let renewal = runtime()?.spawn(async move { renewer.keep(&handle, &|| ()).await });
+    pub(super) fn keep(session: Arc<dyn Handler>, grant: Grant) -> Result<Self> {
+        let (renewer, kept) = (Arc::clone(&session), grant.clone());
+        let renewal =
+            runtime()?.spawn(async move { session::keep(&*renewer, &kept, &|| ()).await });
         let instance = |granted: &Granted| Instance {
-            client: Arc::clone(&client),
-            aim: Aim {
-                selector: Selector::new().instance(granted.id.as_str()),
-                lease: Some(grant.lease.clone()),
-            },
+            session: Arc::clone(&session),
+            lease: grant.lease.clone(),
             granted: granted.clone(),
         };
         let instances = grant.instances.iter().map(instance).collect();
-        Ok(Self { renewal: renewal.abort_handle(), instances, client, grant })
+        Ok(Self { renewal: renewal.abort_handle(), instances, session, grant })
     }
 
     /// A secret with which any process acts as the holder, as in `gmcp call --lease`.
@@ -96,7 +96,8 @@ impl Lease {
     /// Fails if the lease is over, saying why. Calls check for themselves; this is for a test
     /// that talks to [`Instance::address`] on its own.
     pub fn check(&self) -> Result<()> {
-        finish(attend(self.client.check(&self.grant.lease)))
+        finish(attend(self.session.ask(Check { lease: self.grant.lease.clone() }, &progress)))
+            .map(drop)
     }
 
     fn only(&self) -> Result<&Instance> {
@@ -158,8 +159,14 @@ impl Instance {
                 .error(format!("the arguments of {command:?} are not a JSON object: {cause}"))
                 .hint(r#"pass a struct, a map, json!({"x": 3}), or () for none"#)
         })?;
-        let call = Invocation::new(command, args);
-        attend(self.client.call(&self.aim, &call, &progress)).await?.parse()
+        let (selector, lease) = (Selector::new().instance(self.id()), Some(self.lease.clone()));
+        let call = Call { selector, lease, ..Call::new(command, args) };
+        attend(async {
+            let reply = self.session.send(call, &progress).await;
+            let notices = reply.asides.notices.clone();
+            Ok(Reply { notices, ..reply.telling(progress)?.parse()? })
+        })
+        .await
     }
 }
 

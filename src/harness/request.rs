@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use super::Lease;
 use super::background::{attend, finish};
-use crate::api::{Coordinator, LeaseRequest};
 use crate::client::Context;
 use crate::env::from_millis;
 use crate::error::{Code, Result};
+use crate::protocol::{self, Acquire, Handler, Peer, Wish};
 use crate::registry::{Resource, Selector};
 use crate::remote::{Choice, Hosts, Venue};
 use crate::settings::Settings;
@@ -23,13 +23,10 @@ use crate::{engines, text};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Request {
-    selector: Selector,
-    count: Option<usize>,
-    needs: Vec<(usize, Selector)>,
+    asked: Acquire,
     resources: Vec<String>,
     holder: Option<String>,
     ttl: Option<Duration>,
-    wait: Option<Duration>,
     command_timeout: Option<Duration>,
     registry: Option<PathBuf>,
     choice: Option<Choice>,
@@ -48,12 +45,12 @@ impl Request {
 
     /// Which instances will do.
     pub fn selector(self, selector: Selector) -> Self {
-        Self { selector, ..self }
+        Self { asked: Acquire { selector, ..self.asked }, ..self }
     }
 
     /// How many of them; all or none.
     pub fn count(self, count: usize) -> Self {
-        Self { count: Some(count), ..self }
+        Self { asked: Acquire { count: Some(count), ..self.asked }, ..self }
     }
 
     /// Adds `count` instances that match `selector` to a mixed grant, which is all or none and in
@@ -67,7 +64,7 @@ impl Request {
     ///     .need(2, Selector::new().label("role", "client"));
     /// ```
     pub fn need(mut self, count: usize, selector: Selector) -> Self {
-        self.needs.push((count, selector));
+        self.asked.needs.push(Wish { count: Some(count), selector });
         self
     }
 
@@ -93,7 +90,7 @@ impl Request {
     ///
     /// Always set it when asking while another lease is held, or two holders can deadlock.
     pub fn wait(self, wait: Duration) -> Self {
-        Self { wait: Some(bounded(wait)), ..self }
+        Self { asked: Acquire { wait_ms: Some(text::millis(wait)), ..self.asked }, ..self }
     }
 
     /// How long each command may take. The default is what the command declares, or 10 seconds.
@@ -129,33 +126,23 @@ impl Request {
 
     /// [`Request::acquire`] for async code. Dropping the future leaves the queue.
     pub async fn acquire_async(&self) -> Result<Lease> {
-        self.check()?;
-        let client = self.client()?;
+        if [self.ttl, self.command_timeout].contains(&Some(Duration::ZERO)) {
+            let error = Code::InvalidParams.error("a TTL or a command timeout is less than 1ms");
+            return Err(error.hint("leave it out for the default"));
+        }
         let resources = self.resources.iter().map(|name| Resource::parse(name));
         let resources = resources.collect::<Result<_, _>>().map_err(|cause| {
             Code::InvalidParams.error(cause).hint("use a short name, such as \"udp-8910\"")
         })?;
-        let request = LeaseRequest::new(self.wanted(), self.wait);
-        let request = LeaseRequest { ttl: self.ttl, resources, ..request };
-        let grant = attend(client.acquire(request, &super::guard::progress)).await?;
-        Lease::keep(client, grant)
+        let request =
+            Acquire { ttl_ms: protocol::millis(self.ttl), resources, ..self.asked.clone() };
+        let session = self.session()?;
+        let grant = attend(session.ask(request, &super::guard::progress)).await?;
+        Lease::keep(session, grant)
     }
 
-    fn check(&self) -> Result<()> {
-        let (fault, hint) = if self.count.is_some() && !self.needs.is_empty() {
-            ("a request has both a count and needs", "give each need its own count")
-        } else if self.count == Some(0) || self.needs.iter().any(|need| need.0 == 0) {
-            ("a request has a count of 0", "ask for at least one instance")
-        } else if [self.ttl, self.command_timeout].contains(&Some(Duration::ZERO)) {
-            ("a TTL or a command timeout is less than 1ms", "leave it out for the default")
-        } else {
-            return Ok(());
-        };
-        Err(Code::InvalidParams.error(fault).hint(hint))
-    }
-
-    fn client(&self) -> Result<Arc<dyn Coordinator>> {
-        let mut settings = Settings::read(self.selector.project.as_deref())?;
+    fn session(&self) -> Result<Arc<dyn Handler>> {
+        let mut settings = Settings::read(self.asked.selector.project.as_deref())?;
         settings.command_timeout = self.command_timeout.or(settings.command_timeout);
         let choice = match &self.choice {
             None if self.registry.is_none() => Choice::of_environment()?,
@@ -171,27 +158,10 @@ impl Request {
                 Venue::Here(Context::new(engines::open_registry(self.registry.clone())?, settings)?)
             }
         };
-        Ok(match &self.holder {
-            Some(name) => venue.client(name),
-            None => venue.unnamed(std::thread::current().name().unwrap_or("thread")),
-        })
-    }
-
-    fn wanted(&self) -> Vec<(usize, Selector)> {
-        if self.needs.is_empty() {
-            return vec![(self.count.unwrap_or(1), self.selector.clone())];
-        }
-        let narrowed = |(count, own): &(usize, Selector)| {
-            let (own, shared) = (own.clone(), self.selector.clone());
-            let selector = Selector {
-                instance: own.instance.or(shared.instance),
-                project: own.project.or(shared.project),
-                kind: own.kind.or(shared.kind),
-                labels: shared.labels.into_iter().chain(own.labels).collect(),
-            };
-            (*count, selector)
-        };
-        self.needs.iter().map(narrowed).collect()
+        Ok(venue.open(match &self.holder {
+            Some(name) => Peer::program(name),
+            None => Peer::unnamed(std::thread::current().name().unwrap_or("thread")),
+        }))
     }
 }
 

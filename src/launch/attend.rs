@@ -1,109 +1,87 @@
-//! Attending to one instance, from its publication to its end.
+//! Attending to one instance, from its publication to its end: look, decide, and do.
 
 use std::time::Duration;
 
-use super::exit::Exit;
+use super::rules::{Duty, Evidence, Reason, Run, Sight, Status};
 use super::running::Running;
 use super::slot::SlotSupervisor;
-use super::{Report, health, maintenance};
+use super::{Report, Work, maintenance};
+use crate::client::{Contact, Context, Target};
 use crate::error::Result;
-use crate::lease::{Condition, Fence};
 use crate::plan::Start;
-use crate::platform::{Lineage, Moment, Process};
-use crate::registry::{
-    Endpoint, Entry, ErrorPolicy, Filter, Identity, Instance, Order, Pool, Publication,
-};
+use crate::platform::{self, Lineage, Moment, Process};
+use crate::registry::{Endpoint, Entry, ErrorPolicy, Event, EventKind, Identity, Instance};
+use crate::registry::{Kind, Order, Pool, Publication};
 use crate::text;
 
-/// How one run in a slot ended.
-pub enum Ended {
-    Exited(Exit),
-    Stopped,
-    /// A fresh one is wanted.
-    ToRelaunch,
-    /// It ran on demand, and has been free for the idle timeout.
-    Idle,
-}
+/// How long a wrapper has to report its game's status.
+const WRAPPER_GRACE: Duration = Duration::from_secs(2);
+/// A game that is told to quit answers first, so its lease can end before it does.
+const QUITS_WITHIN: Duration = Duration::from_secs(2);
 
-/// How one process ended.
-enum Finish {
-    Ended(Ended),
-    /// It has restarted itself, and this is its successor.
-    Succeeded(Process, Exit),
-}
-
-/// Since when an instance has been free.
-struct IdleClock {
-    since: Moment,
-    last_fence: Option<Fence>,
-}
-
-impl IdleClock {
-    fn idle_for(&mut self, condition: &Condition) -> Duration {
-        let was_granted =
-            std::mem::replace(&mut self.last_fence, condition.last_fence) != condition.last_fence;
-        if condition.holder.is_some() || was_granted {
-            self.since = Moment::now();
-        }
-        Moment::now().since(self.since)
-    }
+/// What lasts for as long as one process is attended to.
+struct Attendance<'a> {
+    instance: &'a Instance,
+    contact: Contact<'a>,
+    has_told_of_work: bool,
 }
 
 impl SlotSupervisor<'_> {
     /// Publishes the instance and each successor that it starts for itself.
-    pub async fn attend(&mut self, running: &mut Running, mut entry: Entry) -> Result<Ended> {
+    pub async fn attend(&mut self, running: &mut Running, mut entry: Entry) -> Result<Run> {
         loop {
-            let (heir, exit) = match self.attend_to_process(running, entry).await? {
-                Finish::Ended(ended) => return Ok(ended),
-                Finish::Succeeded(heir, exit) => (heir, exit),
-            };
+            let (run, heir) = self.attend_to_process(running, entry).await?;
+            let Some(heir) = heir else { return Ok(run) };
             running.adopt(heir);
             // It has the data of its last holder, so its pool needs a fresh one all the same.
             if self.shared.plan.reset.is_some() {
-                return Ok(Ended::Exited(exit));
+                return Ok(run);
             }
             self.tell(format!("{} is restarting itself", self.slot.identity.name));
-            entry = match self.unless_stopped(running.listening()).await {
+            entry = match self.orders.unless_stopped(running.listening()).await {
                 Some(Ok(entry)) => entry,
-                Some(Err(_)) => return Ok(Ended::Exited(exit)),
-                None => return Ok(Ended::Stopped),
+                Some(Err(_)) => return Ok(run),
+                None => return Ok(Run::Ended(Reason::Stopped)),
             };
         }
     }
 
-    async fn attend_to_process(&mut self, running: &mut Running, entry: Entry) -> Result<Finish> {
-        let (context, plan) = (self.shared.context, self.shared.plan);
+    /// How it ended, and its successor if it has restarted itself.
+    async fn attend_to_process(
+        &mut self,
+        running: &mut Running,
+        entry: Entry,
+    ) -> Result<(Run, Option<Process>)> {
+        let (context, plan, orders) = (self.shared.context, self.shared.plan, self.orders.clone());
         let lineage = Lineage::of(entry.process.unwrap_or(context.process));
         let (instance, mut publication) = self.publish(entry)?;
         let mut reported = running.start.launch.read_report().map(|it| it.endpoints.control);
+        let contact = Contact::new(context, &instance);
         // The copies are alike, so one look will do.
-        if !std::mem::replace(&mut self.has_been_live, true) && self.copy == 1 {
-            let check = maintenance::check_reset(context, &instance, plan.reset.as_ref());
-            if let Some(Some(warning)) = self.unless_stopped(check).await {
-                self.tell(format!("warning: {warning}"));
-            }
+        if !self.state.has_been_live && self.copy == 1 {
+            let check = maintenance::check_reset(&contact, plan.reset.as_ref());
+            orders.unless_stopped(check).await.flatten().inspect(|it| self.warn(it.clone()));
         }
+        self.state.note_live(Moment::now());
         self.warn_of_errors(&instance.entry);
         (self.shared.report)(Report::Live(instance.identity().clone(), instance.address()));
-        let mut clock = IdleClock { since: Moment::now(), last_fence: None };
-        let mut health = std::pin::pin!(health::watch(context, &instance));
+        let mut attendance = Attendance { instance: &instance, contact, has_told_of_work: false };
         let mut is_only_wrapper_left = false;
         loop {
             if !instance.process.is_dead() {
                 self.restore(&mut publication);
                 follow_report(&running.start, &mut reported, &mut publication);
             }
-            self.was_rung.set(false);
-            match self.unless_stopped(self.reason_to_end(&instance, &mut clock)).await {
-                Some(None) if self.was_rung.get() && !instance.process.is_dead() => continue,
+            orders.forget_rings();
+            match orders.unless_stopped(self.do_duties(&mut attendance)).await {
+                Some(None) if orders.was_rung() && !instance.process.is_dead() => continue,
                 Some(None) => {}
-                ended => return Ok(Finish::Ended(ended.flatten().unwrap_or(Ended::Stopped))),
+                ended => return Ok((Run::Ended(ended.flatten().unwrap_or(Reason::Stopped)), None)),
             }
             let is_over = tokio::select! {
                 _ = running.ended() => true,
                 () = instance.process.exited(), if !is_only_wrapper_left => false,
-                () = self.rest() => continue,
-                never = &mut health => match never {},
+                () = orders.rest() => continue,
             };
             let heir = lineage.successor();
             // Where nothing follows, a wrapper may take as long as it likes.
@@ -111,12 +89,119 @@ impl SlotSupervisor<'_> {
                 is_only_wrapper_left = true;
                 continue;
             }
-            let exit = Exit::of(running, &instance, &context.registry).await;
-            return Ok(match heir.filter(|_| !exit.is_crash()) {
-                Some(heir) => Finish::Succeeded(heir, exit),
-                None => Finish::Ended(Ended::Exited(exit)),
-            });
+            let was_leased = was_leased(context, &instance).await.into();
+            let status = tokio::time::timeout(WRAPPER_GRACE, running.ended()).await;
+            let status = status.unwrap_or(Status::Unreported);
+            let heir = heir.filter(|_| !matches!(status, Status::Known(code) if code != 0));
+            return Ok((Run::Exited { status, was_leased }, heir));
         }
+    }
+
+    /// Does what is due for the instance, unless that is to end it.
+    async fn do_duties(&mut self, attendance: &mut Attendance<'_>) -> Option<Reason> {
+        let (context, instance) = (self.shared.context, attendance.instance);
+        let (reason, why) = loop {
+            if context.registry.take_order(&self.slot.identity.id, Order::Restart) {
+                break (Reason::Restarted, "a client asked");
+            }
+            // How it has ended decides what follows, unless its wrapper goes on for nobody.
+            if instance.process.is_dead() {
+                let is_unwanted = self.is_wanted().await == Evidence::No;
+                return is_unwanted.then_some(Reason::Abandoned);
+            }
+            let sight = self.look(attendance).await;
+            match self.state.attend(&sight, Moment::now()) {
+                Duty::Wait => return None,
+                Duty::Reserve => {
+                    self.reservation = Some(maintenance::reserve(context, instance).await.ok()?);
+                }
+                Duty::Unreserve => {
+                    self.reservation = None;
+                    return None;
+                }
+                Duty::Check => maintenance::check(context, instance).await,
+                Duty::Examine => match maintenance::examine(context, instance).await {
+                    Evidence::No => {
+                        self.warn("it stopped answering, and is replaced".into());
+                        break (Reason::Silent, "it stopped answering");
+                    }
+                    Evidence::Yes | Evidence::Unknown => {
+                        self.reservation = None;
+                        return None;
+                    }
+                },
+                Duty::Reset => {
+                    let reset = self.shared.plan.reset.as_ref();
+                    match maintenance::reset(context, instance, reset).await {
+                        Ok(warning) => warning.into_iter().for_each(|it| self.warn(it)),
+                        Err(why) => {
+                            // Otherwise its last holder has probably ended it.
+                            if !instance.process.is_dead() {
+                                self.warn(why.clone());
+                            }
+                            break (Reason::Used, "its reset failed");
+                        }
+                    }
+                }
+                Duty::End(Reason::Idle) => {
+                    let (name, idle) = (&instance.identity().name, self.shared.plan.idle_timeout());
+                    let idle = text::duration(idle);
+                    self.tell(format!("stopping {name}, which has been free for {idle}"));
+                    return Some(Reason::Idle);
+                }
+                Duty::End(reason @ Reason::Used) => break (reason, "for its next holder"),
+                Duty::End(reason @ Reason::Tainted) => {
+                    break (reason, "its holder died, or a mutation never returned");
+                }
+                Duty::End(reason) => return Some(reason),
+            }
+        };
+        self.tell(format!("relaunching {}: {why}", instance.identity().name));
+        Some(reason)
+    }
+
+    async fn look(&self, attendance: &mut Attendance<'_>) -> Sight {
+        let (context, plan, instance) =
+            (self.shared.context, self.shared.plan, attendance.instance);
+        let (has_client, is_reserved) = (self.has_client().await, self.reservation.is_some());
+        let has_user = match self.is_capped {
+            Some(_) => {
+                let is_on_it = |users: Vec<_>| users.contains(&Some(instance.id().clone()));
+                self.users(None).await.map(is_on_it).into()
+            }
+            None => Evidence::Unknown,
+        };
+        // A pool's editors are made to be thrown away.
+        let has_work = match has_client {
+            _ if instance.identity().kind != Kind::Editor || plan.is_pool() => Evidence::No,
+            Evidence::No => self.has_work(attendance).await,
+            Evidence::Yes | Evidence::Unknown => Evidence::Unknown,
+        };
+        // Nothing else depends on the table, so a game that just runs costs no reading of it.
+        let condition = match plan.is_pool() || has_client == Evidence::No {
+            true => context.arbiter.condition(instance).await.ok(),
+            false => None,
+        };
+        let is_capped = self.is_capped.is_some_and(|it| it.get());
+        Sight { condition, has_client, has_user, has_work, is_reserved, is_capped }
+    }
+
+    async fn has_work(&self, attendance: &mut Attendance<'_>) -> Evidence {
+        let target = Target { instance: attendance.instance.clone(), lease: None };
+        let (evidence, why) = match Work::of(&attendance.contact, None).await {
+            Work::Unsaved(edits) if edits.is_empty() => {
+                let spared = self.shared.context.spare_playtests(&target, "", "").await;
+                return if spared.is_ok() { Evidence::No } else { Evidence::Unknown };
+            }
+            Work::Unanswered(_) => return Evidence::Unknown,
+            Work::Unsaved(edits) => (Evidence::Yes, format!("it has {}", edits.join(", and "))),
+            Work::PersonWorking => (Evidence::Yes, "a person is working in it".into()),
+            Work::Untold => (Evidence::Unknown, "it cannot say if it has unsaved edits".into()),
+        };
+        if !std::mem::replace(&mut attendance.has_told_of_work, true) {
+            self.warn(format!("its clients have gone, but it is left running, as {why}"));
+        }
+        evidence
     }
 
     fn publish(&mut self, mut entry: Entry) -> Result<(Instance, Publication)> {
@@ -148,61 +233,30 @@ impl SlotSupervisor<'_> {
         }
     }
 
-    /// Does what is due for the instance, unless that is to end it.
-    async fn reason_to_end(&self, instance: &Instance, clock: &mut IdleClock) -> Option<Ended> {
-        let (context, plan, name) =
-            (self.shared.context, self.shared.plan, &instance.identity().name);
-        if self.is_abandoned(instance).await {
-            return Some(Ended::Stopped);
-        }
-        if context.registry.take_order(&self.slot.identity.id, Order::Restart) {
-            self.tell(format!("relaunching {name}: a client asked"));
-            return Some(Ended::ToRelaunch);
-        }
-        instance.entry.pool?;
-        let condition = context.arbiter.condition(instance).await.ok()?;
-        let reset = plan.reset.as_ref();
-        if let Err(why) = maintenance::carry_out(context, instance, &condition, reset).await {
-            self.tell(format!("relaunching {name}: {why}"));
-            return Some(Ended::ToRelaunch);
-        }
-        // Two pools that each kept free copies for a request that the cap blocks would never go on.
-        let even_if_wanted = self.is_capped?.get();
-        let is_idle =
-            clock.idle_for(&condition) >= plan.idle_timeout() && condition.holder.is_none();
-        if is_idle && context.arbiter.retire(instance, even_if_wanted).await.ok()? {
-            let idle = text::duration(plan.idle_timeout());
-            self.tell(format!("stopping {name}, which has been free for {idle}"));
-            return Some(Ended::Idle);
-        }
-        None
-    }
-
+    /// Puts back what has been deleted or damaged.
     fn restore(&self, publication: &mut Publication) {
-        let context = self.shared.context;
-        if context.registry.slot(&self.slot.identity.id).is_none() {
-            context.arbiter.show_life();
-        }
-        let restored = publication.restore().and(context.registry.restore_slot(&self.slot));
-        restored.unwrap_or_else(|error| tracing::info!("cannot restore the entry: {error}"));
+        let Context { registry, arbiter, .. } = self.shared.context;
+        let mut restore = || {
+            if registry.slot(&self.slot.identity.id)?.is_none() {
+                arbiter.show_life();
+                registry.write_slot(&self.slot)?;
+            }
+            publication.restore()
+        };
+        restore().unwrap_or_else(|error| tracing::info!("cannot restore the entry: {error}"));
         self.log.restore();
     }
+}
 
-    /// Whether it is known that its clients have gone, and that nobody holds or awaits it.
-    async fn is_abandoned(&self, instance: &Instance) -> bool {
-        if !self.has_lost_its_client() {
-            return false;
-        }
-        let Ok(rows) = self.shared.context.listing(&Filter::only(instance)).await else {
-            return false;
-        };
-        // It has just died, and so is not listed. Somebody may be waiting for the next one.
-        if self.shared.plan.refills() && self.shared.context.is_dead(instance.process) {
-            return false;
-        }
-        let mut usages = rows.into_iter().map(|row| row.usage);
-        !usages.any(|it| it.lease.is_some_and(|lease| lease.left_ms > 0) || it.waiters > 0)
-    }
+/// From the journal, since the holder or a waiter may have cleared the table already.
+async fn was_leased(context: &Context, instance: &Instance) -> Result<bool> {
+    let (id, lately) = (instance.id().clone(), platform::unix_time() - QUITS_WITHIN.as_secs_f64());
+    let is_of_a_lease = move |it: &Event| {
+        matches!(it.event, EventKind::Grant | EventKind::Release | EventKind::Loss)
+            && it.instance.as_ref().is_some_and(|identity| identity.id == id)
+    };
+    let last = context.files(|context| context.registry.last_event(is_of_a_lease)).await?;
+    Ok(last.is_some_and(|it| it.explicit && (it.event == EventKind::Grant || it.at > lately)))
 }
 
 /// Publishes the new address of an instance that has rewritten its report, as after a reload.

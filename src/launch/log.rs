@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::oneshot;
 
-use crate::client::Held;
+use crate::client::{Context, Held};
 use crate::plan::{log_files, shown};
 use crate::platform::files;
 use crate::registry::{InstanceId, Registry};
@@ -164,15 +164,22 @@ impl Writer {
 }
 
 /// Notes a grant in the logs of its instances. A mark outlasts a rotation, as an offset would not.
-pub fn mark_grant(registry: &Registry, held: &Held) {
-    let lease = held.lease();
+pub async fn mark_grant(context: &Context, Held { lease, instances, .. }: &Held) {
     let line =
         format!("{GRANT_MARK}{} to {}\n", lease.fence.0, text::printable(&lease.terms.holder));
-    for slot in held.instances().iter().filter_map(|instance| instance.entry.slot.as_ref()) {
-        let [_, newer] = log_files(registry, slot);
-        let file = files::create(files::options().append(true), &newer);
-        let _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
+    let slots = instances.iter().filter_map(|instance| instance.entry.slot.as_ref());
+    let logs = Vec::from_iter(slots.map(|slot| log_files(&context.registry, slot)));
+    if logs.is_empty() {
+        return;
     }
+    let mark = move |_: &Context| {
+        for [_, newer] in logs {
+            let file = files::create(files::options().append(true), &newer);
+            let _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
+        }
+        Ok(())
+    };
+    let _ = context.files(mark).await;
 }
 
 /// The part of `log` from the mark of the grant with `fence` to the next mark. If that mark is

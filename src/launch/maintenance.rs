@@ -1,81 +1,90 @@
-//! What a pool's supervisor does for an instance between its holders.
+//! What a supervisor does with an instance between its holders.
 
 use std::time::Duration;
 
-use crate::client::{Ask, Client, Context, Invocation, Target};
+use super::rules::Evidence;
+use crate::client::{Ask, Client, Contact, Context, Errand, Held, Invocation, Role, Target};
 use crate::engines;
-use crate::error::Result;
-use crate::lease::{Condition, Maintenance, Purpose};
+use crate::error::{Code, Result};
+use crate::lease::Purpose;
 use crate::plan::Reset;
-use crate::registry::{Event, EventKind, Instance};
+use crate::platform::Moment;
+use crate::registry::Instance;
 
-/// How long a launch is held up for [`check_reset`].
-const CHECK_LIMIT: Duration = Duration::from_secs(2);
-
+/// For a question that only casts doubt if it goes unanswered.
+const QUICK_ANSWER: Duration = Duration::from_secs(2);
+/// For one that condemns it. Long enough for a game that is loading on a busy machine.
+const SLOW_ANSWER: Duration = Duration::from_secs(10);
 /// How long a reset waits for the instance, which is relaunched after that.
 const RESET_WAIT: Duration = Duration::from_secs(5);
+/// Outlasts an examination, and the ending of a game after that.
+const RESERVED_FOR: Duration = Duration::from_secs(60);
 
 /// A warning if the instance does not list its reset command. It is no error, since a game may
 /// run commands that it does not list.
-pub async fn check_reset(
-    context: &Context,
-    instance: &Instance,
-    reset: Option<&Reset>,
-) -> Option<String> {
-    let (command, _) = reset?.command().filter(|_| !engines::manner(instance).serves_one)?;
-    let client = Client::new(context.clone(), "pool reset");
-    let target = client.target_of(instance.clone());
-    let catalog = client.catalog(&target, Duration::ZERO, &|_| ());
-    let catalog = tokio::time::timeout(CHECK_LIMIT, catalog).await.ok()?.ok()?;
-    catalog.find(command).is_none().then(|| {
-        warn(context, instance, format!("the reset {command:?} is not among the game's commands"))
-    })
+pub async fn check_reset(contact: &Contact<'_>, reset: Option<&Reset>) -> Option<String> {
+    let (command, _) = reset?.command()?;
+    let (_, catalog) = tokio::time::timeout(QUICK_ANSWER, contact.shared()).await.ok()?.ok()??;
+    let warning = format!("the reset {command:?} is not among the game's commands");
+    catalog.find(command).is_none().then_some(warning)
 }
 
-/// Puts `warning` into the journal, as nobody reads the log of a game that seems to work.
-fn warn(context: &Context, instance: &Instance, warning: String) -> String {
-    let event = Event::new(EventKind::Warning, Some(instance.identity()));
-    context.registry.journal(&[Event { detail: Some(warning.clone()), ..event }]);
-    warning
+/// Keeps every client off a free instance, and leaves it as it was.
+pub async fn reserve(context: &Context, instance: &Instance) -> Result<Held> {
+    let ask = Ask::only(instance, Purpose::Maintenance, Duration::ZERO, context);
+    let client = Client::new(context.clone(), "its supervisor");
+    Ask { ttl: Some(RESERVED_FOR), ..ask }.queue(&client, &|_| ()).await.map(Held::for_no_command)
 }
 
-/// Does what is due. The error says why the instance has to be relaunched.
-pub async fn carry_out(
-    context: &Context,
-    instance: &Instance,
-    condition: &Condition,
-    reset: Option<&Reset>,
-) -> Result<(), String> {
-    match (condition.due, reset.and_then(Reset::command)) {
-        (None, _) => Ok(()),
-        (Some(Maintenance::Reset), Some((command, args))) => {
-            let call = Invocation { wait: RESET_WAIT, ..Invocation::new(command, args) };
-            let done = run_reset(context, instance, &call).await;
-            done.map_err(|error| match format!("the reset {command:?} failed: {error}") {
-                // Its last holder has probably ended it.
-                why if instance.process.is_dead() => why,
-                why => warn(context, instance, why),
-            })
-        }
-        (Some(Maintenance::Reset), None) => Err("for its next holder".into()),
-        (Some(_), _) if condition.is_silent => {
-            Err(warn(context, instance, "it stopped answering, and is replaced".into()))
-        }
-        (Some(_), _) => Err("its holder died, or a mutation never returned".into()),
+/// Finds out that a free copy has hung, before a client does. It asks only a game that takes any
+/// number of connections.
+pub async fn check(context: &Context, instance: &Instance) {
+    if instance.entry.can_be_asked()
+        && let Err(error) = Contact::new(context, instance).probe(QUICK_ANSWER).await
+        && error.code == Code::Unreachable
+    {
+        context.arbiter.note_silence(instance, true);
     }
 }
 
-async fn run_reset(context: &Context, instance: &Instance, call: &Invocation) -> Result<()> {
-    let client = Client::new(context.clone(), "pool reset");
-    let ask = Ask::only(instance, Purpose::Maintenance, call.wait, context);
-    let held = client.acquire(ask, &|_| ()).await?;
-    let target = Target { instance: instance.clone(), lease: Some(held.lease().clone()) };
-    // Releasing declares it fresh, so if this fails or is cut short the lease ends with the game.
-    let handle = held.lease().handle().clone();
-    held.leave_standing();
-    let answer = client.call(&target, call, &|_| ()).await?;
-    if let Some(warning) = answer.data.get("warning").as_string() {
-        warn(context, instance, format!("the reset {:?} warns: {warning:.500}", call.command));
+/// Whether a reserved instance answers, which also ends the doubt about it.
+pub async fn examine(context: &Context, instance: &Instance) -> Evidence {
+    // A closed port may be a reload.
+    let reloads = engines::manner(instance).reloads;
+    let until = Moment::now() + if reloads { SLOW_ANSWER } else { QUICK_ANSWER / 4 };
+    loop {
+        match Contact::new(context, instance).probe(SLOW_ANSWER).await.map_err(|it| it.code) {
+            Ok(()) => return Evidence::Yes,
+            Err(Code::Unreachable) if Moment::now() < until => {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            Err(Code::IoError | Code::InstanceGone) => return Evidence::Unknown,
+            Err(_) => return Evidence::No,
+        }
     }
-    context.release(&handle, &|_| ()).await
+}
+
+/// Runs the pool's command, and returns any warning of its. The error says why it failed.
+pub async fn reset(
+    context: &Context,
+    instance: &Instance,
+    reset: Option<&Reset>,
+) -> Result<Option<String>, String> {
+    let (command, args) = reset.and_then(Reset::command).ok_or("the pool has no reset command")?;
+    let (client, call) =
+        (Client::new(context.clone(), "pool reset"), Invocation::new(command, args));
+    let done = async {
+        let ask = Ask::only(instance, Purpose::Maintenance, RESET_WAIT, context);
+        let held = ask.acquire(&client, &|_| ()).await?;
+        let (lease, place) = (held.lease.clone(), client.arrivals.arrive(Role::Write, command));
+        // Releasing declares it fresh, so if this fails or is cut short the lease ends with the game.
+        held.leave_standing();
+        let target = Target { instance: instance.clone(), lease: Some(lease.clone()) };
+        let errand = Errand::new(&client, &target, Moment::now(), RESET_WAIT, &|_| ());
+        let answer = errand.call(&call, &place).await?;
+        context.release(lease.handle(), &|_| ()).await.map(|()| answer)
+    };
+    let answer = done.await.map_err(|error| format!("the reset {command:?} failed: {error}"))?;
+    let warning = answer.data.get("warning").as_string();
+    Ok(warning.map(|warning| format!("the reset {command:?} warns: {warning:.500}")))
 }

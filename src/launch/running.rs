@@ -1,14 +1,14 @@
 //! A started child, until it listens and until it ends.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::process::Child;
 
 use super::display::VirtualDisplay;
-use super::exit::Status;
 use super::log::{Log, Pump};
+use super::rules::Status;
 use super::start;
 use crate::engines::{self, cannot_start};
 use crate::error::{Code, Error, Result};
@@ -49,7 +49,11 @@ impl Running {
         let mut command = start::command(&start)?;
         command.stdin(Stdio::null()).stdout(output).stderr(errors);
         let spawned = tether.spawn(&mut command, Attachment::Background);
-        let child = spawned.map_err(|cause| cannot_start(start.plan.program(), &cause))?;
+        let child = spawned.map_err(|cause| match cause.kind() {
+            _ if platform::is_out_of_descriptors(&cause) => Error::system("start it", &cause),
+            ErrorKind::OutOfMemory | ErrorKind::WouldBlock => Error::system("start it", &cause),
+            _ => cannot_start(start.plan.program(), &cause),
+        })?;
         Ok(Self { start, child, heir: None, tether, pumps: [of_output, of_errors], display })
     }
 

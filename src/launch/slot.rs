@@ -1,36 +1,32 @@
 //! Keeping one slot filled: start an instance, attend to it, and start another.
 
 use std::cell::Cell;
-use std::time::Duration;
+use std::rc::Rc;
 
-use super::attend::Ended;
 use super::log::Log;
+use super::orders::Orders;
+use super::rules::{
+    Aftermath, CRASH_LOOP, Evidence, MISSING_FOR, Next, Policy, Reason, Run, State,
+};
 use super::running::{Running, StartFailure};
 use super::supervisor::Supervision;
 use super::{Report, start};
+use crate::client::Held;
 use crate::engines::{self, Preparation};
 use crate::error::{Code, Error, Result};
-use crate::platform::{self, Bell, Listener, Moment};
-use crate::registry::{Entry, Event, EventKind, Order, Publication, Slot};
+use crate::platform::{self, Listener, Moment, Process};
+use crate::registry::{Entry, Event, EventKind, InstanceId, Order, Slot};
 use crate::text;
-
-/// A run shorter than this is a crash on the way up.
-const STEADY_AFTER: Duration = Duration::from_secs(10);
-/// So many of those in a row are a crash loop.
-const CRASH_LOOP: u32 = 5;
-const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
-/// How long a pool waits for a program that has gone missing, as one does while it is rebuilt.
-const MISSING_FOR: Duration = Duration::from_secs(600);
 
 pub struct SlotSupervisor<'a> {
     pub shared: Supervision<'a>,
     pub copy: u16,
     pub slot: Slot,
-    bell: Bell,
-    /// Whether the bell has rung since this was last reset, whoever heard it.
-    pub was_rung: Cell<bool>,
+    pub state: State,
+    pub orders: Rc<Orders<'a>>,
     pub log: Log,
-    pub has_been_live: bool,
+    /// The supervisor's own lease on the instance.
+    pub reservation: Option<Held>,
     /// What was last said of its errors, so that each relaunch does not say it again.
     pub told_of_errors: Option<String>,
     /// For a copy that runs on demand: whether the cap keeps its pool from growing now.
@@ -45,35 +41,38 @@ pub enum Vacated {
     Idle,
 }
 
-/// Why no instance came of a start.
-enum NotStarted {
-    Stopped,
-    /// Its program could not even be run.
-    NoProgram(Error),
-    Failed(Error),
-}
+/// How a run ended, with the error if it gave no instance.
+struct Outcome(Run, Option<Error>);
 
-impl From<Error> for NotStarted {
+const STOPPED: Outcome = Outcome(Run::Ended(Reason::Stopped), None);
+
+impl From<Error> for Outcome {
     fn from(error: Error) -> Self {
-        Self::Failed(error)
+        Self(if error.code == Code::IoError { Run::Refused } else { Run::Failed }, Some(error))
     }
 }
 
 impl<'a> SlotSupervisor<'a> {
-    pub fn new(shared: Supervision<'a>, copy: u16, slot: Slot) -> Self {
-        let bell = Bell::new();
-        let slot = Slot { bell: bell.port(), ..slot };
+    pub fn new(
+        shared: Supervision<'a>,
+        copy: u16,
+        slot: Slot,
+        is_capped: Option<&'a Cell<bool>>,
+    ) -> Self {
+        let orders = Rc::new(Orders::new(shared, slot.identity.id.clone()));
+        let slot = Slot { bell: orders.bell.port(), ..slot };
         let name = text::printable(&slot.identity.name);
         let prefix = if shared.plan.most_copies() > 1 { format!("[{name}] ") } else { "".into() };
         let log = Log::new(&shared.context.registry, &slot.identity.id, shared.echo, prefix);
-        let (was_rung, has_been_live, told_of_errors, is_capped) = Default::default();
-        Self { shared, copy, slot, bell, was_rung, log, has_been_live, told_of_errors, is_capped }
+        let state = State::new(Policy::of(shared.plan, is_capped.is_some()), Moment::now());
+        let (reservation, told_of_errors) = (None, None);
+        Self { shared, copy, slot, state, orders, log, reservation, told_of_errors, is_capped }
     }
 
     /// Keeps one of the copies that always run. Returns its last exit status.
     pub async fn keep(shared: Supervision<'a>, copy: u16) -> Result<i32> {
         let (registry, mut own) =
-            (&shared.context.registry, Self::new(shared, copy, shared.new_slot(copy)));
+            (&shared.context.registry, Self::new(shared, copy, shared.new_slot(copy), None));
         let outcome = own.refill().await.map(|vacated| match vacated {
             Vacated::ForGood(status) => status,
             Vacated::Idle => 0,
@@ -82,7 +81,7 @@ impl<'a> SlotSupervisor<'a> {
             registry.remove_slot(&own.slot.identity.id);
         } else {
             // A launch that never worked has been reported to whoever asked for it.
-            let crashed_at = own.has_been_live.then(platform::unix_time);
+            let crashed_at = own.state.has_been_live.then(platform::unix_time);
             let failure = outcome.as_ref().err().map(gist);
             failure.iter().for_each(|cause| own.log.note(cause));
             let _ = registry.write_slot(&Slot { failed: true, crashed_at, failure, ..own.slot });
@@ -91,86 +90,70 @@ impl<'a> SlotSupervisor<'a> {
     }
 
     pub async fn refill(&mut self) -> Result<Vacated> {
-        self.shared.context.registry.write_slot(&self.slot)?;
-        let (mut crashes, mut last_ended) = (0, Moment::now());
+        let registry = &self.shared.context.registry;
+        registry.write_slot(&self.slot)?;
         loop {
-            let began = Moment::now();
-            let ended = self.run_once().await;
+            self.state.note_start(Moment::now());
+            let Outcome(run, error) = self.run_once().await;
             let name = self.slot.identity.name.clone();
-            if ended.is_ok() {
-                last_ended = Moment::now();
-            }
-            let cause = match ended {
-                Ok(Ended::Stopped) | Err(NotStarted::Stopped) => return Ok(Vacated::ForGood(0)),
-                Ok(Ended::Idle) => return Ok(Vacated::Idle),
-                Ok(Ended::ToRelaunch) => {
-                    crashes = 0;
-                    continue;
+            let error = error.unwrap_or_else(|| {
+                let Run::Exited { status, .. } = run else {
+                    return Code::LaunchFailed.error(format!("{name} was ended"));
+                };
+                self.tell(format!("{name} {status}"));
+                Code::LaunchFailed.error(format!("{name} {status}{}", self.log.take_last_output()))
+            });
+            let refusal = match run {
+                Run::Ended(_) => None,
+                _ => registry.write_slot(&self.slot).err(),
+            };
+            let (is_wanted, is_disturbed) = (self.is_wanted().await, refusal.is_some());
+            let seen = Aftermath { run, is_wanted, is_disturbed };
+            let pause = match self.state.after(seen, Moment::now()) {
+                Next::Start => continue,
+                Next::StandBy => return Ok(Vacated::Idle),
+                Next::Finish { status } => return Ok(Vacated::ForGood(status)),
+                Next::Fail => return Err(error),
+                Next::CrashLoop => {
+                    self.log.note("crash loop: not restarting");
+                    return Err(Code::LaunchFailed
+                        .error(format!("crash loop, {CRASH_LOOP} short runs in a row: {error}"))
+                        .hint("fix the crash; `gmcp logs` has the whole log"));
                 }
-                Ok(Ended::Exited(exit)) => {
-                    let exited = format!("{name} {exit}");
-                    self.tell(exited.clone());
-                    if !exit.is_followed(self.shared.plan) {
-                        return Ok(Vacated::ForGood(exit.code()));
+                Next::BackOff(pause) => {
+                    if !matches!(run, Run::Exited { .. }) {
+                        self.warn(gist(&error));
                     }
-                    if exit.leased {
-                        crashes = 0;
-                        continue;
-                    }
-                    exited + &self.log.take_last_output()
+                    self.tell(format!("restarting {name} in {}", text::duration(pause)));
+                    pause
                 }
-                // What has never worked is a mistake in the command, and no crash.
-                Err(NotStarted::NoProgram(error) | NotStarted::Failed(error))
-                    if !self.has_been_live || !self.shared.plan.refills() =>
-                {
-                    return Err(error);
+                Next::Retry(pause) => {
+                    let cause = refusal.or(matches!(run, Run::Refused).then_some(error));
+                    cause.iter().for_each(|it| self.note_failure(it, "until that passes", true));
+                    pause
                 }
-                Err(NotStarted::NoProgram(error)) if self.waits_for_program(last_ended) => {
-                    match self.wait_for_program(&error, last_ended).await {
-                        true => continue,
-                        false => return Ok(Vacated::ForGood(0)),
-                    }
-                }
-                Err(NotStarted::NoProgram(error) | NotStarted::Failed(error)) => {
-                    self.warn(gist(&error));
-                    error.message
+                Next::AwaitProgram(pause) => {
+                    self.note_failure(
+                        &error,
+                        &format!("for {}", text::duration(MISSING_FOR)),
+                        false,
+                    );
+                    pause
                 }
             };
-            if self.is_unwanted().await {
-                return Ok(Vacated::ForGood(0));
-            }
-            crashes = if Moment::now().since(began) < STEADY_AFTER { crashes + 1 } else { 1 };
-            if crashes == CRASH_LOOP {
-                self.log.note("crash loop: not restarting");
-                return Err(Code::LaunchFailed
-                    .error(format!("crash loop, {CRASH_LOOP} short runs in a row: {cause}"))
-                    .hint("fix the crash; `gmcp logs` has the whole log"));
-            }
-            let pause = FIRST_BACK_OFF * 2u32.pow(crashes - 1);
-            self.tell(format!("restarting {name} in {}", text::duration(pause)));
-            if tokio::time::timeout(pause, self.asked_to_stop()).await.is_ok() {
+            if self.orders.unless_stopped(tokio::time::sleep(pause)).await.is_none() {
                 return Ok(Vacated::ForGood(0));
             }
         }
     }
 
-    /// A copy that runs on demand gives its permit back instead.
-    fn waits_for_program(&self, since: Moment) -> bool {
-        self.shared.plan.is_pool()
-            && self.is_capped.is_none()
-            && Moment::now() < since + MISSING_FOR
-    }
-
-    /// Pauses before the next try; false if it is asked to stop meanwhile.
-    async fn wait_for_program(&mut self, error: &Error, since: Moment) -> bool {
-        // Requests wait out a short gap. After that they had better be told.
-        if self.slot.failure.is_none() && Moment::now().since(since) > Duration::from_secs(1) {
-            self.warn(format!("{}; trying again for {}", gist(error), text::duration(MISSING_FOR)));
-            (self.slot.failure, self.slot.refills) = (Some(gist(error)), false);
-            let _ = self.shared.context.registry.write_slot(&self.slot);
+    /// Tells those who wait why the slot is empty, and whether it is worth their waiting on.
+    fn note_failure(&mut self, error: &Error, how_long: &str, refills: bool) {
+        if self.slot.failure.replace(gist(error)).is_none() {
+            self.warn(format!("{}; trying again {how_long}", gist(error)));
         }
-        let paused = tokio::time::timeout(Publication::CHECK_EVERY, self.asked_to_stop());
-        paused.await.is_err() && !self.is_unwanted().await
+        self.slot.refills = refills;
+        let _ = self.shared.context.registry.write_slot(&self.slot);
     }
 
     pub fn tell(&self, note: String) {
@@ -185,19 +168,25 @@ impl<'a> SlotSupervisor<'a> {
         self.tell(format!("warning: {warning}"));
     }
 
-    async fn run_once(&mut self) -> Result<Ended, NotStarted> {
-        let (mut running, entry) = self.start().await?;
-        let ended = self.attend(&mut running, entry).await;
+    async fn run_once(&mut self) -> Outcome {
+        let (mut running, entry) = match self.start().await {
+            Ok(started) => started,
+            Err(outcome) => return outcome,
+        };
+        let run = self.attend(&mut running, entry).await;
         running.end().await;
+        self.reservation = None;
         // Now that it is dead, its lease and its records can go, and its waiters learn of it.
         let context = self.shared.context;
-        let _ = context.arbiter.overview(&context.registry.list().unwrap_or_default()).await;
+        if let Ok(live) = context.live().await {
+            let _ = context.arbiter.overview(&live).await;
+        }
         context.tidy().await;
-        Ok(ended?)
+        run.map_or_else(Outcome::from, |run| Outcome(run, None))
     }
 
     /// Starts the child and waits until it listens.
-    async fn start(&self) -> Result<(Running, Entry), NotStarted> {
+    async fn start(&self) -> Result<(Running, Entry), Outcome> {
         let (plan, registry) = (self.shared.plan, &self.shared.context.registry);
         let (slot, mut ports_tried) = (&self.slot.identity.id, 0);
         loop {
@@ -205,18 +194,19 @@ impl<'a> SlotSupervisor<'a> {
                 let (copy, tell) = (self.copy, &|news| self.tell(news));
                 engines::prepare_project(Preparation { plan, copy, registry, slot, tell }).await?;
                 let port = engines::reserve_ports(plan, tell).await?;
-                registry.restore_slot(&self.slot)?;
+                registry.write_slot(&self.slot)?;
                 let mut start = start::prepare(plan, self.copy, port, slot, registry)?;
                 let display = super::display::provide(&mut start).await?;
                 Ok::<_, Error>((start, display))
             };
-            let (start, display) =
-                self.unless_stopped(prepared).await.ok_or(NotStarted::Stopped)??;
-            let mut running =
-                Running::spawn(start, display, &self.log).map_err(NotStarted::NoProgram)?;
-            let fault = match self.unless_stopped(running.listening()).await {
+            let (start, display) = self.orders.unless_stopped(prepared).await.ok_or(STOPPED)??;
+            let mut running = Running::spawn(start, display, &self.log).map_err(|error| {
+                let run = if error.code == Code::IoError { Run::Refused } else { Run::NoProgram };
+                Outcome(run, Some(error))
+            })?;
+            let fault = match self.orders.unless_stopped(running.listening()).await {
                 // The folder was deleted, perhaps with the child's report in it.
-                Some(Ok(entry)) if entry.token.is_none() && registry.slot(slot).is_none() => {
+                Some(Ok(it)) if it.token.is_none() && matches!(registry.slot(slot), Ok(None)) => {
                     running.end().await;
                     continue;
                 }
@@ -226,55 +216,42 @@ impl<'a> SlotSupervisor<'a> {
             };
             let port = running.start.launch.port;
             running.end().await;
-            let fault = fault.ok_or(NotStarted::Stopped)?;
+            let fault = fault.ok_or(STOPPED)?;
             ports_tried += 1;
             // A program that is not gmcp can take the port between our choice and the child's bind.
-            let taken = Listener::is_on(port).unwrap_or(false);
+            let taken = Listener::is_on(port).map_err(|it| Error::system("list the ports", &it))?;
             if !taken || ports_tried == 3 {
                 let fault = if taken { StartFailure::PortTaken } else { fault };
-                return Err(fault
-                    .into_error(&self.slot.identity.name, port, plan, &self.log)
-                    .into());
+                let name = &self.slot.identity.name;
+                return Err(fault.into_error(name, port, plan, &self.log).into());
             }
         }
     }
 
-    /// `None` if the slot is told to stop before `work` is done.
-    pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        tokio::select! {
-            biased;
-            () = self.asked_to_stop() => None,
-            done = work => Some(done),
+    /// Whether anybody is left to start another instance for.
+    pub async fn is_wanted(&self) -> Evidence {
+        match self.has_client().await {
+            Evidence::No => {
+                self.shared.context.arbiter.is_awaited(&self.slot.identity).await.into()
+            }
+            known => known,
         }
     }
 
-    async fn asked_to_stop(&self) {
-        while !self.should_stop() {
-            self.rest().await;
+    /// Whether the client that launched it is still there, or another is connected to it.
+    pub async fn has_client(&self) -> Evidence {
+        let (registry, id) = (&self.shared.context.registry, &self.slot.identity.id);
+        match self.shared.plan.owner {
+            Some(owner) if owner.is_dead() || registry.take_order(id, Order::Disown) => {
+                self.users(Some(owner)).await.map(|users| !users.is_empty()).into()
+            }
+            _ => Evidence::Yes,
         }
     }
 
-    pub async fn rest(&self) {
-        let rung = self.shared.stop.run_until_cancelled(self.bell.wait(Publication::CHECK_EVERY));
-        self.was_rung.set(rung.await == Some(true) || self.was_rung.get());
-    }
-
-    pub fn should_stop(&self) -> bool {
-        self.shared.stop.is_cancelled()
-            || self.shared.context.registry.take_order(&self.slot.identity.id, Order::Stop)
-    }
-
-    /// Whether nobody is left to start another instance for.
-    async fn is_unwanted(&self) -> bool {
-        let arbiter = &self.shared.context.arbiter;
-        self.has_lost_its_client()
-            && !arbiter.is_awaited(&self.slot.identity).await.unwrap_or(false)
-    }
-
-    /// Whether the client that launched it has gone, and no other is connected to it.
-    pub fn has_lost_its_client(&self) -> bool {
-        self.shared.plan.owner.is_some_and(|owner| owner.is_dead())
-            && !self.shared.context.registry.may_have_user(&self.slot.identity.id)
+    pub async fn users(&self, but: Option<Process>) -> Result<Vec<Option<InstanceId>>> {
+        let id = self.slot.identity.id.clone();
+        self.shared.context.files(move |context| context.registry.users(&id, but)).await
     }
 }
 

@@ -81,11 +81,12 @@ impl<'a> Spares<'a> {
 
     fn carry_out_stops(&mut self) {
         let Supervision { context, plan, stop, .. } = self.shared;
-        let is_used = |slot: &Slot| {
-            slot.supervisor == context.process && context.registry.may_have_user(&slot.identity.id)
+        let is_unused = |slot: &Slot| {
+            let users = || context.registry.users(&slot.identity.id, None);
+            slot.supervisor != context.process || users().is_ok_and(|users| users.is_empty())
         };
         let is_deserted = plan.owner.is_some_and(|owner| owner.is_dead())
-            && !context.registry.slots().iter().any(is_used);
+            && context.registry.slots().is_ok_and(|slots| slots.iter().all(is_unused));
         let ends_all = stop.is_cancelled() || is_deserted;
         let is_stopped = |spare: &mut Spare| {
             ends_all || context.registry.take_order(&spare.slot.identity.id, Order::Stop)
@@ -102,7 +103,9 @@ impl<'a> Spares<'a> {
         if self.empty.is_empty() || self.failure.is_some() {
             return (to_start, held_back);
         }
-        for demand in context.arbiter.demand().await.unwrap_or_default() {
+        // A waiter meets the same fault, and the queue is read again within moments.
+        let Ok(demands) = context.arbiter.demand().await else { return (to_start, held_back) };
+        for demand in demands {
             let is_wanted = |spare: &Spare| demand.slots.contains(&spare.slot.identity.id);
             let count = self.empty.iter().filter(|spare| is_wanted(spare)).count();
             if count == 0 {
@@ -142,12 +145,13 @@ impl<'a> Spares<'a> {
             };
             let due = (standby, failure.clone(), self.bell.port());
             if (slot.standby, slot.failure.clone(), slot.bell) != due
-                || registry.slot(&slot.identity.id).is_none()
+                || registry.slot(&slot.identity.id)?.is_none()
             {
-                (slot.standby, slot.failure, slot.bell) = due;
-                slot.refills = is_allowed && slot.failure.is_none();
-                registry.write_slot(slot)?;
-                has_changed = true;
+                let (refills, (standby, failure, bell)) = (is_allowed && failure.is_none(), due);
+                // Changed only once it is written, so that a failed write is made again.
+                let written = Slot { standby, failure, bell, refills, ..slot.clone() };
+                registry.write_slot(&written)?;
+                (*slot, has_changed) = (written, true);
             }
         }
         Ok(has_changed)
@@ -177,8 +181,7 @@ async fn fill(
     Spare { copy, slot }: Spare,
     is_capped: &Cell<bool>,
 ) -> (Spare, Result<Vacated>) {
-    let mut supervisor = SlotSupervisor::new(shared, copy, slot);
-    supervisor.is_capped = Some(is_capped);
+    let mut supervisor = SlotSupervisor::new(shared, copy, slot, Some(is_capped));
     let outcome = supervisor.refill().await;
     if let Err(error) = &outcome {
         supervisor.warn(gist(error));

@@ -4,22 +4,22 @@ use std::time::Duration;
 
 use crate::client::Context;
 use crate::error::{Code, Error, Result};
-use crate::platform::{Moment, Process, Stop};
-use crate::registry::{Filter, Instance, Order, Slot};
+use crate::platform::{Moment, Stop};
+use crate::registry::{Filter, Instance, Order, Registry, Slot};
 
 /// Longer than a supervisor takes to ask, wait and kill.
-const SUPERVISOR_PATIENCE: Duration = Duration::from_secs(8);
+const STOPS_WITHIN: Duration = Duration::from_secs(8);
 /// Two launches can have the same names.
 const BY_ID: &str = "give the id of one to --instance (over MCP: `instance`)";
 
 /// The running slots that `filter` means: one, unless `all` is set.
 pub fn slots_to_stop(
-    context: &Context,
+    registry: &Registry,
     filter: &Filter,
     live: &[Instance],
     all: bool,
 ) -> Result<Vec<Slot>> {
-    let mut slots = matching(context, filter, live);
+    let mut slots = matching(registry, filter, live)?;
     slots.retain(Slot::is_running);
     if all {
         return Ok(slots);
@@ -31,11 +31,11 @@ pub fn slots_to_stop(
 }
 
 /// The slot whose log `filter` means: a running one, else the last that crashed.
-pub fn slot_for_logs(context: &Context, filter: &Filter, live: &[Instance]) -> Result<Slot> {
+pub fn slot_for_logs(registry: &Registry, filter: &Filter, live: &[Instance]) -> Result<Slot> {
     let (mut running, mut ended): (Vec<_>, Vec<_>) =
-        matching(context, filter, live).into_iter().partition(Slot::is_running);
+        matching(registry, filter, live)?.into_iter().partition(Slot::is_running);
     // Of an elastic pool, the copy that runs or has run is meant, and not those that only could.
-    let has_log = |it: &Slot| context.registry.slot_file(&it.identity.id, "log").exists();
+    let has_log = |it: &Slot| registry.slot_file(&it.identity.id, "log").exists();
     if running.iter().any(has_log) {
         running.retain(|slot| !slot.is_spare() || has_log(slot));
     }
@@ -45,16 +45,16 @@ pub fn slot_for_logs(context: &Context, filter: &Filter, live: &[Instance]) -> R
     }
 }
 
-fn matching(context: &Context, filter: &Filter, live: &[Instance]) -> Vec<Slot> {
+fn matching(registry: &Registry, filter: &Filter, live: &[Instance]) -> Result<Vec<Slot>> {
     let selected = filter.select(live);
-    let mut slots = context.registry.slots();
+    let mut slots = registry.slots()?;
     // An exact match must not bring in slots that the word only resembles.
     let exact = selected.iter().any(|it| Some(&it.identity().name) == filter.instance.as_ref());
     slots.retain(|slot| match live.iter().find(|it| slot.holds(it)) {
         Some(instance) => selected.iter().any(|it| it.process == instance.process),
         None => !exact && filter.admits(&slot.identity),
     });
-    slots
+    Ok(slots)
 }
 
 fn only(mut slots: Vec<Slot>, filter: &Filter, live: &[Instance]) -> Result<Slot> {
@@ -72,21 +72,21 @@ fn only(mut slots: Vec<Slot>, filter: &Filter, live: &[Instance]) -> Result<Slot
     }
 }
 
-pub(super) fn not_ours(instance: &Instance) -> Error {
+pub fn not_ours(instance: &Instance) -> Error {
     Code::InvalidParams
         .error(format!("{instance} was not started by gmcp"))
         .hint("stop it, and read its output, where it was started")
 }
 
 /// Has each slot's supervisor end its instance, and returns once they have.
-pub async fn stop(context: &Context, slots: &[Slot]) -> Result<()> {
-    let registry = &context.registry;
-    let live = registry.list()?;
-    slots.iter().try_for_each(|slot| registry.request(slot, Order::Stop))?;
-    let until = Moment::now() + SUPERVISOR_PATIENCE;
-    for slot in slots {
-        let is_running = || registry.slot(&slot.identity.id).is_some_and(|slot| slot.is_running());
-        while is_running() && Moment::now() < until {
+pub async fn stop(context: &Context, slots: Vec<Slot>) -> Result<()> {
+    let (live, ordered) = (context.live().await?, slots.clone());
+    let order =
+        move |it: &Context| ordered.iter().try_for_each(|of| it.registry.request(of, Order::Stop));
+    context.files(order).await?;
+    let until = Moment::now() + STOPS_WITHIN;
+    for slot in &slots {
+        while Moment::now() < until && is_supervised(context, slot).await? {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
         // Still there if its supervisor is frozen, which finds the order when it resumes.
@@ -95,20 +95,17 @@ pub async fn stop(context: &Context, slots: &[Slot]) -> Result<()> {
             let _ = tokio::time::timeout(Duration::from_secs(5), instance.process.exited()).await;
         }
     }
-    // One of gmcp 0.1 that died in another PID namespace has left no proof, and takes no orders.
-    for slot in slots.iter().filter(|slot| slot.supervisor.is_foreign()) {
-        let has_ended = registry.list()?.iter().all(|instance| !slot.holds(instance));
-        if has_ended && registry.take_order(&slot.identity.id, Order::Stop) {
-            registry.remove_slot(&slot.identity.id);
+    // A supervisor ends with its last slot; a caller that looks for leftovers should find none.
+    let left = context.files(|context| context.registry.slots()).await?;
+    for supervisor in slots.iter().map(|slot| slot.supervisor).filter(|it| !it.is_foreign()) {
+        if !left.iter().any(|slot| slot.is_running() && slot.supervisor == supervisor) {
+            let _ = tokio::time::timeout(Duration::from_secs(2), supervisor.exited()).await;
         }
     }
-    // A supervisor ends with its last slot; a caller that looks for leftovers should find none.
-    let busy: Vec<Process> =
-        registry.slots().iter().filter(|it| it.is_running()).map(|it| it.supervisor).collect();
-    for slot in
-        slots.iter().filter(|it| !busy.contains(&it.supervisor) && !it.supervisor.is_foreign())
-    {
-        let _ = tokio::time::timeout(Duration::from_secs(2), slot.supervisor.exited()).await;
-    }
     Ok(())
+}
+
+async fn is_supervised(context: &Context, slot: &Slot) -> Result<bool> {
+    let id = slot.identity.id.clone();
+    context.files(move |context| context.registry.is_supervised(&id)).await
 }

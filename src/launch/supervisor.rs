@@ -61,7 +61,7 @@ impl Supervision<'_> {
         let (starting, has_any) =
             (Cell::new(self.plan.copies()), Cell::new(self.plan.max.is_some()));
         let ready = || {
-            self.context.registry.forget_crashes(self.context.process);
+            let _ = self.context.registry.forget_crashes(self.context.process);
             (self.report)(Report::Ready);
         };
         let keep = async |copy| {

@@ -320,11 +320,6 @@ impl Activity {
         ));
     }
 
-    /// Whether it has left a request unanswered, or the watchdog has fired on it.
-    pub fn is_in_doubt(&self) -> bool {
-        self.tainted || self.silent_at.is_some()
-    }
-
     /// The command whose turn it is, if nothing is in its way.
     pub fn next_in_line(&self) -> Option<&InLine> {
         self.line.first().filter(|_| self.commands.iter().all(|running| !running.alone))

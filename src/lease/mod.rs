@@ -10,6 +10,7 @@
 
 mod activity;
 mod announce;
+mod condition;
 mod demand;
 mod loss;
 mod matching;
@@ -19,7 +20,7 @@ mod part;
 mod record;
 mod rules;
 #[cfg(test)]
-mod simulation;
+pub mod simulation;
 mod step;
 mod storage;
 mod store;
@@ -28,6 +29,7 @@ mod table;
 mod table_file;
 
 pub use activity::{Action, Activity, Blocked, Command, CommandId, Leaving, Mutation, Ticket};
+pub use condition::Condition;
 pub use demand::Demand;
 pub use matching::can_satisfy;
 pub use outlook::Outlook;
@@ -35,7 +37,7 @@ pub use overview::{State, Usage};
 pub use rules::Operation;
 pub use step::{Acted, Progress, act, look, step};
 pub use storage::{Fault, Lock};
-pub use store::{Condition, Store};
+pub use store::Store;
 pub use supply::Known;
 pub use table::{Fence, Handle, Lease, LeasedInstance, Maintenance, Need, Purpose, Terms, Waiter};
 pub use table_file::table_path;

@@ -88,6 +88,10 @@ impl Outlook {
         let Some(record) = outcome.activity.get(&instance) else {
             return self.wake_at(now + OFTEN, now);
         };
+        // An answer to anyone ends a silence, and changes no table.
+        if lease.is_none() && record.silent_at.is_some() {
+            self.wake_at(now + OFTEN, now);
+        }
         let seats = lease.into_iter().flat_map(|lease| lease.processes());
         let seats = || seats.clone().filter_map(|seat| outcome.activity.get(&seat));
         // During a command, the TTL starts at the soonest now.
@@ -134,6 +138,13 @@ fn obstacles(
             _ if table.upkeep.contains_key(&instance.process) => "being reset".into(),
             _ if table.lingering.contains_key(&instance.process) => {
                 "which its last holder's games may still be using".into()
+            }
+            _ if outcome
+                .activity
+                .get(&instance.process)
+                .is_some_and(|it| it.silent_at.is_some()) =>
+            {
+                "which has left a request unanswered".into()
             }
             (_, _, Some(first)) => format!("kept for {}", first.holder),
             _ => return None,

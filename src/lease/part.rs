@@ -72,16 +72,14 @@ impl Operation {
                 std::slice::from_ref(handle)
             }
             Self::Sweep { waiters, .. } => waiters,
-            Self::Break { .. } | Self::Retire { .. } | Self::Look(_) => &[],
+            Self::Break { .. } | Self::Look(_) => &[],
         }
     }
 
     /// The instances that it names outright.
     pub fn instances(&self) -> &[Process] {
         match self {
-            Self::Break { instance, .. } | Self::Retire { instance, .. } => {
-                std::slice::from_ref(instance)
-            }
+            Self::Break { instance, .. } => std::slice::from_ref(instance),
             Self::Look(instances) | Self::Sweep { instances, .. } => instances,
             Self::Ask(_) | Self::Release(_) | Self::Return(_) | Self::Abandon(_) => &[],
         }

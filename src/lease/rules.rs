@@ -13,7 +13,8 @@ use crate::registry::{Identity, Instance, Pool};
 use crate::text;
 
 /// How long a request waits for other instances sooner than take one that left a request
-/// unanswered. After that it is only the last choice. In a pool it is replaced instead.
+/// unanswered. After that it is only the last choice. In a pool it waits for its supervisor
+/// to have asked it.
 pub const SHUNNED_FOR: Duration = Duration::from_secs(30);
 
 /// What a client asks of the table.
@@ -33,11 +34,6 @@ pub enum Operation {
     },
     /// Asks for nothing, but brings these instances up to date.
     Look(Vec<Process>),
-    /// Takes a pooled instance out of service, if it is free and nobody waits for it.
-    Retire {
-        instance: Process,
-        even_if_wanted: bool,
-    },
     /// [`Operation::Look`], and drops the waiters that have been seen to be dead.
     Sweep {
         instances: Vec<Process>,
@@ -98,7 +94,7 @@ pub fn apply(table: &mut Table, operation: &Operation) -> Vec<Change> {
             }
             table.lingering.remove(instance);
         }
-        Operation::Look(_) | Operation::Retire { .. } => {}
+        Operation::Look(_) => {}
         Operation::Sweep { waiters, .. } => waiters.iter().for_each(|it| dequeue(table, it)),
     }
     changes
@@ -195,22 +191,11 @@ fn replace_the_sick(table: &mut Table, world: &World<'_>, changes: &mut Vec<Chan
     }
 }
 
-/// The second half of an [`Operation::Retire`], once the queue has been served.
-pub fn retire(table: &mut Table, world: &World<'_>, wanted: &Wanted, operation: &Operation) {
-    if let &Operation::Retire { instance, even_if_wanted } = operation
-        && table.lease_on(instance).is_none()
-        && world.activity.get(&instance).is_some_and(|it| it.commands.is_empty())
-        && (even_if_wanted || !wanted.contains_key(&instance))
-    {
-        table.upkeep.insert(instance, Maintenance::Recycle);
-    }
-}
-
 impl World<'_> {
     /// Whether its pool has to replace it.
     fn is_sick(&self, instance: &Instance) -> bool {
         instance.entry.pool.is_some()
-            && self.activity.get(&instance.process).is_some_and(Activity::is_in_doubt)
+            && self.activity.get(&instance.process).is_some_and(|it| it.tainted)
     }
 
     fn silent_at(&self, place: usize) -> Option<Moment> {
@@ -229,7 +214,9 @@ fn end(table: &mut Table, handle: &Handle, ending: Ending, changes: &mut Vec<Cha
             (Ending::HolderDied, _) => require(table, process, pool, Maintenance::Recycle, changes),
             (Ending::Released, Purpose::Maintenance) => drop(table.upkeep.remove(&process)),
             _ if !pool.resets => {}
-            (_, Purpose::Implicit) => require(table, process, pool, Maintenance::Used, changes),
+            _ if lease.terms.takes_as_is() => {
+                require(table, process, pool, Maintenance::Used, changes);
+            }
             _ => require(table, process, pool, Maintenance::Reset, changes),
         }
     }
@@ -353,12 +340,13 @@ impl Round<'_> {
         let instance = &self.world.live[place];
         let activity = self.world.activity.get(&instance.process);
         let commanded = activity.is_some_and(|it| it.commands.iter().any(|command| command.alone));
-        let ready = matches!(
-            (self.upkeep_due(instance), waiter.terms.purpose),
-            (None, _)
-                | (Some(Maintenance::Used), Purpose::Implicit)
-                | (Some(Maintenance::Reset), Purpose::Maintenance)
-        );
+        let ready = match self.upkeep_due(instance) {
+            Some(Maintenance::Recycle) => false,
+            _ if waiter.terms.purpose == Purpose::Maintenance => true,
+            _ if instance.entry.pool.is_some() && self.world.silent_at(place).is_some() => false,
+            Some(due) => due == Maintenance::Used && waiter.terms.takes_as_is(),
+            None => true,
+        };
         let lingers = self.table.lingering.contains_key(&instance.process);
         if commanded || !ready || lingers || self.world.unknown.contains(&instance.process) {
             return Availability::Taken;
@@ -390,7 +378,7 @@ impl Round<'_> {
         let since = self.wanted.entry(instance.process).or_insert(first).1;
         let due = self
             .upkeep_due(instance)
-            .filter(|&due| due != Maintenance::Used || waiter.terms.purpose == Purpose::Explicit);
+            .filter(|&due| due != Maintenance::Used || waiter.terms.needs_it_fresh());
         let Some(lease) = self.table.lease_on(instance.process) else {
             if let Some((pool, due)) = instance.entry.pool.zip(due) {
                 require(
@@ -406,11 +394,13 @@ impl Round<'_> {
         let (Some(lapses_at), now) = (self.lapses_at(lease), self.world.now) else {
             return Ok(());
         };
-        let orphaned = self.world.activity.get(&instance.process).and_then(Activity::mutation);
+        let record = self.world.activity.get(&instance.process);
+        let is_in_doubt = instance.entry.pool.and(record).is_some_and(|it| it.silent_at.is_some());
+        let orphaned = record.and_then(Activity::mutation);
         let other = waiter.terms.holder.clone();
         let ending = if lease.yields_at(since).is_some_and(|at| at <= now) {
             Ending::Displaced { by: other }
-        } else if lapses_at <= now && (orphaned.is_some() || due.is_some()) {
+        } else if lapses_at <= now && (orphaned.is_some() || due.is_some() || is_in_doubt) {
             // Neither asking after an orphan nor upkeep can begin under another's lease.
             Ending::Lapsed { to: other }
         } else {

@@ -184,7 +184,6 @@ fn decide<S: Storage>(
     let world =
         World { now, live, coming, activity: &activity, unknown: &unknown, is_dead: &is_dead };
     let wanted = rules::settle(&mut table, &world, &mut changes);
-    rules::retire(&mut table, &world, &wanted, operation);
     for (instance, record) in &mut activity {
         record.admit(table.lease_on(*instance), wanted.get(instance).map(|first| first.1));
     }

@@ -43,7 +43,7 @@ pub trait Storage {
     fn list(&self) -> Result<Vec<Instance>, Fault>;
 
     /// What is not in `live`, and is being started or could be. It is never called under a lock.
-    fn coming(&self, live: &[Instance]) -> Vec<Identity>;
+    fn coming(&self, live: &[Instance]) -> Result<Vec<Identity>, Fault>;
 
     /// Brings [`Storage::table`] up to date.
     fn read_table(&mut self) -> Result<(), Fault>;

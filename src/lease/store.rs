@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::activity::Activity;
+use super::condition::Condition;
 use super::demand::{Demand, demand};
 use super::record::{self, LockedRecord};
 use super::storage::{Fault, Lock, Storage};
-use super::table::{Fence, Handle, Lease, Maintenance, Purpose, Table, Waiter};
+use super::table::{Handle, Lease, Purpose, Table, Waiter};
 use super::table_file::TableFile;
 use crate::error::{FileContext, Result};
 use crate::platform::{BellPort, FileLock, Life, LifeLock, Moment, Probe, Process, files};
@@ -27,19 +28,6 @@ pub struct Store {
     life_lock: Option<LifeLock>,
     /// Since when every attempt to lock a record has failed.
     locked_since: HashMap<Process, Moment>,
-}
-
-/// How an instance stands.
-#[derive(Clone, Debug, Default)]
-pub struct Condition {
-    pub due: Option<Maintenance>,
-    /// A reset does not count.
-    pub holder: Option<String>,
-    pub is_silent: bool,
-    /// Of its last grant, which may have come and gone since the last look.
-    pub last_fence: Option<Fence>,
-    /// Its holder has died or it is sick, and no step has noticed yet.
-    pub is_out_of_date: bool,
 }
 
 impl Store {
@@ -109,23 +97,11 @@ impl Store {
         Ok(self.file.table().lease(handle).cloned())
     }
 
-    pub fn condition(&mut self, instance: Process) -> Result<Condition> {
+    pub fn condition(&mut self, instance: &Instance) -> Result<Condition> {
         self.file.read()?;
-        let (table, activity) = (self.file.table(), self.activity(instance));
-        let lease = table.lease_on(instance);
-        let due = table.upkeep.get(&instance).copied().filter(|&due| due != Maintenance::Used);
-        Ok(Condition {
-            due,
-            holder: lease
-                .filter(|lease| lease.terms.purpose != Purpose::Maintenance)
-                .map(|lease| lease.terms.holder.clone()),
-            is_silent: activity.silent_at.is_some(),
-            last_fence: activity.drivers.last().map(|driver| driver.0),
-            is_out_of_date: match lease {
-                Some(lease) => lease.terms.tied_to.is_some_and(|holder| self.is_dead(holder)),
-                None => activity.is_in_doubt() && due != Some(Maintenance::Recycle),
-            },
-        })
+        let (table, activity) = (self.file.table(), self.activity(instance.process));
+        let is_dead = |process| self.is_dead(process);
+        Ok(Condition::of(instance, table, &activity, Moment::now(), &is_dead))
     }
 
     /// The spare slots that the queue calls for.
@@ -136,7 +112,7 @@ impl Store {
             return Ok(Vec::new());
         }
         let live = self.registry.list()?;
-        let mut vacant = self.registry.vacancies(&live);
+        let mut vacant = self.registry.vacancies(&live)?;
         vacant.retain(|slot| slot.refills);
         let is_ready = |instance: &&Instance| match table.lease_on(instance.process) {
             Some(lease) => lease.terms.purpose == Purpose::Maintenance,
@@ -198,8 +174,8 @@ impl Storage for Store {
         Ok(self.registry.list()?)
     }
 
-    fn coming(&self, live: &[Instance]) -> Vec<Identity> {
-        self.registry.coming(live)
+    fn coming(&self, live: &[Instance]) -> Result<Vec<Identity>, Fault> {
+        Ok(self.registry.coming(live)?)
     }
 
     fn read_table(&mut self) -> Result<(), Fault> {

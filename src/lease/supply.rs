@@ -39,7 +39,7 @@ impl<'a> Supply<'a> {
             Known::Some(_) => (storage.list()?.into(), true),
         };
         let is_needed = lists_all && has_large_request(storage.table(), operation);
-        Ok(Self { coming: is_needed.then(|| storage.coming(&live)), live, lists_all })
+        Ok(Self { coming: is_needed.then(|| storage.coming(&live)).transpose()?, live, lists_all })
     }
 
     /// False if `table` has changed in a way that calls for more.

@@ -12,7 +12,8 @@ use crate::registry::{Cause, Filter, Identity, Instance, InstanceId, Pool, Resou
 use crate::text;
 
 /// Whoever presents this acts as the holder.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "String")]
 pub struct Handle(String);
 
 impl Handle {
@@ -27,6 +28,12 @@ impl Handle {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+}
+
+impl From<String> for Handle {
+    fn from(text: String) -> Self {
+        text.as_str().into()
     }
 }
 
@@ -58,8 +65,22 @@ pub struct Terms {
     pub handle: Handle,
     pub holder: String,
     pub purpose: Purpose,
+    /// Its holder was driving the instance already, so a pool treats it as an implicit lease.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continues: bool,
     /// The process whose death ends the lease.
     pub tied_to: Option<Process>,
+}
+
+impl Terms {
+    /// Whether it goes on from where the last commands have left a pooled instance.
+    pub fn takes_as_is(&self) -> bool {
+        self.purpose == Purpose::Implicit || self.continues
+    }
+
+    pub fn needs_it_fresh(&self) -> bool {
+        self.purpose == Purpose::Explicit && !self.continues
+    }
 }
 
 /// One instance of a lease, or one [`Resource`].
@@ -167,7 +188,8 @@ impl Waiter {
 
     /// Whether whatever could be granted to one could be granted to the other.
     pub fn asks_as(&self, other: &Self) -> bool {
-        self.needs == other.needs && self.terms.purpose == other.terms.purpose
+        let manner = |it: &Self| (it.terms.purpose, it.terms.continues);
+        self.needs == other.needs && manner(self) == manner(other)
     }
 }
 

@@ -27,11 +27,12 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
+use super::Server;
 use super::http_guard::{Guard, Refusal};
 use super::http_sessions::{Sessions, Visit};
 use super::large::{LARGE, lift};
-use super::{Server, Span};
 use crate::error::{Error, Result};
+use crate::protocol::Span;
 use crate::registry::Address;
 use crate::wire::MESSAGE_LIMIT;
 

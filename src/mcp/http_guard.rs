@@ -7,15 +7,15 @@ use std::path::Path;
 use http_body_util::{BodyExt, Full};
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderValue, ORIGIN, WWW_AUTHENTICATE};
 use hyper::{Request, StatusCode, Uri};
-use rmcp::ErrorData;
-use serde_json::json;
 use subtle::ConstantTimeEq;
 
 use super::http::Response;
 use crate::error::{Code, FileContext, Result};
+use crate::json::Json;
 use crate::platform::files;
 use crate::registry::{Registry, wait_for_lock};
 use crate::text;
+use crate::wire::jsonrpc::{Fault, INVALID_REQUEST, Message};
 
 const PATH: &str = "/mcp";
 const SECRET_FILE: &str = "http-secret";
@@ -79,8 +79,8 @@ impl Refusal {
     pub fn into_response(self) -> Response {
         let Self(status, cause) = self;
         tracing::info!("refused a request: {cause}");
-        let error = ErrorData::invalid_request(cause, None);
-        let body = json!({"jsonrpc": "2.0", "id": null, "error": error}).to_string();
+        let refusal = Message::response(Json::default(), Err(Fault::new(INVALID_REQUEST, cause)));
+        let body = Json::of(&refusal).to_string();
         let mut response = Response::new(Full::from(body).boxed());
         *response.status_mut() = status;
         let headers = response.headers_mut();

@@ -1,21 +1,16 @@
-//! The MCP server: parse a tool call, call the client layer, shape the result.
+//! The MCP server: turn a tool call into a request, and shape its response.
 
 mod arguments;
 mod greeting;
-mod guest;
 mod hints;
-mod holders;
 mod http;
 mod http_guard;
 mod http_sessions;
 mod large;
 mod overflow;
-mod relay;
 mod results;
 mod roots;
-mod session;
 mod stdio;
-mod tool_call;
 mod tools;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -30,24 +25,26 @@ use rmcp::model::{
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::{Map, Value};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub use guest::Guest;
 pub use http::HttpServer;
 pub use overflow::SMALLEST_LIMIT;
 pub use stdio::serve_stdio;
 
-use crate::api::Local;
 use crate::client::Context;
-use crate::platform::Process;
-use crate::remote::Hosts;
+use crate::pipe::Room;
+use crate::protocol::{
+    Agent, Ending, Handler, Peer, Progress, Prompts, Reply, Request, Response, Span,
+};
+use crate::registry::InstanceId;
+use crate::remote::Venue;
+use crate::wire::Answer;
 use http::Exchange;
 use large::Lifted;
 use overflow::Overflow;
-use relay::Relay;
-use roots::{Root, Roots};
-use session::{Session, Span};
+use roots::Roots;
 
 const INSTRUCTIONS: &str = "\
 Drives running games and game editors, which other agents and tests may be using too. Call \
@@ -61,6 +58,11 @@ After LEASE_LOST or INSTANCE_GONE, read the game's state afresh.";
 /// For a client that resumes a broken stream, or reads on after closing its own.
 const CANCELLED: &str =
     "cancelled: a command that was waiting will not run; one that was sent may have";
+
+const PASS_INSTANCE: &str = "there is no session: pass this id as `instance` to each call, and in \
+    an editor your `scene` to each game_command";
+const PASS_LEASE: &str =
+    "there is no session: pass this `lease` to each game_command and to lease_release";
 
 /// How often a waiting call repeats its progress, for clients that time out on silence.
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -77,29 +79,25 @@ pub struct Options {
 #[derive(Clone)]
 pub struct Server {
     context: Context,
-    /// Where the games are, unless they are here.
-    hosts: Option<Hosts>,
+    venue: Venue,
     options: Arc<Options>,
     roots: Arc<Roots>,
     span: Span,
     /// How many clients this process has named.
     named: Arc<AtomicU64>,
     /// Made at the first call, when the client has said its name.
-    session: Arc<OnceLock<Arc<Session>>>,
-    /// In place of the session, for games elsewhere.
-    relay: Arc<OnceLock<Arc<Relay>>>,
+    session: Arc<OnceLock<Arc<dyn Handler>>>,
     /// The instance whose prompts the client has last listed, or been told to list.
-    prompts_of: watch::Sender<Option<Process>>,
+    prompts_of: watch::Sender<Option<InstanceId>>,
     /// Cancelled when a client over stdio has closed its end.
     input_ended: CancellationToken,
 }
 
 impl Server {
-    pub fn new(context: Context, hosts: Option<Hosts>, options: impl Into<Arc<Options>>) -> Self {
+    pub fn new(context: Context, venue: Venue, options: impl Into<Arc<Options>>) -> Self {
         Self {
             context,
-            hosts,
-            relay: Arc::default(),
+            venue,
             options: options.into(),
             roots: Arc::default(),
             span: Span::Process,
@@ -114,7 +112,7 @@ impl Server {
         Self {
             span,
             named: self.named.clone(),
-            ..Self::new(self.context.clone(), self.hosts.clone(), self.options.clone())
+            ..Self::new(self.context.clone(), self.venue.clone(), self.options.clone())
         }
     }
 
@@ -128,21 +126,23 @@ impl Server {
         }
     }
 
-    fn session(&self, request: &RequestContext<RoleServer>) -> Arc<Session> {
-        let span = self.span(request);
-        let begin = || {
-            let local = Local::new(self.context.apart(), &self.name(span, request));
-            Arc::new(Session::new(local, self.options.clone(), span))
-        };
-        if span == Span::Request { begin() } else { self.session.get_or_init(begin).clone() }
-    }
-
-    fn relay(&self, request: &RequestContext<RoleServer>) -> Option<Arc<Relay>> {
-        let (hosts, span) = (self.hosts.as_ref()?, self.span(request));
-        let terms =
-            guest::Terms { read_only: self.options.read_only, brief: self.options.brief, span };
-        let begin = || Arc::new(Relay::new(hosts.clone(), &self.name(span, request), terms));
-        Some(if span == Span::Request { begin() } else { self.relay.get_or_init(begin).clone() })
+    /// The session that `request` belongs to, in the folder that its client has open.
+    async fn session(&self, request: &RequestContext<RoleServer>) -> Arc<dyn Handler> {
+        let (span, settings) = (self.span(request), self.context.settings());
+        let agent = Some(Agent { read_only: self.options.read_only, span });
+        let open = || self.venue.open(Peer { name: self.name(span, request), agent });
+        if span == Span::Request {
+            return open();
+        }
+        let session = self.session.get_or_init(open).clone();
+        if settings.project.is_none() && matches!(self.venue, Venue::Here(_)) {
+            tokio::select! {
+                biased;
+                root = self.roots.get(request, &settings.working_dir) => session.move_to(root),
+                () = self.input_ended.cancelled() => {}
+            }
+        }
+        session
     }
 
     /// Two copies of one agent give the same name, so those that share a process are numbered.
@@ -158,56 +158,53 @@ impl Server {
         format!("{name:.50} (pid {pid}{})", unit.map(number).unwrap_or_default())
     }
 
-    /// Where the client works. It is not asked if a project was named, nor without a session.
-    async fn root(&self, session: &Session, request: &RequestContext<RoleServer>) -> Root {
-        let settings = self.context.settings();
-        if settings.project.is_some() || !session.remembers() {
-            return Root::Unknown;
+    async fn run_tool(
+        &self,
+        tool: &tools::Spec,
+        given: Map<String, Value>,
+        request: &RequestContext<RoleServer>,
+        progress: Progress<'_>,
+    ) -> Reply<Answer> {
+        let (asked, extras) = match arguments::request_of(tool, given, lifted(request)) {
+            Ok(both) => both,
+            Err(error) => return Err(error).into(),
+        };
+        let is_play = matches!(&asked, Request::Call(call) if call.command == "play");
+        let (session, span) = (self.session(request).await, self.span(request));
+        let Reply { outcome, mut asides } =
+            session.handle(extras.holder.as_deref(), asked, progress).await;
+        if span == Span::Request {
+            // Its implicit lease must have ended before its answer leaves.
+            session.close(Ending::Released).await;
+        } else if asides.attached.is_some() {
+            self.announce_prompts(asides.attached.clone(), request).await;
         }
-        tokio::select! {
-            biased;
-            root = self.roots.get(request, &settings.working_dir) => root,
-            () = self.input_ended.cancelled() => Root::Unknown,
-        }
-    }
-
-    /// The client that prompts are listed for.
-    async fn prompted(&self, request: &RequestContext<RoleServer>) -> Arc<holders::Holder> {
-        let session = self.session(request);
-        let (holder, root) = (session.holders.unnamed(), self.root(&session, request).await);
-        let _ = session.read_settings(holder, &root);
-        holder.clone()
+        // One that left out its lease would wait for itself.
+        asides.notices.extend(match &outcome {
+            Ok(Response::Connect(_)) if span == Span::Request => Some(PASS_INSTANCE.into()),
+            Ok(Response::Acquire(_)) if span == Span::Request => Some(PASS_LEASE.into()),
+            Ok(Response::Call(it)) if is_play => it.data.get("instance").as_string().map(|id| {
+                format!(
+                    "to drive the playtest, pass \"instance\": {id:?} to commands_list and \
+                     game_command; calls without it still go to the editor. Others may restart it \
+                     unless you hold it"
+                )
+            }),
+            _ => None,
+        });
+        Reply { outcome: outcome.map(|it| results::shape(it, &extras, self.options.brief)), asides }
     }
 
     /// Tells a client that has attached to another instance that its prompts have changed.
-    async fn announce_prompts(&self, session: &Session, request: &RequestContext<RoleServer>) {
-        let attached =
-            session.holders.unnamed().local.client.attached().map(|instance| instance.process);
-        if !session.remembers() || attached.is_none() {
-            return;
-        }
+    async fn announce_prompts(&self, to: Option<InstanceId>, request: &RequestContext<RoleServer>) {
         let changed =
-            self.prompts_of.send_if_modified(|of| std::mem::replace(of, attached) != attached);
-        if changed {
-            self.tell_of_prompts(request).await;
-        }
-    }
-
-    /// Newer clients are told only if they have subscribed: see `listen`.
-    async fn tell_of_prompts(&self, request: &RequestContext<RoleServer>) {
+            self.prompts_of.send_if_modified(|of| std::mem::replace(of, to.clone()) != to);
+        // Newer clients are told only if they have subscribed: see `listen`.
         let subscribes =
             |it: ProtocolVersion| it.as_str() >= ProtocolVersion::V_2026_07_28.as_str();
-        if !request.protocol_version().is_some_and(subscribes) {
+        if changed && !request.protocol_version().is_some_and(subscribes) {
             let _ = request.peer.notify_prompt_list_changed().await;
         }
-    }
-
-    /// Notes what the client has seen for itself, of which nobody needs telling.
-    fn note_listed(&self, instance: Option<Process>) {
-        self.prompts_of.send_if_modified(|of| {
-            *of = instance;
-            false
-        });
     }
 }
 
@@ -254,18 +251,13 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         request: RequestContext<RoleServer>,
     ) -> Result<ListPromptsResult, ErrorData> {
-        if let Some(relay) = self.relay(&request) {
-            let listed = relay.prompts(None).await.map(|list| list["prompts"].clone());
-            return results::typed(listed).map(ListPromptsResult::with_all_items);
-        }
-        let client = &self.prompted(&request).await.local.client;
-        // Clients ask at start-up, when no game is no error, and asking must not attach to one.
-        let instance = client.attached_or_only().await.ok();
-        self.note_listed(instance.as_ref().map(|instance| instance.process));
-        let Some(instance) = instance else {
-            return Ok(ListPromptsResult::with_all_items(Vec::new()));
-        };
-        let listed = client.prompts(&instance).await.map(|list| list["prompts"].clone());
+        let listed = self.session(&request).await.ask(Prompts::default(), &|_| ()).await;
+        // The client has seen these for itself, and needs no telling.
+        self.prompts_of.send_if_modified(|of| {
+            listed.iter().for_each(|listed| of.clone_from(&listed.instance));
+            false
+        });
+        let listed = listed.map(|listed| listed.result["prompts"].clone());
         results::typed(listed).map(ListPromptsResult::with_all_items)
     }
 
@@ -274,15 +266,10 @@ impl ServerHandler for Server {
         prompt: GetPromptRequestParams,
         request: RequestContext<RoleServer>,
     ) -> Result<GetPromptResponse, ErrorData> {
-        let arguments = prompt.arguments.unwrap_or_default();
-        let got = async {
-            if let Some(relay) = self.relay(&request) {
-                return relay.prompts(Some((prompt.name, arguments))).await;
-            }
-            let client = &self.prompted(&request).await.local.client;
-            client.prompt(&client.attached_or_only().await?, &prompt.name, arguments).await
-        };
-        results::typed::<GetPromptResult>(got.await).map(Into::into)
+        let asked =
+            Prompts { name: Some(prompt.name), arguments: prompt.arguments.unwrap_or_default() };
+        let got = self.session(&request).await.ask(asked, &|_| ()).await;
+        results::typed::<GetPromptResult>(got.map(|got| got.result)).map(Into::into)
     }
 
     async fn call_tool(
@@ -296,12 +283,15 @@ impl ServerHandler for Server {
                 None,
             ));
         };
-        let (session, given) = (self.session(&request), call.arguments.unwrap_or_default());
-        if let (tools::Name::LeaseAcquire, Some(exchange)) = (tool.tool, Exchange::of(&request)) {
+        if let ("acquire", Some(exchange)) = (tool.method, Exchange::of(&request)) {
             exchange.note_lease();
         }
+        let room = request.extensions.get::<Arc<Room>>();
         let (news, heard) = watch::channel(String::new());
-        let progress = |message: &str| drop(news.send_replace(message.into()));
+        let progress = |message: &str| {
+            room.inspect(|room| room.step_aside());
+            news.send_replace(message.into());
+        };
         // A script that pipes its requests in gets the answers that need no waiting, and no more.
         let mut has_waited = heard.clone();
         let waits_for_nobody = async {
@@ -309,40 +299,25 @@ impl ServerHandler for Server {
             has_waited.changed().await
         };
         let run = async {
-            let Some(relay) = self.relay(&request) else {
-                let root = self.root(&session, &request).await;
-                return session
-                    .run(tool, (given, lifted(&request)), (&root, None), &progress)
-                    .await;
-            };
-            let outcome = relay.run(tool, (given, lifted(&request)), &progress).await;
-            if let (tools::Name::GameConnect, Ok(_), true) =
-                (tool.tool, &outcome.0, session.remembers())
-            {
-                self.prompts_of.send_modify(|_| ());
-                self.tell_of_prompts(&request).await;
+            let run = self.run_tool(tool, call.arguments.unwrap_or_default(), &request, &progress);
+            match room.map(|room| (room, room.check_limit())) {
+                Some((_, Err(refusal))) if tool.method != "release" => Err(refusal).into(),
+                Some((room, _)) => room.during(run).await,
+                None => run.await,
             }
-            outcome
         };
-        let result = tokio::select! {
+        tokio::select! {
             biased;
             // Dropping the call takes it out of the queue, so it never runs later.
             () = abandoned(&request) => Err(ErrorData::internal_error(CANCELLED, None)),
             _ = waits_for_nobody => Err(ErrorData::internal_error(CANCELLED, None)),
-            (outcome, notices) = run => {
+            Reply { outcome, asides } = run => {
                 let registry = &self.context.registry;
                 let overflow = self.options.max_result.map(|limit| Overflow::new(registry, limit));
-                Ok(results::finish(outcome, notices, overflow.as_ref()).into())
+                Ok(results::finish(outcome, asides.notices, overflow.as_ref()).into())
             }
             never = report_progress(&request, heard) => match never {},
-        };
-        self.announce_prompts(&session, &request).await;
-        if !session.remembers() {
-            // Its implicit lease must have ended before its answer leaves.
-            drop(session);
-            crate::arbiter::flush().await;
         }
-        result
     }
 }
 

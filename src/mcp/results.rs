@@ -5,28 +5,56 @@ use rmcp::model::{CallToolResult, ContentBlock};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
+use super::arguments::Extras;
+use super::greeting;
 use super::hints;
 use super::overflow::Overflow;
 use crate::error::Result;
-use crate::wire::Answer;
+use crate::json::Json;
+use crate::protocol::Response;
+use crate::wire::{Answer, CommandSpec};
 
 /// Keeps a page well under the 25,000 tokens at which some clients cut a result.
 const PAGE_BYTES: usize = 40_000;
-pub const PAGE_ITEMS: usize = 100;
+const PAGE_ITEMS: usize = 100;
+
+/// What the agent is shown of `response`.
+pub fn shape(response: Response, extras: &Extras, is_brief: bool) -> Answer {
+    let offset = extras.offset.unwrap_or(0);
+    let data = match response {
+        Response::Call(answer) => return answer,
+        Response::List(it) => page("instances", &it.instances, offset, "instances_list"),
+        Response::Connect(it) if extras.brief.unwrap_or(is_brief) => greeting::brief(&it),
+        Response::Connect(it) => greeting::full(&it),
+        Response::Commands(offered) => {
+            let wanted = extras.filter.as_deref().unwrap_or_default().to_lowercase();
+            let has = |text: &String| text.to_lowercase().contains(&wanted);
+            let is_wanted = |it: &&CommandSpec| has(&it.name) || has(&it.description);
+            let found = Vec::from_iter(offered.commands.iter().filter(is_wanted));
+            page("commands", &found, offset, "commands_list")
+        }
+        Response::Logs(log) => {
+            let last_page = log.lines.len().saturating_sub(PAGE_ITEMS);
+            page("lines", &log.lines, extras.offset.unwrap_or(last_page), "game_logs")
+        }
+        Response::Stop(it) => json!({"stopped": it.stopped.first().map(|copy| &copy.instance)}),
+        other => json!(other),
+    };
+    Json::from(data).into()
+}
 
 pub fn finish(
     outcome: Result<Answer>,
-    later_notices: Vec<String>,
+    mut notices: Vec<String>,
     overflow: Option<&Overflow>,
 ) -> CallToolResult {
-    let (mut data, images, mut notices, is_error) = match outcome {
-        Ok(reply) => (reply.data.to_string(), reply.images, reply.notices, false),
+    let (mut data, images, is_error) = match outcome {
+        Ok(reply) => (reply.data.to_string(), reply.images, false),
         Err(mut error) => {
             error.hint = error.hint.as_deref().map(hints::reword);
-            (json!({"error": error}).to_string(), Vec::new(), Vec::new(), true)
+            (json!({"error": error}).to_string(), Vec::new(), true)
         }
     };
-    notices.extend(later_notices);
     overflow.inspect(|overflow| overflow.fit(&mut data, &mut notices, &images));
     if !images.is_empty() {
         crate::platform::widen_stdout();

@@ -13,20 +13,9 @@ use tokio::sync::Mutex;
 use url::Url;
 
 use crate::registry::{Scope, canonical};
-use crate::settings::{scope_around, scope_of};
+use crate::settings::{Root, scope_around, scope_of};
 
-const PATIENCE: Duration = Duration::from_secs(5);
-
-/// Where a client works.
-#[derive(Clone, Debug, Default)]
-pub enum Root {
-    #[default]
-    Unknown,
-    /// It stands for the working directory.
-    Folder(PathBuf),
-    /// It has games inside it, and stands for `--project`.
-    Games(PathBuf),
-}
+const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Roots {
@@ -47,7 +36,7 @@ impl Roots {
         if self.is_known.load(Ordering::Relaxed) || !has_roots() {
             return chosen.clone();
         }
-        match tokio::time::timeout(PATIENCE, request.peer.list_roots()).await {
+        match tokio::time::timeout(ANSWER_WITHIN, request.peer.list_roots()).await {
             Ok(Ok(answer)) => {
                 let urls = answer.roots.iter().filter_map(|root| Url::parse(&root.uri).ok());
                 let files = urls.filter(|url| url.scheme() == "file");

@@ -112,7 +112,7 @@ impl<T: Transport<RoleServer, Error = io::Error>> Transport<RoleServer> for Stdi
         let lifted = self.lifted.lock().unwrap_or_else(PoisonError::into_inner).take();
         if let JsonRpcMessage::Request(request) = &mut message {
             let extensions = request.request.extensions_mut();
-            extensions.insert(Arc::new(room));
+            extensions.insert(Arc::new(room.for_request(lifted.is_some())));
             if let Some(lifted) = lifted {
                 extensions.insert(lifted);
             }

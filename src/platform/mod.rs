@@ -78,9 +78,3 @@ pub fn open_file_limit() -> Option<u64> {
     #[cfg(not(unix))]
     None
 }
-
-/// Where gmcp 0.1 has its registry by default, if that is not where this release has it.
-pub fn former_registry_dir() -> Option<std::path::PathBuf> {
-    let folders = cfg!(windows).then(directories::BaseDirs::new)??;
-    Some(folders.data_local_dir().join("gmcp"))
-}

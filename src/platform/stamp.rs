@@ -26,15 +26,6 @@ impl Stamp {
         }
     }
 
-    /// One stamp for two places.
-    pub fn and(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Unsure, _) | (_, Self::Unsure) => Self::Unsure,
-            (Self::Missing, either) | (either, Self::Missing) => either,
-            (Self::Changed(one), Self::Changed(other)) => Self::Changed(one.max(other)),
-        }
-    }
-
     pub fn is_current(self, path: &Path) -> bool {
         self != Self::Unsure && self == Self::of(path)
     }

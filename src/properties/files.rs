@@ -30,7 +30,13 @@ fn stranger(pid: u32) -> Process {
 fn waiter(name: &str) -> Waiter {
     let (handle, holder, process) = (Handle::from(name), name.into(), stranger(2));
     Waiter {
-        terms: Terms { handle, holder, purpose: Purpose::Explicit, tied_to: Some(process) },
+        terms: Terms {
+            handle,
+            holder,
+            purpose: Purpose::Explicit,
+            continues: false,
+            tied_to: Some(process),
+        },
         needs: vec![Need { filter: Filter::default(), count: 1 }],
         ttl_ms: Some(3_600_000),
         process,

@@ -139,10 +139,10 @@ pub struct Identity {
     #[serde(default, deserialize_with = "null_as_default")]
     pub labels: Labels,
     /// It is left out of any request that does not name it outright.
-    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Not::not")]
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Not::not")]
     pub private: bool,
     /// The keys of the labels that name a private instance outright.
-    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
     pub named_by: Vec<String>,
 }
 
@@ -218,21 +218,25 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub addon_version: Option<String>,
     /// Set if it can say which errors were logged under a lease.
-    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub errors: Option<ErrorPolicy>,
-    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start_errors: Option<StartErrors>,
     /// The slot of the `gmcp run` that supervises it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slot: Option<InstanceId>,
     /// The token that its supervisor gave it, if it has not reported that it uses one.
-    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch_token: Option<String>,
     /// The further ports that its supervisor gave it.
-    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Ports::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "null_as_default",
+        skip_serializing_if = "Ports::is_empty"
+    )]
     pub ports: Ports,
     /// The X display that its supervisor started for it.
-    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub display: Option<String>,
     /// What its supervisor does between holders.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -323,15 +327,6 @@ fn namespace(named: &serde_json::Value) -> Option<u32> {
         number => whole(number).ok(),
     };
     Some(number.unwrap_or(u32::MAX))
-}
-
-/// For a field that gmcp 0.1 ignored, and that a publisher may therefore use in a way of its own.
-fn if_understood<'de, D, T>(from: D) -> Result<T, D::Error>
-where
-    D: serde::Deserializer<'de>,
-    T: serde::de::DeserializeOwned + Default,
-{
-    Ok(serde_json::from_value(serde_json::Value::deserialize(from)?).unwrap_or_default())
 }
 
 fn null_as_default<'de, D, T>(from: D) -> Result<T, D::Error>

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Filter, Identity, Registry};
+use crate::error::{FileContext, Result};
 use crate::platform::{self, FileLock, Tail, files};
 
 /// The size at which the newer file becomes the older one.
@@ -124,6 +125,19 @@ impl Registry {
             std::fs::rename(&newer, older)?;
         }
         Ok(())
+    }
+
+    /// The latest event that `is_meant`.
+    pub fn last_event(&self, is_meant: impl Fn(&Event) -> bool) -> Result<Option<Event>> {
+        for path in self.journal_files().iter().rev() {
+            let bytes = files::read(path, 8 * ROTATE_AT).at("read", path)?.unwrap_or_default();
+            let lines = bytes.rsplit(|&byte| byte == b'\n');
+            let found = lines.filter_map(|it| serde_json::from_slice(it).ok()).find(&is_meant);
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
     }
 
     pub fn read_journal(&self) -> JournalReader {

@@ -74,8 +74,6 @@ impl Registry {
                 }
             }
         }
-        let former = self.take_over_former()?;
-        live.extend(former.taken);
         let known = live.len();
         for (path, cause) in (self.discover)(self, &mut live) {
             skip(path, cause)?;
@@ -84,8 +82,6 @@ impl Registry {
             return self.survey(None);
         }
         live.retain(|instance| !unjudged.contains(&instance.entry.pid));
-        live.retain(|instance| !former.withheld.contains(&instance.process));
-        skipped.extend(former.skipped);
         let mut resolved = HashMap::new();
         for project in live.iter_mut().filter_map(|it| it.entry.identity.project.as_mut()) {
             let known = resolved.entry(project.clone()).or_insert_with(|| canonical(project));
@@ -118,7 +114,7 @@ impl Registry {
     /// Removes an entry's files. Of several processes that try at once, one journals it.
     pub(super) fn remove(&self, entry: &Entry, why: EventKind) {
         let file = |ending| self.instance_file(&entry.identity.id, ending);
-        let seen = || super::read_json(&file("seen"), 256);
+        let seen = || super::read_json(&file("seen"), 256).ok()?;
         let process = entry.foreign_process().or(entry.process).or_else(seen);
         // The entry goes first: without its lock file it would be judged by its pid alone.
         if std::fs::remove_file(file("json")).is_ok() {
@@ -144,7 +140,7 @@ impl Registry {
 
     /// Removes what killed processes left behind. Listing does not depend on it.
     pub fn tidy(&self) {
-        self.tidy_slots();
+        let _ = self.tidy_slots();
         let list = |folder: &Path| files::list(folder).unwrap_or_default();
         let records = Record::ALL.map(|record| list(&self.dir().join(record.folder()))).concat();
         for path in &records {

@@ -52,7 +52,7 @@ impl Registry {
 
     /// Whether the address of `instance` is known to mean here what it means there.
     pub fn shares_network(&self, instance: &Instance) -> bool {
-        let reached = || read_json(&self.instance_file(instance.id(), "reached"), 256);
+        let reached = || read_json(&self.instance_file(instance.id(), "reached"), 256).ok()?;
         instance.entry.shares_network().unwrap_or_else(|| reached() == Some(Process::own_network()))
     }
 
@@ -88,7 +88,11 @@ impl Registry {
         let seen = self.instance_file(&entry.identity.id, "seen");
         let comparable = |own: &Process| own.namespace == process.namespace || own.is_dead();
         let known = entry.process.filter(|own| own.pid == entry.pid && comparable(own));
-        let same = match known.or_else(|| read_json(&seen, 256).filter(|_| !locked)) {
+        let known = match known {
+            None if !locked => read_json(&seen, 256).map_err(io::Error::other)?,
+            known => known,
+        };
+        let same = match known {
             Some(known) => known == process,
             None if locked => true,
             None if started_in_time(process, entry.started_at) => {

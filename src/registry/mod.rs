@@ -7,7 +7,6 @@ mod cap;
 mod crashes;
 mod entry;
 mod errors;
-mod former;
 mod instance;
 mod journal;
 mod listing;
@@ -53,8 +52,6 @@ pub const FORMAT: u32 = 1;
 #[derive(Clone, Debug)]
 pub struct Registry {
     dir: Arc<Path>,
-    /// Where earlier releases and addons publish, if that is elsewhere.
-    former: Option<Arc<Path>>,
     discover: Discover,
     /// Where discovery looks besides its usual places.
     folders: Arc<Mutex<BTreeSet<PathBuf>>>,
@@ -104,13 +101,9 @@ impl Registry {
                 .error(format!("the registry {} {fault}", dir.display()))
                 .hint(choose)),
             None => {
-                Ok(Self { former: former::beside(&dir).map(Into::into), ..Self::at(dir.into()) })
+                Ok(Self { dir: dir.into(), discover: |_, _| Vec::new(), folders: Arc::default() })
             }
         }
-    }
-
-    fn at(dir: Arc<Path>) -> Self {
-        Self { dir, former: None, discover: |_, _| Vec::new(), folders: Arc::default() }
     }
 
     /// Has every listing include what `discover` finds.
@@ -138,12 +131,11 @@ impl Registry {
 
     /// Of the entries, as far as they are added, removed and replaced by rename.
     pub fn stamp(&self) -> Stamp {
-        let former = self.former().map_or(Stamp::Missing, |former| former.stamp());
-        Stamp::of(&self.instances_dir()).and(former)
+        Stamp::of(&self.instances_dir())
     }
 
     pub fn is_unchanged_since(&self, stamp: Stamp) -> bool {
-        stamp != Stamp::Unsure && stamp == self.stamp()
+        stamp.is_current(&self.instances_dir())
     }
 
     /// Where each client keeps its [`LifeLock`](platform::LifeLock).
@@ -177,9 +169,12 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     bytes.and_then(|bytes| files::write_volatile(path, &bytes)).at("write", path)
 }
 
-/// Reads a file that can be done without: `None` if it is missing or damaged.
-pub fn read_json<T: DeserializeOwned>(path: &Path, limit: u64) -> Option<T> {
-    crate::text::parse_json(&files::read(path, limit).ok()??).ok()
+/// Reads a file that its owner writes again: `None` if it is missing or damaged.
+pub fn read_json<T: DeserializeOwned>(path: &Path, limit: u64) -> Result<Option<T>> {
+    match files::read(path, limit) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::FileTooLarge => Ok(None),
+        read => Ok(read.at("read", path)?.and_then(|bytes| crate::text::parse_json(&bytes).ok())),
+    }
 }
 
 /// Warns that a file was passed over, once: a waiter meets the same file at every look.

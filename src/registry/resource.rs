@@ -1,8 +1,7 @@
 //! A named thing that is leased together with instances: a hard-coded port, a GPU, an account.
 //!
 //! The lease rules see it as an instance that is always there. Its [`Process`] is made from its
-//! name, in a PID namespace that no process has. gmcp 0.1 knows no resources, but it keeps such a
-//! seat when it rewrites the table, never takes it for dead, and finds nothing to grant for it.
+//! name, in a PID namespace that no process has.
 
 use std::fmt;
 

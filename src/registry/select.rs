@@ -14,11 +14,21 @@ const SHORTEST_PREFIX: usize = 3;
 
 /// Which instances are meant. Unless it names an instance or a project, it is limited to the
 /// project around the working directory, if there is one.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "harness", derive(schemars::JsonSchema))]
+#[serde(default)]
 pub struct Selector {
+    /// Id or name; to connect, also a profile. Default: the connected instance
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) instance: Option<String>,
+    /// The game project's folder
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) project: Option<PathBuf>,
+    /// game, or editor to change scenes
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "harness", schemars(with = "Option<String>"))]
     pub(crate) kind: Option<Kind>,
+    #[serde(skip_serializing_if = "Labels::is_empty")]
     pub(crate) labels: Labels,
 }
 

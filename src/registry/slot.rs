@@ -84,6 +84,8 @@ pub enum Standby {
 pub enum Order {
     Stop,
     Restart,
+    /// The client that it was launched for has gone, though that client's process lives on.
+    Disown,
 }
 
 impl Order {
@@ -91,6 +93,7 @@ impl Order {
         match self {
             Self::Stop => "stop",
             Self::Restart => "restart",
+            Self::Disown => "disown",
         }
     }
 }
@@ -144,58 +147,63 @@ impl Registry {
         self.slots_dir().join(format!("{id}.{ending}"))
     }
 
-    pub fn slot(&self, id: &InstanceId) -> Option<Slot> {
+    pub fn slot(&self, id: &InstanceId) -> Result<Option<Slot>> {
         self.read_slot(&self.slot_file(id, "json"))
     }
 
-    fn read_slot(&self, path: &Path) -> Option<Slot> {
-        let slot: Slot = read_json(path, ENTRY_LIMIT)?;
-        Some(Slot { orphaned: self.is_dead(slot.supervisor), ..slot })
+    fn read_slot(&self, path: &Path) -> Result<Option<Slot>> {
+        let slot = read_json::<Slot>(path, ENTRY_LIMIT)?;
+        Ok(slot.map(|slot| Slot { orphaned: self.is_dead(slot.supervisor), ..slot }))
+    }
+
+    /// Whether the slot has a supervisor that attends to it.
+    pub fn is_supervised(&self, id: &InstanceId) -> Result<bool> {
+        Ok(self.slot(id)?.is_some_and(|slot| slot.is_running()))
     }
 
     /// Every slot, oldest first.
-    pub fn slots(&self) -> Vec<Slot> {
+    pub fn slots(&self) -> Result<Vec<Slot>> {
         self.slots_but(&BTreeSet::new())
     }
 
-    fn slots_but(&self, left_out: &BTreeSet<&str>) -> Vec<Slot> {
+    fn slot_files(&self) -> Result<Vec<PathBuf>> {
+        files::list(&self.slots_dir()).at("read", &self.slots_dir())
+    }
+
+    fn slots_but(&self, left_out: &BTreeSet<&str>) -> Result<Vec<Slot>> {
         let is_wanted = |path: &PathBuf| {
             let id = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".json"));
             id.is_some_and(|id| !left_out.contains(id))
         };
-        let paths = files::list(&self.slots_dir()).unwrap_or_default().into_iter();
-        let mut slots: Vec<_> =
-            paths.filter(is_wanted).filter_map(|it| self.read_slot(&it)).collect();
+        let paths = self.slot_files()?.into_iter().filter(is_wanted);
+        let slots = paths.filter_map(|it| self.read_slot(&it).transpose());
+        let mut slots: Vec<_> = slots.collect::<Result<_>>()?;
         slots.sort_by(|a, b| a.started_at.total_cmp(&b.started_at));
-        slots
+        Ok(slots)
     }
 
     /// The slots that have a supervisor, and no instance in `live`.
-    pub fn vacancies(&self, live: &[Instance]) -> Vec<Slot> {
+    pub fn vacancies(&self, live: &[Instance]) -> Result<Vec<Slot>> {
         let filled = live.iter().filter_map(|it| Some(it.entry.slot.as_ref()?.as_str()));
-        let mut slots = self.slots_but(&filled.collect());
+        let mut slots = self.slots_but(&filled.collect())?;
         slots.retain(Slot::is_running);
-        slots
+        Ok(slots)
     }
 
-    /// Whether `gmcp run` is about to publish `process`, under a name of its own choosing.
-    pub fn is_launching(&self, process: Process, live: &[Instance]) -> bool {
-        let mut starting = self.vacancies(live).into_iter().filter(|slot| !slot.is_spare());
-        starting.any(|slot| slot.supervisor.tree().contains(&process))
+    /// Whether `gmcp run` may be about to publish `process`, under a name of its own choosing.
+    pub fn may_be_launching(&self, process: Process, live: &[Instance]) -> bool {
+        let starts_it = |slot: &Slot| !slot.is_spare() && slot.supervisor.tree().contains(&process);
+        self.vacancies(live).map_or(true, |slots| slots.iter().any(starts_it))
     }
 
     /// What is not in `live` now, but that a supervisor is starting, or would start if asked.
-    pub fn coming(&self, live: &[Instance]) -> Vec<Identity> {
-        self.vacancies(live).into_iter().filter(|it| it.refills).map(|it| it.identity).collect()
+    pub fn coming(&self, live: &[Instance]) -> Result<Vec<Identity>> {
+        let refilled = self.vacancies(live)?.into_iter().filter(|it| it.refills);
+        Ok(refilled.map(|it| it.identity).collect())
     }
 
     pub fn write_slot(&self, slot: &Slot) -> Result<()> {
         write_json(&self.slot_file(&slot.identity.id, "json"), slot)
-    }
-
-    /// Writes it again if it was deleted or damaged.
-    pub fn restore_slot(&self, slot: &Slot) -> Result<()> {
-        self.slot(&slot.identity.id).map_or_else(|| self.write_slot(slot), |_| Ok(()))
     }
 
     /// Gives a supervisor an order. A file does on every system what a signal would not: it
@@ -207,32 +215,33 @@ impl Registry {
         Ok(())
     }
 
-    /// Whether `order` has been given. A restart is then taken as done; a stop stands.
+    /// Whether `order` has been given. A restart is then taken as done; the others stand.
     pub fn take_order(&self, id: &InstanceId, order: Order) -> bool {
         let path = self.slot_file(id, order.ending());
         match order {
-            Order::Stop => path.exists(),
+            Order::Stop | Order::Disown => path.exists(),
             Order::Restart => std::fs::remove_file(path).is_ok(),
         }
     }
 
-    /// Notes that `client` is connected to the slot's instance, for as long as it lives.
-    pub fn add_user(&self, id: &InstanceId, client: Process) {
-        let path = self.slot_file(id, &format!("user.{client}"));
-        let _ = files::create(files::options().write(true), &path);
+    /// Notes that `client` is connected to the slot, for as long as it lives, and to which instance.
+    pub fn add_user(&self, id: &InstanceId, client: Process, instance: &InstanceId) -> Result<()> {
+        write_json(&self.slot_file(id, &format!("user.{client}")), instance)
     }
 
-    /// Whether a client is connected to the slot's instance, or that cannot be ruled out.
-    pub fn may_have_user(&self, id: &InstanceId) -> bool {
+    /// For each user of the slot that is not known to be dead, the instance that it connected to.
+    pub fn users(&self, id: &InstanceId, but: Option<Process>) -> Result<Vec<Option<InstanceId>>> {
         let start = format!("{id}.user.");
         let user = |path: &PathBuf| path.file_name()?.to_str()?.strip_prefix(&start)?.parse().ok();
-        let Ok(paths) = files::list(&self.slots_dir()) else { return true };
-        paths.iter().filter_map(user).any(|user: Process| user.life() == Life::Alive)
+        let mut paths = self.slot_files()?;
+        paths.retain(|path| user(path).is_some_and(|it| Some(it) != but && !self.is_dead(it)));
+        paths.iter().map(|path| read_json(path, 256)).collect()
     }
 
     pub fn remove_slot(&self, id: &InstanceId) {
         let (record, start) = (self.slot_file(id, "json"), format!("{id}."));
-        for path in files::list(&self.slots_dir()).unwrap_or_default() {
+        let Ok(paths) = self.slot_files() else { return files::remove(&record) };
+        for path in paths {
             let name = path.file_name().and_then(|name| name.to_str());
             if path != record && name.is_some_and(|name| name.starts_with(&start)) {
                 let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
@@ -242,18 +251,21 @@ impl Registry {
         files::remove(&record);
     }
 
-    pub(super) fn tidy_slots(&self) {
+    pub(super) fn tidy_slots(&self) -> Result<()> {
         // A supervisor writes a deleted record again within moments, unless it is killed first.
         if is_stale(&self.slots_dir()) {
-            let paths = files::list(&self.slots_dir()).unwrap_or_default();
+            let paths = self.slot_files()?;
             let names = paths.iter().filter_map(|path| path.file_name()?.to_str()?.split_once('.'));
             let ids = names.filter_map(|(id, _)| InstanceId::try_from(id.to_owned()).ok());
-            let lost = ids.filter(|id| !self.slot_file(id, "json").exists());
+            let lost =
+                ids.filter(|id| matches!(self.slot_file(id, "json").try_exists(), Ok(false)));
             lost.for_each(|id| self.remove_slot(&id));
         }
-        let (failed, others): (Vec<_>, Vec<_>) = self.slots().into_iter().partition(|it| it.failed);
+        let (failed, others): (Vec<_>, Vec<_>) =
+            self.slots()?.into_iter().partition(|it| it.failed);
         let surplus = failed.iter().rev().skip(KEPT_AFTER_FAILURE);
         let abandoned = others.iter().filter(|slot| !slot.is_running());
         surplus.chain(abandoned).for_each(|slot| self.remove_slot(&slot.identity.id));
+        Ok(())
     }
 }

@@ -4,6 +4,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Pipe, SshAddress, book};
 use crate::error::{Code, Result};
+use crate::json::Json;
+use crate::protocol::{Instances, List, Listed, read_part};
+use crate::registry::Selector;
 use crate::settings::Visitor;
 
 pub struct Host {
@@ -53,8 +56,13 @@ impl Host {
         pipe.as_ref().is_some_and(|pipe| pipe.fault().is_none())
     }
 
+    pub async fn list(&self, selector: &Selector) -> Result<Vec<Listed>> {
+        let sent = self.pipe().ask("list", Json::of(&List { selector: selector.clone() }));
+        Ok(read_part::<Instances>(&sent.answer(&|_| ()).await.outcome?)?.instances)
+    }
+
     /// The one pipe of this process, which is made anew once it has broken.
-    pub fn pipe(&self) -> Arc<Pipe> {
+    pub(super) fn pipe(&self) -> Arc<Pipe> {
         let mut pipe = self.pipe.lock().unwrap_or_else(PoisonError::into_inner);
         pipe.take_if(|pipe| pipe.fault().is_some());
         let open = || Pipe::open(&self.name, self.command.clone(), self.visitor.clone());

@@ -7,11 +7,11 @@ use futures_util::future::BoxFuture;
 use super::Host;
 #[cfg(feature = "farm")]
 use super::farm::Farm;
-use crate::api::{LeaseRequest, Progress};
+use crate::client::Wait;
 use crate::env;
 use crate::error::{Code, Result};
-use crate::json::Json;
 use crate::lease::Handle;
+use crate::protocol::{Acquire, Progress};
 use crate::registry::Selector;
 use crate::settings::{Settings, Visitor, no_paths};
 
@@ -45,7 +45,7 @@ pub enum Hosts {
 }
 
 /// Asks a host for the lease: for the offer with this id, or else through its own queue.
-pub type Take<'a> = &'a (dyn Fn(Arc<Host>, Option<String>) -> BoxFuture<'a, Result<Json>> + Sync);
+pub type Take<'a, T> = &'a (dyn Fn(Arc<Host>, Option<String>) -> BoxFuture<'a, Result<T>> + Sync);
 
 impl Hosts {
     /// It connects to nothing yet.
@@ -112,16 +112,16 @@ impl Hosts {
 
     /// Has `take` ask the host that is to serve `request`.
     #[cfg_attr(not(feature = "farm"), allow(unused_variables))]
-    pub async fn place(
+    pub async fn place<T>(
         &self,
-        (request, holder): (&LeaseRequest, &str),
-        take: Take<'_>,
+        (request, wait, holder): (&Acquire, Wait, &str),
+        take: Take<'_, T>,
         progress: Progress<'_>,
-    ) -> Result<(Arc<Host>, Json)> {
+    ) -> Result<T> {
         match self {
-            Self::One(host) => Ok((Arc::clone(host), take(Arc::clone(host), None).await?)),
+            Self::One(host) => take(Arc::clone(host), None).await,
             #[cfg(feature = "farm")]
-            Self::Farm(farm) => farm.place(request, holder, take, progress).await,
+            Self::Farm(farm) => farm.place(request, wait, holder, take, progress).await,
         }
     }
 

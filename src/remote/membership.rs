@@ -19,13 +19,13 @@ impl Membership {
         registry.dir().join("farm.json")
     }
 
-    pub fn of(registry: &Registry) -> Option<Self> {
+    pub fn of(registry: &Registry) -> Result<Option<Self>> {
         read_json(&Self::path(registry), 4096)
     }
 
     /// A remote of the same name, or a wrong `--reach`, may have led a client to another machine.
     pub fn check(registry: &Registry, expected: &str) -> Result<()> {
-        match Self::of(registry).is_some_and(|own| own.name == expected) {
+        match Self::of(registry)?.is_some_and(|own| own.name == expected) {
             true => Ok(()),
             false => Err(Code::Unreachable
                 .error("the gmcp that answers there has not joined a farm under that name")

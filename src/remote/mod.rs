@@ -1,10 +1,10 @@
-//! A client whose games are on other machines.
+//! A connection whose games are on other machines.
 //!
-//! Each [`Host`] is a command that ends in `gmcp link`, and every rule is decided at that end. A
-//! farm adds etcd, which only says which host to ask.
+//! Each [`Host`] is a command that ends in `gmcp link`. A [`Remote`] sends every request down such
+//! a pipe as it is, and the session at the far end decides it. All that is decided here is the
+//! route of each [`trip`]. A farm adds etcd, which only says which host to ask.
 
 pub mod book;
-mod far;
 #[cfg(feature = "farm")]
 pub mod farm;
 mod following;
@@ -14,21 +14,34 @@ mod membership;
 mod opening;
 mod pipe;
 mod ssh;
+mod trip;
+mod visits;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
-pub use far::{Far, answer_of};
+use async_trait::async_trait;
+use futures_util::future::join_all;
+use serde_json::json;
+
 pub use host::Host;
-pub use hosts::{Choice, Hosts, secret_of};
+use hosts::secret_of;
+pub use hosts::{Choice, Hosts};
 pub use membership::Membership;
-pub use pipe::{Pipe, Request};
+use pipe::{Pending, Pipe};
 pub use ssh::SshAddress;
+use trip::Trip;
+use visits::Visits;
 
-use crate::api::{Coordinator, Local};
 use crate::client::Context;
+use crate::protocol::{Ending, Handler, Peer, Progress, Release, Reply, Request};
+use crate::session::Session;
+use crate::sync::lock;
+use crate::text;
 
-/// The version of the link's protocol. It rises only for a change that an earlier one would misread.
-pub const LINK_VERSION: u32 = 1;
+/// How long a connection that is closing waits to hear that its hosts have let go.
+const CLOSE_WITHIN: Duration = Duration::from_secs(2);
 
 /// Where a client's games are.
 #[derive(Clone)]
@@ -38,16 +51,68 @@ pub enum Venue {
 }
 
 impl Venue {
-    /// `name` is what others see as the holder.
-    pub fn client(&self, name: &str) -> Arc<dyn Coordinator> {
+    pub fn open(&self, peer: Peer) -> Arc<dyn Handler> {
         match self {
-            Self::Here(context) => Arc::new(Local::new(context.clone(), name)),
-            Self::Far(hosts) => Arc::new(Far::new(hosts.clone(), name)),
+            Self::Here(context) => Session::open(context, peer),
+            Self::Far(hosts) => Remote::open(hosts.clone(), peer),
         }
     }
+}
 
-    /// A client named for what it is and for this process.
-    pub fn unnamed(&self, what: &str) -> Arc<dyn Coordinator> {
-        self.client(&format!("{what:.80} (pid {})", std::process::id()))
+pub struct Remote {
+    hosts: Hosts,
+    /// Tells it from the other connections of this process, which share its pipes.
+    id: String,
+    peer: Peer,
+    visits: Visits,
+    /// Those at whose far end it has a session.
+    pipes: Mutex<Vec<Arc<Pipe>>>,
+    /// For each holder: locked while a request's host is being found, so that no later one passes.
+    in_order: Mutex<HashMap<Option<String>, Weak<tokio::sync::Mutex<()>>>>,
+}
+
+impl Remote {
+    pub fn open(hosts: Hosts, peer: Peer) -> Arc<dyn Handler> {
+        let (visits, pipes, in_order) = Default::default();
+        Arc::new(Self { hosts, id: text::random(12), peer, visits, pipes, in_order })
+    }
+
+    fn order_of(&self, holder: Option<&str>) -> Arc<tokio::sync::Mutex<()>> {
+        let mut all = lock(&self.in_order);
+        all.retain(|_, order| order.strong_count() > 0);
+        let own = all.entry(holder.map(Into::into)).or_default();
+        let order = own.upgrade().unwrap_or_default();
+        *own = Arc::downgrade(&order);
+        order
+    }
+
+    /// Ends each of its sessions, with their leases.
+    fn let_go(&self) -> Vec<Pending> {
+        self.visits.clear();
+        let close = |pipe: Arc<Pipe>| pipe.ask("close", json!({"client": self.id}).into());
+        lock(&self.pipes).drain(..).map(|pipe| close(pipe).regardless()).collect()
+    }
+}
+
+impl Drop for Remote {
+    fn drop(&mut self) {
+        self.let_go();
+    }
+}
+
+#[async_trait]
+impl Handler for Remote {
+    async fn handle(&self, holder: Option<&str>, request: Request, tell: Progress<'_>) -> Reply {
+        Trip::new(self, holder, tell).make(request).await
+    }
+
+    async fn close(&self, ending: Ending) {
+        let leases = if ending == Ending::Abandoned { self.visits.leases() } else { Vec::new() };
+        let abandon = |lease| self.handle(None, Release { lease, abandon: true }.into(), &|_| ());
+        let closed = async {
+            join_all(leases.into_iter().map(Some).map(abandon)).await;
+            join_all(self.let_go().into_iter().map(|it| it.answer(&|_| ()))).await
+        };
+        let _ = tokio::time::timeout(CLOSE_WITHIN, closed).await;
     }
 }

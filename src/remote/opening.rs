@@ -4,20 +4,20 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdin};
 use tokio::task::JoinHandle;
 use tokio_util::io::InspectReader;
 
-use super::LINK_VERSION;
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
+use crate::protocol::LINK_VERSION;
 use crate::settings::Visitor;
+use crate::wire::jsonrpc::Message;
 use crate::wire::lines::{self, LineReader};
 use crate::{platform, text};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const GREETS_WITHIN: Duration = Duration::from_secs(30);
 /// How much is kept of what else the command prints, to explain a failure.
 const KEPT: usize = 2000;
 const MESSAGE_START: &[u8] = br#"{"jsonrpc""#;
@@ -90,7 +90,7 @@ impl Process {
         let greeted = async {
             let Some(hello) = self.next(output).await else { return Ok(false) };
             self.check(&hello)?;
-            let begin = json!({"jsonrpc": "2.0", "id": 0, "method": "begin", "params": visitor});
+            let begin = Message::request(Json::of(&0), "begin", Json::of(visitor));
             // If this fails, the reading does too, and says why.
             let _ = input.write_all(&lines::encode(&begin)?).await;
             let Some(answer) = self.next(output).await else { return Ok(false) };
@@ -102,12 +102,12 @@ impl Process {
                 None => Ok(true),
             }
         };
-        match tokio::time::timeout(PATIENCE, greeted).await {
+        match tokio::time::timeout(GREETS_WITHIN, greeted).await {
             Ok(Ok(true)) => Ok(()),
             Ok(Ok(false)) => Err(self.explain_early_end().await),
             Ok(Err(error)) => Err(error),
             Err(_) => {
-                let (name, span) = (&self.name, text::duration(PATIENCE));
+                let (name, span) = (&self.name, text::duration(GREETS_WITHIN));
                 Err(Code::Unreachable
                     .error(format!("no gmcp answered on {name} within {span}{}", self.last_words()))
                     .hint("check that its command ends in `gmcp link`, and asks nothing"))

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
@@ -12,10 +12,12 @@ use tokio::process::ChildStdin;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::opening::{self, Output};
-use crate::api::Progress;
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
+use crate::protocol::{Progress, Reply};
 use crate::settings::Visitor;
+use crate::sync::lock;
+use crate::wire::jsonrpc::Message;
 use crate::wire::lines;
 
 /// The far end says something every second. After this many without, the pipe is broken.
@@ -31,6 +33,8 @@ pub struct Pipe {
 #[derive(Default)]
 struct State {
     open: HashMap<u64, Open>,
+    /// For each request for a lease that was cancelled, its client.
+    unwanted: HashMap<u64, Json>,
     broken: Option<Error>,
 }
 
@@ -46,18 +50,20 @@ pub enum News {
     Progress(String),
     /// The parameters of a notification with more of what is being followed.
     More(Json),
-    Answer(Result<Json>),
+    Answer(Reply<Json>),
     /// With whether the request had been written.
     Broken(Error, bool),
 }
 
 /// A request under way. Dropping it cancels it.
-pub struct Request {
+pub struct Pending {
     pipe: Arc<Pipe>,
     id: u64,
     news: UnboundedReceiver<News>,
     /// What it would do, if that is something which must not be done twice.
     changes: Option<String>,
+    /// The client that it asks a lease for, which must give back one that comes too late.
+    granting_to: Option<Json>,
     outlasts_caller: bool,
 }
 
@@ -77,7 +83,7 @@ impl Pipe {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     pub fn fault(&self) -> Option<Error> {
@@ -85,39 +91,43 @@ impl Pipe {
     }
 
     /// Requests reach the far end in the order of these calls.
-    pub fn ask(self: &Arc<Self>, method: &str, params: Json) -> Request {
+    pub fn ask(self: &Arc<Self>, method: &str, params: Json) -> Pending {
         let (id, (tell, news)) =
             (self.last_id.fetch_add(1, Ordering::Relaxed) + 1, unbounded_channel());
         let mut state = self.state();
-        match (line(Some(id), method, params), &state.broken) {
-            (Err(error), _) => drop(tell.send(News::Answer(Err(error)))),
+        match (lines::encode(&Message::request(Json::of(&id), method, params)), &state.broken) {
+            (Err(error), _) => drop(tell.send(News::Answer(Err(error).into()))),
             (_, Some(error)) => drop(tell.send(News::Broken(error.clone(), false))),
             (Ok(line), None) => {
                 state.open.insert(id, Open { news: tell, is_written: false });
                 let _ = self.outbox.send((Some(id), line));
             }
         }
-        Request { pipe: Arc::clone(self), id, news, changes: None, outlasts_caller: false }
+        let (changes, granting_to, outlasts_caller) = Default::default();
+        Pending { pipe: Arc::clone(self), id, news, changes, granting_to, outlasts_caller }
     }
 
     /// A request whose answer nobody wants.
-    pub fn tell(&self, method: &str, params: Json) {
-        let _ = line(None, method, params).map(|line| self.outbox.send((None, line)));
+    fn tell(&self, method: &str, params: Json) {
+        let line = lines::encode(&Message::notification(method, params));
+        let _ = line.map(|line| self.outbox.send((None, line)));
     }
 
     fn deliver(&self, message: &Json) {
         let (params, mut state) = (message.get("params"), self.state());
         if let Ok(id) = message.get("id").read::<u64>() {
-            let outcome = match message.get("error") {
-                error if error.is_null() => Ok(message.get("result")),
-                error => Err(error
-                    .get("data")
-                    .read()
-                    .unwrap_or_else(|_| lines::unexpected(&error, "an error"))),
+            let (error, result) = (message.get("error"), message.get("result"));
+            let (body, is_error) =
+                if error.is_null() { (result, false) } else { (error.get("data"), true) };
+            let asides = body.read().unwrap_or_default();
+            let outcome = match is_error {
+                true => Err(body.read().unwrap_or_else(|_| lines::unexpected(&error, "an error"))),
+                false => Ok(body),
             };
-            match state.open.remove(&id) {
-                Some(open) => drop(open.news.send(News::Answer(outcome))),
-                None => self.disown(News::Answer(outcome)),
+            let news = News::Answer(Reply { outcome, asides });
+            match (state.open.remove(&id), state.unwanted.remove(&id)) {
+                (Some(open), _) => drop(open.news.send(news)),
+                (None, client) => client.into_iter().for_each(|client| self.disown(&news, client)),
             }
         } else if let Some(open) = params.get("id").read().ok().and_then(|id| state.open.get(&id)) {
             let progress = params.get("message").as_string();
@@ -126,12 +136,9 @@ impl Pipe {
     }
 
     /// Gives back a lease that was granted just as its request was cancelled.
-    fn disown(&self, news: News) {
-        if let News::Answer(Ok(grant)) = news
-            && grant.get("instances").is_array()
-            && !grant.get("lease").is_null()
-        {
-            self.tell("release", Json::object([("lease", grant.get("lease"))]));
+    fn disown(&self, news: &News, client: Json) {
+        if let News::Answer(Reply { outcome: Ok(grant), .. }) = news {
+            self.tell("release", Json::object([("lease", grant.get("lease")), ("client", client)]));
         }
     }
 
@@ -142,11 +149,6 @@ impl Pipe {
             let _ = open.news.send(News::Broken(error.clone(), open.is_written));
         }
     }
-}
-
-fn line(id: Option<u64>, method: &str, params: Json) -> Result<Vec<u8>> {
-    let fields = [("jsonrpc", Json::of("2.0")), ("method", Json::of(method)), ("params", params)];
-    lines::encode(&Json::object(fields.into_iter().chain(id.map(|id| ("id", Json::of(&id))))))
 }
 
 /// Returns `Ok` once nobody has the pipe any more. The end of its input then ends the command.
@@ -208,7 +210,7 @@ async fn fall_silent(seconds: &AtomicU32) {
     }
 }
 
-impl Request {
+impl Pending {
     /// If the pipe breaks after it was written, the outcome of `what` is unknown.
     pub fn changing(mut self, what: &str) -> Self {
         self.changes = Some(what.into());
@@ -221,24 +223,34 @@ impl Request {
         self
     }
 
-    pub async fn next(&mut self) -> News {
-        let over = || News::Answer(Err(Code::ProtocolError.error("the request has been answered")));
-        self.news.recv().await.unwrap_or_else(over)
+    pub fn granting_to(mut self, client: Json) -> Self {
+        self.granting_to = Some(client);
+        self
     }
 
-    pub async fn answer(mut self, progress: Progress<'_>) -> Result<Json> {
+    pub async fn next(&mut self) -> News {
+        let over = Code::ProtocolError.error("the request has been answered");
+        self.news.recv().await.unwrap_or_else(|| News::Answer(Err(over).into()))
+    }
+
+    pub async fn answer(mut self, progress: Progress<'_>) -> Reply<Json> {
         loop {
-            match self.next().await {
-                News::Progress(news) => progress(&news),
-                News::More(_) => {}
-                News::Answer(outcome) => return outcome.map_err(|error| self.of_host(error)),
-                News::Broken(error, true) if let Some(what) = &self.changes => {
-                    return Err(Code::OutcomeUnknown
-                        .error(format!("{what:?} was sent once and may have run: {error}"))
-                        .hint("look at the game's state before sending it again"));
+            return match self.next().await {
+                News::Progress(news) => {
+                    progress(&news);
+                    continue;
                 }
-                News::Broken(error, _) => return Err(error),
-            }
+                News::More(_) => continue,
+                News::Answer(reply) => {
+                    Reply { outcome: reply.outcome.map_err(|error| self.of_host(error)), ..reply }
+                }
+                News::Broken(error, true) if let Some(what) = &self.changes => {
+                    let unknown = format!("{what:?} was sent once and may have run: {error}");
+                    let hint = "look at the game's state before sending it again";
+                    Err(Code::OutcomeUnknown.error(unknown).hint(hint)).into()
+                }
+                News::Broken(error, _) => Err(error).into(),
+            };
         }
     }
 
@@ -251,17 +263,18 @@ impl Request {
     }
 }
 
-impl Drop for Request {
+impl Drop for Pending {
     fn drop(&mut self) {
         if self.outlasts_caller {
             return;
         }
-        let open = self.pipe.state().open.remove(&self.id);
-        if open.is_some_and(|open| open.is_written) {
+        let mut state = self.pipe.state();
+        if state.open.remove(&self.id).is_some_and(|open| open.is_written) {
+            state.unwanted.extend(self.granting_to.clone().map(|client| (self.id, client)));
             self.pipe.tell("cancel", Json::object([("id", Json::of(&self.id))]));
         }
-        while let Ok(news) = self.news.try_recv() {
-            self.pipe.disown(news);
+        while let Some((news, client)) = self.news.try_recv().ok().zip(self.granting_to.clone()) {
+            self.pipe.disown(&news, client);
         }
     }
 }

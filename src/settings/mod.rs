@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use file::Profile;
-pub use projects::{games_in, scope_around, scope_of};
+pub use projects::{Root, games_in, scope_around, scope_of};
 pub use visitor::{Visitor, no_paths};
 
 use crate::engines::{self, Pin};

@@ -86,3 +86,14 @@ fn is_game(folder: &Path) -> bool {
 fn is_marked(folder: &Path) -> bool {
     is_game(folder) || folder.join("gmcp.toml").is_file()
 }
+
+/// Where an MCP client works, which may not be where it started the server.
+#[derive(Clone, Debug, Default)]
+pub enum Root {
+    #[default]
+    Unknown,
+    /// It stands for the working directory.
+    Folder(PathBuf),
+    /// It has games inside it, and stands for `--project`.
+    Games(PathBuf),
+}

@@ -8,13 +8,16 @@ use crate::json::Json;
 use crate::registry::InstanceId;
 
 /// What a command returned, with its data still as text.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "harness", derive(schemars::JsonSchema))]
 pub struct Answer {
+    #[cfg_attr(feature = "harness", schemars(with = "Value"))]
     pub data: Json,
+    #[cfg_attr(feature = "harness", schemars(with = "Vec<Value>"))]
     pub images: Vec<Image>,
-    pub notices: Vec<String>,
-    /// The instance that gave it, once it has passed through a client.
-    pub from: Option<InstanceId>,
+    /// The one that gave it, once it has passed through a client.
+    #[cfg_attr(feature = "harness", schemars(with = "Option<String>"))]
+    pub instance: Option<InstanceId>,
 }
 
 impl From<Json> for Answer {
@@ -46,7 +49,7 @@ impl Answer {
     pub fn parse(self) -> Result<Reply> {
         let data =
             self.data.read().map_err(|cause| Error::system("read the reply", &cause.into()))?;
-        Ok(Reply { data, images: self.images, notices: self.notices })
+        Ok(Reply { data, images: self.images, notices: Vec::new() })
     }
 }
 

@@ -1,21 +1,71 @@
-//! JSON-RPC 2.0 messages, for the protocols that are built on it.
+//! JSON-RPC 2.0 messages, for the link and for the protocols of engines.
+
+use serde::Serialize;
 
 use super::lines;
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
 use crate::text;
 
+pub const INVALID_REQUEST: i64 = -32600;
 pub const METHOD_NOT_FOUND: i64 = -32601;
 pub const INVALID_PARAMS: i64 = -32602;
 
 /// The `error` of a response.
+#[derive(Serialize)]
 pub struct Fault {
     pub code: i64,
     pub message: String,
+    #[serde(skip_serializing_if = "Json::is_null")]
+    pub data: Json,
+}
+
+/// One message. Its parts are copied only as it is written.
+#[derive(Serialize)]
+pub struct Message {
+    jsonrpc: &'static str,
+    #[serde(flatten)]
+    body: Body,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Body {
+    Request { method: String, params: Json, id: Json },
+    Notification { method: String, params: Json },
+    Success { id: Json, result: Json },
+    Failure { id: Json, error: Fault },
+}
+
+impl Message {
+    fn new(body: Body) -> Self {
+        Self { jsonrpc: "2.0", body }
+    }
+
+    pub fn request(id: Json, method: &str, params: Json) -> Self {
+        Self::new(Body::Request { method: method.into(), params, id })
+    }
+
+    pub fn notification(method: &str, params: Json) -> Self {
+        Self::new(Body::Notification { method: method.into(), params })
+    }
+
+    pub fn response(id: Json, outcome: Result<Json, Fault>) -> Self {
+        Self::new(match outcome {
+            Ok(result) => Body::Success { id, result },
+            Err(error) => Body::Failure { id, error },
+        })
+    }
+}
+
+impl Fault {
+    pub fn new(code: i64, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: Json::default() }
+    }
 }
 
 impl From<Fault> for Error {
-    fn from(Fault { code, message }: Fault) -> Self {
+    fn from(Fault { code, message, .. }: Fault) -> Self {
         let listed = "`gmcp commands` lists what it offers";
         match code {
             METHOD_NOT_FOUND => Code::CommandFailed.error(message).hint(listed),
@@ -29,8 +79,7 @@ impl From<Fault> for Error {
 /// repeats, as some discard the reply to one that any client has used before.
 pub fn request(method: &str, params: impl Into<Json>) -> (String, Json) {
     let id = text::random(16);
-    let fields = notification_fields(method, params.into());
-    let request = Json::object(fields.into_iter().chain([("id", Json::of(&id))]));
+    let request = Json::of(&Message::request(Json::of(&id), method, params.into()));
     (id, request)
 }
 
@@ -44,11 +93,7 @@ pub fn check_id(request: &Json, response: Json) -> Result<Json> {
 }
 
 pub fn notification(method: &str, params: impl Into<Json>) -> Json {
-    Json::object(notification_fields(method, params.into()))
-}
-
-fn notification_fields(method: &str, params: Json) -> [(&'static str, Json); 3] {
-    [("jsonrpc", Json::of("2.0")), ("method", Json::of(method)), ("params", params)]
+    Json::of(&Message::notification(method, params.into()))
 }
 
 /// What a response says; an error if it is no response.
@@ -56,7 +101,7 @@ pub fn outcome(response: &Json) -> Result<Result<Json, Fault>> {
     let error = response.get("error");
     if let Some(message) = error.get("message").as_string() {
         let code = error.get("code").as_f64().unwrap_or_default() as i64;
-        return Ok(Err(Fault { code, message }));
+        return Ok(Err(Fault::new(code, message)));
     }
     match response.fields().filter(|(key, _)| key == "result").last() {
         Some((_, result)) => Ok(Ok(result)),

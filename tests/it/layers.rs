@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module imports only from the lines above its own.
 const LAYERS: [&[&str]; 17] = [
-    &["number", "text"],
+    &["number", "sync", "text"],
     &["json", "platform"],
     &["error"],
     &["env", "registry"],
@@ -14,11 +14,11 @@ const LAYERS: [&[&str]; 17] = [
     &["arbiter"],
     &["client"],
     &["launch"],
-    &["api"],
+    &["protocol"],
+    &["session"],
     &["remote"],
     &["doctor", "init", "pipe"],
-    &["harness", "mcp"],
-    &["link"],
+    &["harness", "link", "mcp"],
     &["cli"],
     &["lib", "main"],
 ];

@@ -19,7 +19,6 @@ mod exec;
 mod farm;
 #[cfg(target_os = "linux")]
 mod faults;
-mod former;
 mod godot;
 mod healing;
 mod http;

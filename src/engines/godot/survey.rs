@@ -112,7 +112,7 @@ impl Survey {
     }
 
     pub fn needs_import(&self) -> bool {
-        let last: Stamp = read_json(&self.stamp, 256).unwrap_or_default();
+        let last: Stamp = read_json(&self.stamp, 256).ok().flatten().unwrap_or_default();
         if last.dates == self.dates() {
             return false;
         }

@@ -83,7 +83,7 @@ fn adopt(registry: &Registry, place: &Place, live: &mut Vec<Instance>) -> io::Re
             && (place.kind == Kind::Game || known.token_path == row.token_path)
     };
     if live.iter().any(|known| *known.id() == id && is_current(&known.entry))
-        || registry.is_launching(process, live)
+        || registry.may_be_launching(process, live)
     {
         return Ok(());
     }
@@ -138,7 +138,7 @@ impl<'a> Place<'a> {
     /// A playtest has its editor's token file, wherever that is. Any other game has the usual one.
     fn game_token(&self, settings: &ProjectSettings, game: Process) -> Option<PathBuf> {
         let editor_file = self.file.with_file_name(format!("{}.json", self.hash));
-        let editor = read_json::<Row>(&editor_file, ENTRY_LIMIT);
+        let editor = read_json::<Row>(&editor_file, ENTRY_LIMIT).ok().flatten();
         let process = editor.as_ref().and_then(|editor| editor.process().ok()?);
         let editors = editor.and_then(|editor| editor.token_path);
         if process.is_some_and(|editor| editor.tree().contains(&game)) {

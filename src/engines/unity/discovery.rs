@@ -51,7 +51,7 @@ fn adopt(registry: &Registry, found: &Announcement, live: &mut Vec<Instance>) ->
     let entries = || live.iter().filter(|it| it.process == process && is_it(it));
     // A file that gives no pid may be about an editor that has had this port before.
     let is_anothers = found.control.protocol == BRIDGE && !entries().all(|it| is_of_project(&it));
-    if is_anothers || is_known(found, entries()) || registry.is_launching(process, live) {
+    if is_anothers || is_known(found, entries()) || registry.may_be_launching(process, live) {
         return Ok(());
     }
     let id = id_of(process);

@@ -321,7 +321,7 @@ impl Machine {
         let purpose = if asking.implicit { Purpose::Implicit } else { Purpose::Explicit };
         let (holder, tied_to) = (own.to_string(), asking.tied.then_some(own));
         let waiter = Waiter {
-            terms: Terms { handle: handle.clone(), holder, purpose, tied_to },
+            terms: Terms { handle: handle.clone(), holder, purpose, continues: false, tied_to },
             needs: needs(&asking.wishes),
             ttl_ms: Some(asking.ttl_ms),
             process: own,

@@ -35,6 +35,14 @@ impl<T> Drop for Held<T> {
 }
 
 impl Memory {
+    pub fn at(now: Moment) -> Self {
+        Self { now, ..Self::default() }
+    }
+
+    pub fn publish(&mut self, instance: Instance) {
+        self.live.push(instance);
+    }
+
     fn lock<T>(&mut self, what: T) -> Held<T> {
         self.locks_taken += 1;
         self.locks_held.set(self.locks_held.get() + 1);
@@ -59,9 +67,9 @@ impl Storage for Memory {
         Ok(self.live.clone())
     }
 
-    fn coming(&self, _: &[Instance]) -> Vec<Identity> {
+    fn coming(&self, _: &[Instance]) -> Result<Vec<Identity>, Fault> {
         assert_eq!(self.locks_held.get(), 0, "the slots were listed under a lock");
-        self.coming.clone()
+        Ok(self.coming.clone())
     }
 
     fn read_table(&mut self) -> Result<(), Fault> {

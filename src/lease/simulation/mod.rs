@@ -13,6 +13,7 @@ mod supply;
 use proptest::prelude::*;
 
 use machine::Machine;
+pub use memory::Memory;
 
 const CLIENTS: usize = 6;
 const INSTANCES: usize = 4;

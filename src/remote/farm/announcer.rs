@@ -10,8 +10,7 @@ use super::etcd::Tenant;
 use super::mirror::{Mirror, mirror};
 use super::offering::Offering;
 use super::records::{Game, HOSTS, Holding, Member, ORDERS, QUEUE, USAGE};
-use crate::api::{Offer, Progress};
-use crate::client::Context;
+use crate::client::{Context, Offer, Progress};
 use crate::error::{Code, FileContext, Result};
 use crate::platform::{FileLock, Moment};
 use crate::registry::write_json;
@@ -48,7 +47,7 @@ pub async fn announce(
             .hint("stop that one first")
     })?;
     Offer::forget_all(&context.registry);
-    let before = Membership::of(&context.registry);
+    let before = Membership::of(&context.registry)?;
     let (id, draining) =
         before.map_or_else(|| (text::random(16), false), |it| (it.id, it.draining));
     let own =
@@ -118,7 +117,7 @@ impl Announcer<'_> {
         self.save(self.own.borrow().draining)?;
         let live = self.context.registry.list()?;
         let all =
-            live.iter().map(|it| it.identity().clone()).chain(self.context.registry.coming(&live));
+            live.iter().map(|it| it.identity().clone()).chain(self.context.registry.coming(&live)?);
         let mut games: Vec<_> = all.filter(|it| !it.private).map(Game::of).collect();
         games.sort_by(|a, b| a.name.cmp(&b.name));
         self.own.send_if_modified(|own| std::mem::replace(&mut own.games, games) != own.games);
@@ -154,7 +153,7 @@ impl Announcer<'_> {
     fn save(&self, draining: bool) -> Result<()> {
         let (registry, id) = (&self.context.registry, self.own.borrow().id.clone());
         let now = Membership { id, name: self.name.into(), draining };
-        if Membership::of(registry).as_ref() != Some(&now) {
+        if Membership::of(registry)?.as_ref() != Some(&now) {
             write_json(&Membership::path(registry), &now)?;
         }
         Ok(())

@@ -20,15 +20,15 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 pub use announcer::announce;
 use etcd::Etcd;
-use placing::Desk;
+use placing::Watches;
 use presence::Presence;
 use records::{HOSTS, Member};
 pub use survey::Survey;
 
-use super::{Far, Host, Hosts, SshAddress, book, secret_of};
-use crate::api::{Coordinator, Wants, Wish};
+use super::{Host, SshAddress, book, secret_of};
 use crate::error::{Code, Result};
 use crate::lease::Handle;
+use crate::protocol::Wants;
 use crate::registry::Selector;
 use crate::settings::Visitor;
 use crate::text;
@@ -38,14 +38,14 @@ pub struct Farm {
     visitor: Visitor,
     hosts: Mutex<Vec<Arc<Host>>>,
     presence: OnceLock<Presence>,
-    desk: OnceLock<Desk>,
+    watches: OnceLock<Watches>,
 }
 
 impl Farm {
     /// It connects to nothing yet.
     pub fn new(urls: &str, visitor: Visitor) -> Result<Self> {
-        let (hosts, presence, desk) = Default::default();
-        Ok(Self { etcd: Arc::new(Etcd::new(urls)?), visitor, hosts, presence, desk })
+        let (hosts, presence, watches) = Default::default();
+        Ok(Self { etcd: Arc::new(Etcd::new(urls)?), visitor, hosts, presence, watches })
     }
 
     fn presence(&self) -> &Presence {
@@ -145,10 +145,7 @@ impl Farm {
         if let [only] = self.having(selector, &own).await.unwrap_or_default().as_slice() {
             return Ok(Arc::clone(only));
         }
-        let (members, wants) = (
-            self.read::<Member>(HOSTS).await?,
-            Wants { needs: vec![Wish::of(1, selector)?], ..Wants::default() },
-        );
+        let (members, wants) = (self.read::<Member>(HOSTS).await?, Wants::one(selector));
         let able = members.iter().filter(|(_, member)| member.could_serve(&wants));
         let mut found = Vec::new();
         for (name, member) in
@@ -173,10 +170,7 @@ impl Farm {
 
     /// Those of `hosts` that list a match. If none does, any that could not be asked is an error.
     async fn having(&self, selector: &Selector, hosts: &[Arc<Host>]) -> Result<Vec<Arc<Host>>> {
-        let list = async |host: &Arc<Host>| {
-            Far::new(Hosts::One(Arc::clone(host)), "").list(selector).await
-        };
-        let listed = futures_util::future::join_all(hosts.iter().map(list)).await;
+        let listed = futures_util::future::join_all(hosts.iter().map(|it| it.list(selector))).await;
         let found = hosts
             .iter()
             .zip(&listed)

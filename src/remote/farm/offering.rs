@@ -17,12 +17,12 @@ use super::Farm;
 use super::etcd::Tenant;
 use super::mirror::{Entry, Mirror, View};
 use super::records::{Claim, Member, QUEUE, Ticket};
-use crate::api::{Offer, Wants};
-use crate::client::Context;
+use crate::client::{Context, Offer};
 use crate::env::from_millis;
 use crate::error::Result;
 use crate::lease::{Lease, can_satisfy};
 use crate::platform::Moment;
+use crate::protocol::Wants;
 
 /// What this machine's listings and journal call the holder of an offer.
 const KEEPER: &str = "the farm";
@@ -175,8 +175,9 @@ impl<'a> Offering<'a> {
         let tickets =
             self.tickets.borrow().entries.values().filter(is_alike).take(rank + 1).count();
         let wave = (rank / tickets.max(1) + 1).ilog2();
-        let live = || self.context.registry.list().unwrap_or_default();
-        let must_launch = wave > 0 && !can_satisfy(&wants.needs(), &live(), &[]);
+        let has_them = |live: Vec<_>| can_satisfy(&wants.needs(), &live, &[]);
+        // Without a listing it only lets the other hosts try first.
+        let must_launch = wave > 0 && !self.context.registry.list().is_ok_and(has_them);
         LAUNCH_WAVE * wave * u32::from(must_launch)
     }
 
@@ -202,7 +203,7 @@ impl<'a> Offering<'a> {
             }
         };
         let offer = tokio::select! {
-            offer = Offer::make(self.context, KEEPER, wants, since) => offer?,
+            offer = Offer::make(self.context, KEEPER, wants.needs(), wants.resources.clone(), since) => offer?,
             () = unwanted => return Ok(None),
         };
         let first_here = self.context.arbiter.first_waiter().await?;

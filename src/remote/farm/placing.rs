@@ -12,11 +12,11 @@ use super::etcd::{Etcd, Tenant};
 use super::mirror::{Entry, Mirror, mirror};
 use super::records::{Claim, Game, HOSTS, Member, QUEUE, Ticket};
 use super::{Farm, none_has, presence};
-use crate::api::{LeaseRequest, Progress, Wait, Wants, check_one_project, is_offer_gone};
+use crate::client::{Offer, Wait};
 use crate::error::{Code, Error, Result};
-use crate::json::Json;
 use crate::lease::Need;
 use crate::platform::Moment;
+use crate::protocol::{Acquire, Progress, Wants, check_one_project};
 use crate::registry::Identity;
 use crate::remote::Host;
 use crate::remote::hosts::Take;
@@ -35,7 +35,7 @@ const MOST_OFFERS_GONE: usize = 5;
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// What the requests of one process share: two watches, however many wait.
-pub struct Desk {
+pub struct Watches {
     prefix: String,
     members: Mirror<Member>,
     tickets: Mirror<Ticket>,
@@ -46,7 +46,7 @@ pub struct Desk {
     _tidying: JoinSet<()>,
 }
 
-impl Desk {
+impl Watches {
     fn open(etcd: &Arc<Etcd>) -> Self {
         let prefix = format!("{QUEUE}{}/", text::random(16));
         let (members, tickets) = (mirror(etcd, HOSTS.into()), mirror(etcd, prefix.clone()));
@@ -89,7 +89,7 @@ async fn tidy(
 /// One request on its way. Dropping it takes its ticket out of the queue.
 struct Placing<'a> {
     farm: &'a Farm,
-    desk: &'a Desk,
+    watches: &'a Watches,
     number: String,
     ticket: Ticket,
     /// The revision of the ticket that was last written over, and when.
@@ -104,27 +104,28 @@ struct Placing<'a> {
 
 impl Drop for Placing<'_> {
     fn drop(&mut self) {
-        self.desk.wanted.send_if_modified(|wanted| wanted.remove(&self.number));
+        self.watches.wanted.send_if_modified(|wanted| wanted.remove(&self.number));
     }
 }
 
 impl Farm {
-    pub async fn place(
+    pub async fn place<T>(
         &self,
-        request: &LeaseRequest,
+        request: &Acquire,
+        wait: Wait,
         holder: &str,
-        take: Take<'_>,
+        take: Take<'_, T>,
         progress: Progress<'_>,
-    ) -> Result<(Arc<Host>, Json)> {
-        let wants = Wants::of(request)?;
+    ) -> Result<T> {
+        let wants = request.wants()?;
         if wants.needs.is_empty() {
             let hint = "ask for it together with an instance, or on one host with --remote";
             return Err(Code::InvalidParams.error("each host has resources of its own").hint(hint));
         }
-        let desk = self.desk.get_or_init(|| Desk::open(&self.etcd));
-        let number = desk.last_number.fetch_add(1, Ordering::Relaxed).to_string();
-        desk.wanted.send_if_modified(|wanted| !wanted.insert(number.clone()));
-        let ttl_ms = request.ttl.map(text::millis).or(self.visitor.lease_ttl_ms);
+        let watches = self.watches.get_or_init(|| Watches::open(&self.etcd));
+        let number = watches.last_number.fetch_add(1, Ordering::Relaxed).to_string();
+        watches.wanted.send_if_modified(|wanted| !wanted.insert(number.clone()));
+        let ttl_ms = request.ttl_ms.map(u64::from).or(self.visitor.lease_ttl_ms);
         let ticket = Ticket {
             holder: self.visitor.name(holder),
             wants,
@@ -135,7 +136,7 @@ impl Farm {
         let (written_over, shunned, short_since, meant) = Default::default();
         Placing {
             farm: self,
-            desk,
+            watches,
             number,
             ticket,
             written_over,
@@ -144,21 +145,17 @@ impl Farm {
             meant,
             offers_gone: 0,
         }
-        .run(request, take, progress)
+        .run(wait, take, progress)
         .await
     }
 }
 
 impl Placing<'_> {
-    async fn run(
-        mut self,
-        request: &LeaseRequest,
-        take: Take<'_>,
-        progress: Progress<'_>,
-    ) -> Result<(Arc<Host>, Json)> {
+    async fn run<T>(mut self, wait: Wait, take: Take<'_, T>, progress: Progress<'_>) -> Result<T> {
         let began = Moment::now();
-        let mut until = request.wait.until().map(|until| until.max(began + SHORTEST_WAIT));
-        let (mut tickets, mut members) = (self.desk.tickets.clone(), self.desk.members.clone());
+        let mut until = wait.until().map(|until| until.max(began + SHORTEST_WAIT));
+        let (mut tickets, mut members) =
+            (self.watches.tickets.clone(), self.watches.members.clone());
         let (mut lease, mut told) = (self.farm.presence().lease.clone(), String::new());
         let (mut tried, mut has_looked_for_id, mut next_check) = (None, false, began);
         loop {
@@ -178,24 +175,24 @@ impl Placing<'_> {
                 }
                 (tried, next_check) = (Some(claim), began);
             }
-            if is_current && !self.desk.has_reached_etcd.swap(true, Ordering::Relaxed) {
+            if is_current && !self.watches.has_reached_etcd.swap(true, Ordering::Relaxed) {
                 until = until.map(|until| until.max(Moment::now() + SHORTEST_WAIT));
             }
             if is_current && next_check <= Moment::now() {
                 next_check = Moment::now() + LOOK_EVERY;
-                self.check_supply(request.wait)?;
+                self.check_supply(wait)?;
             }
             if self.short_since.is_some()
                 && !std::mem::replace(&mut has_looked_for_id, true)
-                && let Some(host) = self.host_of_id(request).await
+                && let Some(host) = self.host_of_id().await
             {
-                return Ok((Arc::clone(&host), take(host, None).await?));
+                return take(host, None).await;
             }
             let own_lease = *lease.borrow_and_update();
             if let Some(own_lease) = own_lease.filter(|_| is_current && next_check != began) {
                 fault = self.write(stored, own_lease).await.err();
             }
-            let never_reached = !self.desk.has_reached_etcd.load(Ordering::Relaxed);
+            let never_reached = !self.watches.has_reached_etcd.load(Ordering::Relaxed);
             let limit = until.or(never_reached.then(|| began + FIRST_CONTACT));
             let is_over =
                 limit.is_some_and(|it| it <= Moment::now()) && (fault.is_some() || !never_reached);
@@ -228,14 +225,14 @@ impl Placing<'_> {
 
     /// Makes etcd have the ticket, without a claim. One that is there already keeps its place.
     async fn write(&mut self, stored: Option<Entry<Ticket>>, lease: i64) -> Result<()> {
-        let unreadable = || self.desk.tickets.borrow().unreadable.get(&self.number).copied();
+        let unreadable = || self.watches.tickets.borrow().unreadable.get(&self.number).copied();
         let modified = stored.as_ref().map(|it| it.modified).or_else(unreadable).unwrap_or(0);
         let is_as_wanted = stored.is_some_and(|it| it.value == self.ticket && it.lease == lease);
         // The watch has yet to bring our own change.
         let is_on_its_way =
             |(over, at): (i64, Moment)| over == modified && Moment::now() < at + SHORTEST_WAIT;
         if !is_as_wanted && !self.written_over.is_some_and(is_on_its_way) {
-            let key = format!("{}{}", self.desk.prefix, self.number);
+            let key = format!("{}{}", self.watches.prefix, self.number);
             self.written_over = Some((modified, Moment::now()));
             self.farm.etcd.swap(&key, modified, &self.ticket, Tenant::Lease(lease)).await?;
             // It may have had to queue for a connection.
@@ -245,13 +242,13 @@ impl Placing<'_> {
     }
 
     /// `None` if it has to ask again.
-    async fn take_up(
+    async fn take_up<T>(
         &mut self,
         claim: &Claim,
-        take: Take<'_>,
+        take: Take<'_, T>,
         progress: Progress<'_>,
-    ) -> Result<Option<(Arc<Host>, Json)>> {
-        let member = self.desk.members.borrow().entries.get(&claim.host).cloned();
+    ) -> Result<Option<T>> {
+        let member = self.watches.members.borrow().entries.get(&claim.host).cloned();
         if member.is_some_and(|member| self.is_foreign(&member.value)) {
             return Ok(None);
         }
@@ -259,16 +256,15 @@ impl Placing<'_> {
             let host = self.farm.host(&claim.host, &claim.reach)?;
             let (was_dialled, ask) =
                 (host.has_pipe(), || take(Arc::clone(&host), Some(claim.offer.clone())));
-            let grant = match ask().await {
+            match ask().await {
                 // That pipe may date from before the host restarted.
                 Err(error) if was_dialled && error.code == Code::Unreachable => ask().await,
                 outcome => outcome,
-            };
-            Ok::<_, Error>((Arc::clone(&host), grant?))
+            }
         };
         match taken.await {
             Ok(placed) => return Ok(Some(placed)),
-            Err(error) if is_offer_gone(&error) && self.offers_gone < MOST_OFFERS_GONE => {
+            Err(error) if Offer::is_gone(&error) && self.offers_gone < MOST_OFFERS_GONE => {
                 self.offers_gone += 1;
                 tracing::info!("on {}, {error}", claim.host);
             }
@@ -283,7 +279,8 @@ impl Placing<'_> {
 
     /// Fails if no host could serve it, once that has lasted and unless more are waited for.
     fn check_supply(&mut self, wait: Wait) -> Result<()> {
-        let (members, wants, now) = (self.desk.members.borrow(), &self.ticket.wants, Moment::now());
+        let (members, wants, now) =
+            (self.watches.members.borrow(), &self.ticket.wants, Moment::now());
         let mut able = members.entries.iter().filter(|(_, member)| member.value.could_serve(wants));
         if self.meant.is_empty() && able.clone().next().is_some() {
             let games = members.entries.values().flat_map(|member| &member.value.games);
@@ -297,10 +294,10 @@ impl Placing<'_> {
         let foreign = able.clone().filter(|(_, member)| self.is_foreign(&member.value));
         let foreign: Vec<_> = foreign.map(|(name, _)| name.clone()).collect();
         let is_shunned = |name: &String| self.shunned.iter().any(|it| it.0 == *name);
-        let has_hope = able.any(|(name, _)| !is_shunned(name) && !foreign.contains(name));
-        self.short_since = (!has_hope).then(|| self.short_since.unwrap_or(now));
+        let has_a_host = able.any(|(name, _)| !is_shunned(name) && !foreign.contains(name));
+        self.short_since = (!has_a_host).then(|| self.short_since.unwrap_or(now));
         // The last host may have been restarting, so it gets further tries until the time is up.
-        let shunned_for = if has_hope { SHUNNED_FOR } else { SHORTEST_WAIT };
+        let shunned_for = if has_a_host { SHUNNED_FOR } else { SHORTEST_WAIT };
         let lately = self.shunned.iter().filter(|(_, at, _)| now < *at + shunned_for);
         self.ticket.not_on = lately.map(|(name, ..)| name.clone()).chain(foreign).collect();
         self.ticket.not_on.sort();
@@ -319,17 +316,17 @@ impl Placing<'_> {
     }
 
     fn lack(&self) -> Error {
-        let hosts = self.desk.members.borrow().entries.len();
+        let hosts = self.watches.members.borrow().entries.len();
         self.shunned.last().map_or_else(|| none_has(&self.ticket.wants, hosts), |it| it.2.clone())
     }
 
     /// etcd knows no ids, and no private instances. Such a request goes to its host's own queue.
-    async fn host_of_id(&self, request: &LeaseRequest) -> Option<Arc<Host>> {
-        let (_, selector) = request.wanted.iter().find(|(_, it)| it.instance.is_some())?;
-        let one =
-            Wants { needs: vec![crate::api::Wish::of(1, selector).ok()?], ..Wants::default() };
+    async fn host_of_id(&self) -> Option<Arc<Host>> {
+        let mut selectors = self.ticket.wants.needs.iter().map(|need| &need.selector);
+        let selector = selectors.find(|it| it.instance.is_some())?;
+        let one = Wants::one(selector);
         let is_announced =
-            self.desk.members.borrow().entries.values().any(|it| it.value.could_serve(&one));
+            self.watches.members.borrow().entries.values().any(|it| it.value.could_serve(&one));
         if is_announced { None } else { self.farm.find(selector, &[]).await.ok() }
     }
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::Wants;
 use crate::lease::can_satisfy;
+use crate::protocol::Wants;
 use crate::registry::{Identity, InstanceId, Kind, Labels};
 
 /// By a host's name: its [`Member`].

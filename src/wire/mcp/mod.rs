@@ -213,8 +213,7 @@ fn response_to(message: &Json) -> Option<Json> {
     if id.is_null() || method.is_null() {
         return None;
     }
-    let error = json!({"code": jsonrpc::METHOD_NOT_FOUND, "message": "gmcp does not offer that"});
-    let outcome =
-        if method == "ping" { ("result", Json::empty_object()) } else { ("error", error.into()) };
-    Some(Json::object([("jsonrpc", Json::of("2.0")), ("id", id), outcome]))
+    let refusal = jsonrpc::Fault::new(jsonrpc::METHOD_NOT_FOUND, "gmcp does not offer that");
+    let outcome = if method == "ping" { Ok(Json::empty_object()) } else { Err(refusal) };
+    Some(Json::of(&jsonrpc::Message::response(id, outcome)))
 }

@@ -77,7 +77,13 @@ impl Case {
 
     fn waiter(&self, holder: &str, purpose: Purpose, needs: &[Need]) -> Waiter {
         Waiter {
-            terms: Terms { handle: handle(holder), holder: holder.into(), purpose, tied_to: None },
+            terms: Terms {
+                handle: handle(holder),
+                holder: holder.into(),
+                purpose,
+                continues: false,
+                tied_to: None,
+            },
             needs: needs.into(),
             ttl_ms: Some(TTL_MS),
             process: CLIENT,

@@ -63,22 +63,34 @@ fn a_bare_command_that_has_to_wait_asks_for_no_reset() {
 }
 
 #[test]
-fn a_silent_copy_is_replaced_once_nobody_holds_it() {
+fn a_silent_copy_is_granted_only_to_its_supervisor_until_it_has_answered() {
     let mut case = Case::pool(&[A, B], false);
     case.ask("first", &[only(A)]);
     case.act(A, Action::NoteSilence(true));
-    case.step(Operation::Look(vec![A]));
-    assert_eq!(case.due(A), None);
     case.release("first");
-    assert_eq!(case.due(A), Some(Recycle));
     assert_eq!((case.ask("second", &[any()]), case.ask("third", &[any()])), (vec![B], vec![]));
-    case.end(A);
-    case.step(Operation::Look(vec![A]));
-    assert_eq!(case.due(A), None);
+    assert_eq!(case.ask_as("supervisor", Purpose::Maintenance, &[only(A)]), [A]);
+    case.act(A, Action::NoteSilence(false));
+    case.step(Operation::Return(handle("supervisor")));
+    assert_eq!((case.held_by("third"), case.due(A)), (vec![A], None));
 }
 
 #[test]
-fn a_lapsed_lease_on_a_sick_copy_ends_so_that_it_can_be_replaced() {
+fn a_lease_that_continues_neither_waits_for_a_reset_nor_causes_one() {
+    let mut case = Case::pool(&[A], true);
+    case.ask_as("agent", Purpose::Implicit, &[any()]);
+    case.release("agent");
+    let mut waiter = case.waiter("agent", Purpose::Explicit, &[only(A)]);
+    waiter.terms.continues = true;
+    case.step(Operation::Ask(waiter));
+    assert_eq!(case.held_by("agent"), [A]);
+    case.release("agent");
+    assert_eq!(case.due(A), Some(Used));
+    assert_eq!((case.ask("test", &[any()]), case.due(A)), (vec![], Some(Reset)));
+}
+
+#[test]
+fn a_lapsed_lease_on_a_silent_copy_ends_so_that_it_can_be_examined() {
     let mut case = Case::pool(&[A, B], false);
     case.ask("first", &[only(A)]);
     case.ask("other", &[only(B)]);
@@ -89,7 +101,7 @@ fn a_lapsed_lease_on_a_sick_copy_ends_so_that_it_can_be_replaced() {
     assert_eq!(case.held_by("first"), [A]);
     case.pass(1);
     assert_eq!((case.held_by("first"), case.held_by("next")), (vec![], vec![]));
-    assert_eq!(case.due(A), Some(Recycle));
+    assert_eq!(case.ask_as("supervisor", Purpose::Maintenance, &[only(A)]), [A]);
 }
 
 #[test]
@@ -100,26 +112,6 @@ fn a_copy_on_which_the_watchdog_fired_is_replaced() {
     case.pass(60_000);
     case.release("first");
     assert_eq!(case.due(A), Some(Recycle));
-}
-
-#[test]
-fn only_a_copy_that_nobody_uses_or_waits_for_retires() {
-    let retire = |case: &mut Case, even_if_wanted| {
-        case.step(Operation::Retire { instance: A, even_if_wanted });
-        case.due(A) == Some(Recycle)
-    };
-    let mut case = Case::pool(&[A, B], false);
-    case.ask("holder", &[only(A)]);
-    assert!(!retire(&mut case, true));
-    let mutation = case.mutate(A, "holder");
-    case.release("holder");
-    assert!(!retire(&mut case, true));
-    case.act(A, Action::Leave(leaving(&mutation)));
-    case.ask("other", &[only(B)]);
-    case.ask("large", &[any(), any()]);
-    assert!(!retire(&mut case, false));
-    assert!(retire(&mut case, true));
-    assert!(retire(&mut Case::pool(&[A], false), false));
 }
 
 #[test]

@@ -90,7 +90,7 @@ fn only_an_answer_ends_an_instances_silence() {
         let mut case = held();
         case.act(A, Action::NoteSilence(true));
         let leaving = Leaving { heard, unanswered, ..leaving(&case.command("holder")) };
-        assert_eq!(leave(&mut case, leaving).is_in_doubt(), is_in_doubt);
+        assert_eq!(leave(&mut case, leaving).silent_at.is_some(), is_in_doubt);
     }
 }
 

@@ -1,0 +1,52 @@
+"""The parts of the link's messages that this package uses. A test compares them with gmcp's own."""
+
+from typing import Any, TypedDict
+
+
+class Acquire(TypedDict, total=False):
+    instance: str | None
+    project: str | None
+    kind: str | None
+    labels: dict[str, str]
+    count: int | None
+    needs: list[dict[str, dict[str, str]]]
+    resources: list[str]
+    holder: str
+    wait_ms: int | None
+    ttl_ms: int | None
+    keep: bool
+
+
+class Granted(TypedDict, total=False):
+    id: str
+    name: str
+    address: str
+    pid: int
+    host: str
+    fence: int
+    ports: dict[str, int]
+    display: str
+    errors: str
+
+
+class Grant(TypedDict):
+    lease: str
+    instances: list[Granted]
+    notices: list[str]
+
+
+class Call(TypedDict):
+    lease: str
+    instance: str
+    command: str
+    args: dict[str, Any]
+    wait_ms: int | None
+    timeout_ms: int | None
+    scene: str | None
+    expect_exit: bool
+
+
+class Answer(TypedDict):
+    data: Any
+    images: list[dict[str, str]]
+    notices: list[str]

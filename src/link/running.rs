@@ -1,0 +1,214 @@
+//! One request of the link, while it runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use serde::Serialize;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::Link;
+use super::message::{self, Incoming, failure};
+use crate::error::Result;
+use crate::json::Json;
+use crate::pipe::Room;
+use crate::protocol::{Additions, Asides, Grant, Handler, LONGEST_PARAM, Notification, Release};
+use crate::protocol::{Reply, Request, Response, Sender, invalid, read_params};
+use crate::registry::InstanceId;
+use crate::session;
+use crate::sync::lock;
+use crate::wire::jsonrpc::{Fault, Message};
+
+const ALIVE_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Running {
+    link: Arc<Link>,
+    request: Incoming,
+    room: Room,
+    cancelled: CancellationToken,
+    /// Cancelled once it has had to wait, or goes on until it is cancelled.
+    lingers: CancellationToken,
+}
+
+impl Running {
+    pub fn admit(link: &Arc<Link>, request: Incoming, room: Room) -> Result<Self, (Json, Fault)> {
+        let (id, cancelled) = (request.id.clone(), CancellationToken::new());
+        let mut running = lock(&link.running);
+        if running.contains_key(id.text()) {
+            return Err((id, message::invalid_request("a request with this id is under way")));
+        }
+        if !["cancel", "release"].contains(&request.method.as_str()) {
+            room.check_limit().map_err(|error| (id.clone(), failure(&error)))?;
+        }
+        if !id.is_null() {
+            running.insert(id.to_string(), cancelled.clone());
+        }
+        let room = room.for_request(request.params.text().len() > LONGEST_PARAM);
+        Ok(Self { link: Arc::clone(link), request, room, cancelled, lingers: Default::default() })
+    }
+
+    pub async fn answer(self) {
+        let waits_for_nobody = async {
+            self.link.input_ended.cancelled().await;
+            self.lingers.cancelled().await;
+        };
+        let outcome = tokio::select! {
+            biased;
+            () = self.cancelled.cancelled() => Err(message::cancelled()),
+            () = waits_for_nobody => Err(message::cancelled()),
+            outcome = self.room.during(self.run()) => outcome,
+        };
+        let id = self.request.id;
+        lock(&self.link.running).remove(id.text());
+        // A request without an id is a notification, which has no answer.
+        if !id.is_null() {
+            drop(self.link.outbox.send(Message::response(id, outcome)));
+        }
+    }
+
+    async fn run(&self) -> Result<Json, Fault> {
+        let Incoming { method, params, .. } = &self.request;
+        let outcome = match (method.as_str(), Sender::of(params)) {
+            (_, Err(error)) => Err(error),
+            ("begin", _) => self.begin(),
+            ("cancel", _) => self.cancel(),
+            ("close", Ok(Sender { client: None, .. })) => Err(invalid("client", "it is missing")),
+            ("close", Ok(Sender { client: Some(client), .. })) => {
+                self.link.sessions.close(client).await;
+                Ok(Json::empty_object())
+            }
+            (_, Ok(sender)) => {
+                let request =
+                    Request::parse(method, params).ok_or_else(|| message::no_method(method))?;
+                let Reply { outcome, asides } = self.pass_on(&sender, request).await;
+                return match outcome {
+                    Ok(response) => Ok(with_asides(
+                        &response,
+                        asides,
+                        matches!(response, Response::Acquire(_) | Response::Call(_)),
+                    )),
+                    Err(error) => {
+                        Err(Fault { data: with_asides(&error, asides, false), ..failure(&error) })
+                    }
+                };
+            }
+        };
+        outcome.map_err(|error| failure(&error))
+    }
+
+    async fn pass_on(&self, sender: &Sender, request: Result<Request>) -> Reply {
+        let (sessions, mut keeps) = (&self.link.sessions, false);
+        let checked = request.and_then(|request| {
+            match &request {
+                Request::Acquire(it) if it.keep && (it.detached || sessions.is_visited()) => {
+                    return Err(invalid(
+                        "keep",
+                        "only its client's own `renew` keeps such a lease",
+                    ));
+                }
+                Request::Acquire(it) => keeps = it.keep,
+                Request::Release(Release { lease: Some(lease), .. }) => {
+                    sessions.stop_keeping(lease)
+                }
+                _ => {}
+            }
+            Ok((sessions.of(sender)?, request))
+        });
+        let (session, request) = match checked {
+            Ok(both) => both,
+            Err(error) => return Err(error).into(),
+        };
+        let progress = |message: &str| {
+            self.linger();
+            if !self.link.outbox.is_backed_up() {
+                let (id, message) = (self.request.id.clone(), message.into());
+                drop(self.link.outbox.send(Notification::Progress { id, message }.into()));
+            }
+        };
+        let mut reply = session.handle(sender.holder.as_deref(), request, &progress).await;
+        let followed = match &mut reply.outcome {
+            Ok(Response::Acquire(grant)) if keeps => Ok(self.keep(session, grant.clone())),
+            Ok(Response::Logs(log)) => {
+                let notification = |id, lines| Notification::Lines { id, lines };
+                self.follow(&mut log.lines, log.more.take(), notification).await
+            }
+            Ok(Response::Events(journal)) => {
+                let notification = |id, events| Notification::Events { id, events };
+                self.follow(&mut journal.events, journal.more.take(), notification).await
+            }
+            _ => Ok(()),
+        };
+        Reply { outcome: followed.and(reply.outcome), ..reply }
+    }
+
+    /// The release that it waits for may be among the requests that have not been read yet.
+    fn linger(&self) {
+        self.room.step_aside();
+        self.lingers.cancel();
+    }
+
+    fn keep(&self, session: Arc<dyn Handler>, grant: Grant) {
+        let (link, given_back) = (self.link.clone(), self.link.sessions.keep(grant.lease.clone()));
+        tokio::spawn(given_back.run_until_cancelled_owned(async move {
+            let error = session::keep(&*session, &grant, &|| ()).await;
+            drop(link.outbox.send(Notification::Lost { lease: grant.lease, error }.into()));
+        }));
+    }
+
+    /// Sends what there is `so_far`, even if that is nothing, and then each addition.
+    async fn follow<T>(
+        &self,
+        so_far: &mut Vec<T>,
+        more: Option<Additions<T>>,
+        notification: fn(Json, Vec<T>) -> Notification,
+    ) -> Result<()> {
+        let Some(mut more) = more else { return Ok(()) };
+        let send =
+            |batch| self.link.outbox.send(notification(self.request.id.clone(), batch).into());
+        let _ = send(std::mem::take(so_far)).await;
+        self.linger();
+        while let Some(batch) = more.next().await.transpose()? {
+            if !batch.is_empty() {
+                let _ = send(batch).await;
+            }
+        }
+        Ok(())
+    }
+
+    fn begin(&self) -> Result<Json> {
+        self.link.sessions.receive(read_params(&self.request.params, |_| true)?)?;
+        let link = Arc::clone(&self.link);
+        tokio::spawn(link.input_ended.clone().run_until_cancelled_owned(async move {
+            loop {
+                tokio::time::sleep(ALIVE_EVERY).await;
+                let _ = link.outbox.send(Notification::Alive {}.into()).await;
+            }
+        }));
+        Ok(Json::empty_object())
+    }
+
+    fn cancel(&self) -> Result<Json> {
+        let id = Some(self.request.params.get("id")).filter(|id| !id.is_null());
+        let id = id.ok_or_else(|| invalid("id", "it is missing"))?;
+        let other =
+            lock(&self.link.running).get(id.text()).filter(|_| id != self.request.id).cloned();
+        Ok(json!({"cancelled": other.inspect(CancellationToken::cancel).is_some()}).into())
+    }
+}
+
+/// The fields of a response or an error, and those of its asides. With `has_notices`, these are
+/// there even if there are none.
+fn with_asides(main: &impl Serialize, asides: Asides, has_notices: bool) -> Json {
+    #[derive(Serialize)]
+    struct Whole<T> {
+        #[serde(flatten)]
+        main: T,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        notices: Option<Vec<String>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        attached: Option<InstanceId>,
+    }
+    let notices = Some(asides.notices).filter(|all| has_notices || !all.is_empty());
+    Json::of(&Whole { main, notices, attached: asides.attached })
+}

@@ -1,0 +1,297 @@
+//! The requests. A field's comment is what an agent reads of the tool argument of that name.
+
+use std::collections::BTreeSet;
+use std::num::NonZero;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{DEFAULT_WAIT, Request, Wants, Wish, invalid};
+use crate::client::Wait;
+use crate::env::from_millis;
+use crate::error::{Code, Result};
+use crate::json::Json;
+use crate::lease::Handle;
+use crate::platform::Process;
+use crate::registry::{Resource, Selector};
+use crate::settings::no_paths;
+
+/// In one request. Each is renewed on its own.
+const MOST_RESOURCES: usize = 64;
+
+/// A span of time that is not zero.
+pub type Millis = NonZero<u64>;
+
+pub fn millis(span: Option<Duration>) -> Option<Millis> {
+    span.map(|span| NonZero::new(crate::text::millis(span)).unwrap_or(NonZero::<u64>::MIN))
+}
+
+pub fn span(millis: Option<Millis>) -> Option<Duration> {
+    millis.map(|millis| from_millis(millis.get()))
+}
+
+/// Gives each request the same derives, and refuses fields that it does not have.
+macro_rules! requests {
+    ($($request:item)*) => {$(
+        #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        $request
+    )*};
+}
+
+requests! {
+    /// The instances that match, in any project.
+    pub struct List {
+        #[serde(flatten)]
+        pub selector: Selector,
+    }
+
+    /// Finds the project's game or editor, or launches it. An agent then stays with it.
+    pub struct Connect {
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// A private copy that nobody else drives; yours again if it runs
+        #[serde(default)]
+        pub own: bool,
+        /// Start it afresh, with the same command. Only if gmcp started it
+        #[serde(default)]
+        pub restart: bool,
+        /// End an editor though others' work is lost
+        #[serde(default)]
+        pub force: bool,
+        /// The port of a game that is not in the registry
+        pub port: Option<NonZero<u16>>,
+        /// How long a launch may take
+        pub timeout_ms: Option<Millis>,
+    }
+
+    /// Ends what gmcp has started, unless that would destroy another's work.
+    pub struct Stop {
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// Handle from lease_acquire. Default: this session's
+        #[schemars(with = "Option<String>")]
+        pub lease: Option<Handle>,
+        #[serde(default)]
+        pub all: bool,
+        /// End an editor though others' work is lost
+        #[serde(default)]
+        pub force: bool,
+    }
+
+    /// Waits for a lease on all that it asks for.
+    pub struct Acquire {
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// How many instances; all or none. Default 1
+        pub count: Option<usize>,
+        #[serde(default)]
+        pub needs: Vec<Wish>,
+        #[serde(default)]
+        #[schemars(with = "Vec<String>")]
+        pub resources: BTreeSet<Resource>,
+        /// How long you may stay silent. Default 120000
+        pub ttl_ms: Option<Millis>,
+        /// How long to wait for the lease. Default 30000
+        pub wait_ms: Option<u64>,
+        /// The link renews it.
+        #[serde(default)]
+        pub keep: bool,
+        /// It outlasts the connection and its process.
+        #[serde(default)]
+        pub detached: bool,
+        /// Names a grant that a farm has had kept, in place of a turn in the queue.
+        pub offer: Option<String>,
+        /// The process whose death ends it, in place of the session's own.
+        #[serde(skip)]
+        pub anchor: Option<Process>,
+    }
+
+    /// Restarts the TTL.
+    pub struct Renew {
+        /// Handle from lease_acquire. Default: this session's
+        #[schemars(with = "Option<String>")]
+        pub lease: Option<Handle>,
+    }
+
+    /// Fails if the lease is over, saying why.
+    pub struct Check {
+        #[schemars(with = "String")]
+        pub lease: Handle,
+    }
+
+    /// Once this has said that it waits for a lock, it happens even if it is cancelled.
+    pub struct Release {
+        /// Handle from lease_acquire. Default: this session's
+        #[schemars(with = "Option<String>")]
+        pub lease: Option<Handle>,
+        /// As the death of its holder would, so that a pool replaces its games.
+        #[serde(default)]
+        pub abandon: bool,
+    }
+
+    /// Frees by force a resource, or else the instance that is selected.
+    pub struct Break {
+        #[serde(flatten)]
+        pub selector: Selector,
+        #[schemars(with = "Option<String>")]
+        pub resource: Option<Resource>,
+    }
+
+    /// Runs one of an instance's commands.
+    pub struct Call {
+        /// A name from game_connect or commands_list
+        pub command: String,
+        /// The command's arguments
+        #[serde(default, skip_serializing_if = "Json::is_null")]
+        #[schemars(with = "Option<Map<String, Value>>")]
+        pub args: Json,
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// Handle from lease_acquire. Default: this session's
+        #[schemars(with = "Option<String>")]
+        pub lease: Option<Handle>,
+        /// In an editor, the scene to work in. Default: your last
+        pub scene: Option<String>,
+        /// How long to wait for the lease. Default 30000
+        pub wait_ms: Option<u64>,
+        /// How long the command may take
+        pub timeout_ms: Option<Millis>,
+        /// The instance's end counts as the reply.
+        #[serde(default)]
+        pub expect_exit: bool,
+        /// A command that is not declared read-only is refused.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub read_only: bool,
+    }
+
+    pub struct Commands {
+        #[serde(flatten)]
+        pub selector: Selector,
+    }
+
+    /// The prompt with this name, or else the list, of the instance that a command would reach.
+    pub struct Prompts {
+        pub name: Option<String>,
+        #[serde(default)]
+        pub arguments: Map<String, Value>,
+    }
+
+    pub struct Logs {
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// Only from the grant with this fence to the next.
+        pub fence: Option<u64>,
+        #[serde(default)]
+        pub follow: bool,
+    }
+
+    pub struct Events {
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// Unix seconds.
+        pub since: Option<f64>,
+        pub until: Option<f64>,
+        #[serde(default)]
+        pub follow: bool,
+    }
+}
+
+impl Acquire {
+    pub fn wants(&self) -> Result<Wants> {
+        let needs = match (self.count, self.needs.as_slice()) {
+            (Some(_), [_, ..]) => return Err(invalid("count", "give each need its own")),
+            (Some(0), []) if !self.resources.is_empty() => Vec::new(),
+            (count, []) => vec![Wish { count, selector: self.selector.clone() }],
+            (None, needs) => needs.iter().map(|need| need.within(&self.selector)).collect(),
+        };
+        if needs.iter().any(|need| need.count == Some(0)) {
+            let hint = "give a number above 0, or ask for a resource alone";
+            return Err(invalid("count", "0 asks for nothing").hint(hint));
+        }
+        if self.resources.len() > MOST_RESOURCES {
+            let message = format!("a request is limited to {MOST_RESOURCES} resources");
+            return Err(Code::InvalidParams.error(message).hint("let one name stand for several"));
+        }
+        Ok(Wants { needs, resources: self.resources.clone() })
+    }
+
+    pub fn wait(&self, is_agents: bool) -> Wait {
+        match self.wait_ms {
+            Some(millis) => Wait::UpTo(from_millis(millis)),
+            None if is_agents => Wait::ForTurnUpTo(DEFAULT_WAIT),
+            None => Wait::ForTurn,
+        }
+    }
+}
+
+impl Call {
+    pub fn new(command: impl Into<String>, args: impl Into<Json>) -> Self {
+        Self { command: command.into(), args: args.into(), ..Self::default() }
+    }
+}
+
+impl Release {
+    pub fn of(lease: &Handle) -> Self {
+        Self { lease: Some(lease.clone()), abandon: false }
+    }
+}
+
+impl Request {
+    pub(super) fn with_args(mut self, params: &Json) -> Result<Self> {
+        if let Self::Call(call) = &mut self {
+            call.args = match params.get("args") {
+                args if args.is_object() => args,
+                args if args.is_null() => Json::empty_object(),
+                _ => return Err(invalid("args", r#"it must be an object, such as {"x": 3}"#)),
+            };
+        }
+        Ok(self)
+    }
+
+    pub fn selector(&mut self) -> Option<&mut Selector> {
+        match self {
+            Self::List(List { selector })
+            | Self::Connect(Connect { selector, .. })
+            | Self::Stop(Stop { selector, .. })
+            | Self::Acquire(Acquire { selector, .. })
+            | Self::Break(Break { selector, .. })
+            | Self::Call(Call { selector, .. })
+            | Self::Commands(Commands { selector })
+            | Self::Logs(Logs { selector, .. })
+            | Self::Events(Events { selector, .. }) => Some(selector),
+            Self::Renew(_) | Self::Check(_) | Self::Release(_) | Self::Prompts(_) => None,
+        }
+    }
+
+    /// The handle that it presents.
+    pub fn lease(&mut self) -> Option<&mut Handle> {
+        match self {
+            Self::Stop(Stop { lease, .. })
+            | Self::Renew(Renew { lease })
+            | Self::Release(Release { lease, .. })
+            | Self::Call(Call { lease, .. }) => lease.as_mut(),
+            Self::Check(Check { lease }) => Some(lease),
+            _ => None,
+        }
+    }
+
+    /// Fails if it would let one machine choose what another runs or dials.
+    pub fn check_may_travel(&mut self) -> Result<()> {
+        let mut projects = Vec::from_iter(self.selector().and_then(|it| it.project.clone()));
+        match self {
+            Self::Connect(Connect { port: Some(_), .. }) => {
+                return Err(Code::InvalidParams
+                    .error("a port means nothing on another machine")
+                    .hint("select by name or by label"));
+            }
+            Self::Acquire(Acquire { needs, .. }) => {
+                projects.extend(needs.iter().filter_map(|it| it.selector.project.clone()));
+            }
+            _ => {}
+        }
+        projects.first().map_or(Ok(()), |path| Err(no_paths(path)))
+    }
+}

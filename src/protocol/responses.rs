@@ -1,0 +1,178 @@
+//! The responses. That to a command is the [`Answer`](crate::wire::Answer) of its instance.
+
+use futures_util::stream::{self, BoxStream, StreamExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+
+use super::Listed;
+use crate::json::Json;
+use crate::lease::{Fence, Handle, Lease};
+use crate::registry::{Address, ErrorPolicy, Event, Instance, InstanceId, Ports};
+use crate::wire::CommandSpec;
+
+/// Each addition to what a request follows.
+pub type Additions<T> = BoxStream<'static, crate::Result<Vec<T>>>;
+
+macro_rules! responses {
+    ($($response:item)*) => {$(
+        #[derive(Serialize, Deserialize, JsonSchema)]
+        $response
+    )*};
+}
+
+responses! {
+    pub struct Instances {
+        #[serde(serialize_with = "with_queues")]
+        #[schemars(with = "Vec<Value>")]
+        pub instances: Vec<Listed>,
+    }
+
+    pub struct Connected {
+        #[schemars(with = "Value")]
+        pub instance: Box<Listed>,
+        pub launched: bool,
+        /// In an editor, the one that the holder works in.
+        pub scene: Option<String>,
+        #[schemars(with = "Vec<Value>")]
+        pub commands: Vec<CommandSpec>,
+    }
+
+    pub struct Stopped {
+        pub stopped: Vec<StoppedCopy>,
+    }
+
+    pub struct StoppedCopy {
+        pub name: String,
+        /// Unless none was running in its slot.
+        #[schemars(with = "Option<String>")]
+        pub instance: Option<InstanceId>,
+        /// It would have started on demand.
+        pub spare: bool,
+    }
+
+    #[derive(Clone, Debug)]
+    pub struct Grant {
+        #[schemars(with = "String")]
+        pub lease: Handle,
+        pub ttl_ms: u64,
+        /// In the order asked.
+        pub instances: Vec<Granted>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub resources: Vec<String>,
+        #[serde(skip)]
+        pub fence: Fence,
+    }
+
+    #[derive(Clone, Debug)]
+    pub struct Granted {
+        #[schemars(with = "String")]
+        pub id: InstanceId,
+        pub name: String,
+        #[schemars(with = "String")]
+        pub address: Address,
+        /// Unless it runs on another machine. Its address then has the port 0.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub pid: Option<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub host: Option<String>,
+        #[schemars(with = "u64")]
+        pub fence: Fence,
+        #[serde(default, skip_serializing_if = "Ports::is_empty")]
+        pub ports: Ports,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub display: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub engine: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(with = "Option<String>")]
+        pub errors: Option<ErrorPolicy>,
+    }
+
+    pub struct Renewed {
+        #[schemars(with = "String")]
+        pub lease: Handle,
+        pub ttl_ms: u64,
+    }
+
+    pub struct Standing {
+        #[schemars(with = "String")]
+        pub lease: Handle,
+    }
+
+    pub struct Released {
+        /// Whether there was anything to give back.
+        pub released: bool,
+    }
+
+    /// What has been freed, and from whom.
+    pub struct Broken {
+        #[schemars(with = "String")]
+        pub instance: InstanceId,
+        /// The same, in words.
+        pub shown: String,
+        pub holder: Option<String>,
+    }
+
+    pub struct Offered {
+        #[schemars(with = "Vec<Value>")]
+        pub commands: Vec<CommandSpec>,
+    }
+
+    pub struct Prompted {
+        /// Whose they are, unless none is running.
+        #[schemars(with = "Option<String>")]
+        pub instance: Option<InstanceId>,
+        /// That of MCP's `prompts/list` or `prompts/get`.
+        pub result: Value,
+    }
+
+    pub struct Lines {
+        pub lines: Vec<String>,
+        #[serde(skip)]
+        pub more: Option<Additions<String>>,
+    }
+
+    pub struct Journal {
+        #[schemars(with = "Vec<Value>")]
+        pub events: Vec<Event>,
+        #[serde(skip)]
+        pub more: Option<Additions<Event>>,
+    }
+}
+
+/// What there is so far, and then each addition.
+pub fn batches<T: Send + 'static>(so_far: Vec<T>, more: Option<Additions<T>>) -> Additions<T> {
+    stream::iter([Ok(so_far)]).chain(stream::iter(more).flatten()).boxed()
+}
+
+fn with_queues<S: Serializer>(rows: &[Listed], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(rows.iter().map(|row| match row.usage.queue.as_slice() {
+        [] => Json::of(row),
+        queue => Json::of(row).with("queue", Json::of(queue)),
+    }))
+}
+
+impl Grant {
+    pub fn of(lease: &Lease, instances: &[Instance]) -> Self {
+        let granted = |it: &Instance| Granted {
+            id: it.id().clone(),
+            name: it.identity().name.clone(),
+            address: it.address(),
+            pid: Some(it.entry.pid),
+            host: None,
+            fence: lease.fence,
+            ports: it.entry.ports.clone(),
+            display: it.entry.display.clone(),
+            engine: it.entry.engine.clone(),
+            errors: it.entry.errors,
+        };
+        Self {
+            lease: lease.handle().clone(),
+            ttl_ms: lease.ttl_ms,
+            instances: instances.iter().map(granted).collect(),
+            resources: lease.resources().iter().map(|seat| seat.identity.name.clone()).collect(),
+            fence: lease.fence,
+        }
+    }
+}

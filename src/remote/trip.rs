@@ -1,0 +1,310 @@
+//! One request's way to the host that it is for, and its response's way back.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use futures_util::stream::{self, StreamExt};
+
+use super::following::{Followed, batches, events_of};
+use super::visits::{Route, Visit};
+use super::{Host, Pending, Remote, secret_of};
+use crate::client::{Wait, could_deadlock};
+use crate::error::{Code, Result};
+use crate::json::Json;
+use crate::protocol::{Acquire, Asides, Events, Grant, Granted, Instances, Journal, Lines, Listed};
+use crate::protocol::{
+    List, Logs, Method, Progress, Prompted, Released, Reply, Request, Response, Sender,
+};
+use crate::registry::Selector;
+use crate::sync::lock;
+use crate::text;
+
+/// The latest grants to this process. A failed test's log is read after its lease.
+static GRANTED_BY: Mutex<VecDeque<(Grant, Arc<Host>)>> = Mutex::new(VecDeque::new());
+
+pub struct Trip<'a> {
+    remote: &'a Remote,
+    holder: Option<&'a str>,
+    is_agents: bool,
+    progress: Progress<'a>,
+    asides: Mutex<Asides>,
+}
+
+impl<'a> Trip<'a> {
+    pub fn new(remote: &'a Remote, holder: Option<&'a str>, progress: Progress<'a>) -> Self {
+        let is_agents = remote.peer.agent.is_some();
+        Self { remote, holder, is_agents, progress, asides: Mutex::default() }
+    }
+
+    pub async fn make(self, request: Request) -> Reply {
+        let outcome = self.run(request).await;
+        Reply { outcome, asides: std::mem::take(&mut lock(&self.asides)) }
+    }
+
+    async fn run(&self, mut request: Request) -> Result<Response> {
+        let Remote { hosts, visits, .. } = self.remote;
+        request.check_may_travel()?;
+        if let Some(lease) = request.lease().cloned() {
+            let own = visits.route_of(&lease);
+            if matches!(request, Request::Release(_)) {
+                visits.forget(self.is_agents, |it| *it == lease);
+            }
+            let route = match own {
+                Some(own) => own.unless_broken()?,
+                None => Route::to(hosts.of_lease(&lease)?),
+            };
+            return self.receive(&route, &request, self.post(&route, &request)).await;
+        }
+        let selector = request.selector().cloned().unwrap_or_default();
+        match request {
+            Request::List(_) => self.list(&request, &selector).await.map(Response::List),
+            Request::Acquire(it) => self.acquire(it).await.map(Response::Acquire),
+            Request::Logs(it) => self.logs(it).await.map(Response::Logs),
+            Request::Events(it) => self.events(it).await.map(Response::Events),
+            Request::Renew(_) | Request::Release(_) => self.on_each_lease(request).await,
+            // Clients ask at start-up, and must not wait for a host then.
+            Request::Prompts(it) if it.name.is_none() && self.visits().is_empty() => {
+                let result = serde_json::json!({"prompts": []});
+                Ok(Response::Prompts(Prompted { instance: None, result }))
+            }
+            _ => {
+                let is_choosing = matches!(request, Request::Connect(_));
+                let route = self.route(&selector, is_choosing).await?;
+                let response = self.receive(&route, &request, self.post(&route, &request)).await?;
+                if self.is_agents && (is_choosing || self.visits().is_empty()) {
+                    visits.note(self.holder, &route, |visit| visit.is_chosen |= is_choosing);
+                }
+                Ok(response)
+            }
+        }
+    }
+
+    fn visits(&self) -> Vec<Visit> {
+        self.remote.visits.of(self.holder, self.is_agents)
+    }
+
+    /// To the instance that `selector` means. Unless the holder `is_choosing` anew, it must not go
+    /// on over a new pipe, without the instance and the lease that it believes it has.
+    async fn route(&self, selector: &Selector, is_choosing: bool) -> Result<Route> {
+        let _in_order = self.remote.order_of(self.holder).lock_owned().await;
+        let visits = self.visits();
+        let is_attached = self.is_agents && *selector == Selector::new();
+        let own = visits.iter().skip(if is_attached { visits.len().saturating_sub(1) } else { 0 });
+        let own = Vec::from_iter(own.map(|visit| Arc::clone(&visit.route.host)));
+        let host = self.remote.hosts.find(selector, &own).await?;
+        match visits.into_iter().find(|visit| visit.route.host.word == host.word) {
+            Some(visit) if !is_choosing => visit.route.unless_broken(),
+            _ => Ok(Route::to(host)),
+        }
+    }
+
+    /// Sends `request` in the holder's name. Requests arrive in the order of these calls.
+    fn post(&self, Route { pipe, .. }: &Route, request: &Request) -> Pending {
+        let Remote { id, peer, pipes, .. } = self.remote;
+        let mut pipes = lock(pipes);
+        if !pipes.iter().any(|known| Arc::ptr_eq(known, pipe)) {
+            pipes.retain(|known| known.fault().is_none());
+            pipes.push(Arc::clone(pipe));
+        }
+        let sender = Sender {
+            client: Some(id.clone()),
+            holder: self.holder.or((!self.is_agents).then_some(&peer.name)).map(Into::into),
+            peer: self.is_agents.then(|| peer.clone()),
+        };
+        let mut request = request.clone();
+        request.lease().into_iter().for_each(|lease| *lease = secret_of(lease));
+        let pending = pipe.ask(request.method(), sender.around(&request));
+        match request {
+            Request::Call(call) if !call.read_only => pending.changing(&call.command),
+            Request::Connect(_) | Request::Stop(_) => pending.changing(request.method()),
+            Request::Release(_) => pending.regardless(),
+            // An agent may be answered with a lease that it has already.
+            Request::Acquire(_) if !self.is_agents => pending.granting_to(Json::of(id)),
+            _ => pending,
+        }
+    }
+
+    /// The response to `request`, as it is to be understood on this machine.
+    async fn receive(&self, route: &Route, request: &Request, sent: Pending) -> Result<Response> {
+        let Reply { outcome, asides } = sent.answer(self.progress).await;
+        let mut own = lock(&self.asides);
+        own.notices.extend(asides.notices);
+        own.attached = asides.attached;
+        let result = outcome.map_err(|error| match request {
+            Request::Release(_) if error.code == Code::Unreachable => route.loss().unwrap_or(error),
+            _ => error,
+        })?;
+        let (mut response, host) = (request.read_response(&result)?, Some(route.host.name.clone()));
+        let handle = |lease| self.remote.hosts.handle(&route.host, lease);
+        match &mut response {
+            Response::List(listed) => {
+                listed.instances.iter_mut().for_each(|it| it.host = host.clone())
+            }
+            Response::Connect(connected) => connected.instance.host = host,
+            Response::Renew(renewed) => renewed.lease = handle(&renewed.lease),
+            Response::Check(standing) => standing.lease = handle(&standing.lease),
+            Response::Acquire(grant) => {
+                grant.lease = handle(&grant.lease);
+                for granted in &mut grant.instances {
+                    (granted.host, grant.fence) = (host.clone(), granted.fence);
+                }
+            }
+            _ => {}
+        }
+        Ok(response)
+    }
+
+    async fn acquire(&self, request: Acquire) -> Result<Grant> {
+        let (Remote { hosts, visits, peer, .. }, wait) =
+            (self.remote, request.wait(self.is_agents));
+        // One host keeps the order, and sees a deadlock, by itself. A farm has to do both here.
+        let in_order = self.remote.order_of(self.holder).lock_owned().await;
+        let _in_order = (hosts.is_farm() && !self.is_agents).then_some(in_order);
+        let (broken, own): (Vec<_>, Vec<_>) =
+            self.visits().into_iter().partition(|visit| visit.route.loss().is_some());
+        let lost = Vec::from_iter(broken.iter().flat_map(|visit| &visit.leases).map(|it| &it.0));
+        visits.forget(self.is_agents, |lease| lost.contains(&lease));
+        if hosts.is_farm() && wait == Wait::ForTurn && !own.is_empty() {
+            return Err(could_deadlock());
+        }
+        let until = wait.until();
+        let take = |host: Arc<Host>, offer: Option<String>| {
+            let wait_ms = request.wait_ms.and(until).map(|until| text::millis(until.left()));
+            let request = Acquire { offer, wait_ms, keep: false, ..request.clone() }.into();
+            let route = Route::to(host);
+            let sent = self.post(&route, &request);
+            async move { Ok((self.receive(&route, &request, sent).await?, route)) }.boxed()
+        };
+        // An agent stays where it has this lease already, or where it has connected.
+        let has_it = own.iter().rfind(|it| it.leases.iter().any(|it| it.1 == request.selector));
+        let chosen = own.last().filter(|it| it.is_chosen && request.selector == Selector::new());
+        let (response, route) = match has_it.or(chosen).filter(|_| self.is_agents) {
+            Some(visit) => take(Arc::clone(&visit.route.host), None).await?,
+            None => {
+                let holder = self.holder.unwrap_or(&peer.name);
+                hosts.place((&request, wait, holder), &take, self.progress).await?
+            }
+        };
+        let grant = Acquire::output(response)?;
+        let mut granted_by = lock(&GRANTED_BY);
+        granted_by.truncate(255);
+        granted_by.push_front((grant.clone(), Arc::clone(&route.host)));
+        if !request.detached {
+            visits.note(self.holder, &route, |visit| {
+                visit.leases.retain(|(lease, _)| *lease != grant.lease);
+                visit.leases.push((grant.lease.clone(), request.selector.clone()));
+            });
+        }
+        Ok(grant)
+    }
+
+    /// An agent's renewal or release of all that it has. The outcome is a failure, if there is one.
+    async fn on_each_lease(&self, request: Request) -> Result<Response> {
+        let visits = self.visits();
+        let mut routes = Vec::new();
+        for visit in visits.iter().filter(|visit| !visit.leases.is_empty()) {
+            if matches!(request, Request::Release(_)) {
+                let is_there = |lease: &_| visit.leases.iter().any(|it| it.0 == *lease);
+                self.remote.visits.forget(self.is_agents, is_there);
+            }
+            routes.push(visit.route.clone().unless_broken());
+        }
+        if routes.is_empty() && visits.is_empty() && self.remote.hosts.is_farm() {
+            let none = Code::InvalidParams.error("there is no lease to renew");
+            return match request {
+                Request::Release(_) => Ok(Response::Release(Released { released: false })),
+                _ => Err(none.hint("pass `lease`, or acquire one")),
+            };
+        } else if routes.is_empty() {
+            routes.push(self.route(&Selector::new(), false).await);
+        }
+        let ask = async |route: Result<Route>| {
+            let route = route?;
+            self.receive(&route, &request, self.post(&route, &request)).await
+        };
+        let mut outcomes = join_all(routes.into_iter().map(ask)).await;
+        outcomes.swap_remove(outcomes.iter().position(Result::is_err).unwrap_or(0))
+    }
+
+    /// The host in a farm that has lately granted such an instance, so that no other is dialled.
+    fn granted_by(&self, is_meant: impl Fn(&Granted) -> bool) -> Option<Arc<Host>> {
+        let grants = lock(&GRANTED_BY);
+        let (_, host) = grants.iter().find(|(grant, _)| grant.instances.iter().any(&is_meant))?;
+        self.remote.hosts.is_farm().then(|| Arc::clone(host))
+    }
+
+    /// Each host's answer. One that fails is a notice, unless no other has anything to tell.
+    async fn of_each<T, F: Future<Output = Result<T>>>(
+        &self,
+        ask: impl Fn(Arc<Host>) -> F,
+        is_empty: fn(&T) -> bool,
+    ) -> Result<Vec<T>> {
+        let (mut answers, mut faults) = (Vec::new(), Vec::new());
+        for outcome in join_all(self.remote.hosts.all().await?.into_iter().map(ask)).await {
+            outcome.map_or_else(|fault| faults.push(fault), |answer| answers.push(answer));
+        }
+        match faults.first() {
+            Some(fault) if answers.iter().all(is_empty) => return Err(fault.clone()),
+            _ => {
+                lock(&self.asides).notices.extend(faults.iter().map(|it| format!("left out: {it}")))
+            }
+        }
+        Ok(answers)
+    }
+
+    async fn list(&self, request: &Request, selector: &Selector) -> Result<Instances> {
+        let list = async |host: Arc<Host>| {
+            let route = Route::to(host);
+            let response = self.receive(&route, request, self.post(&route, request)).await?;
+            Ok(List::output(response)?.instances)
+        };
+        let instances =
+            match self.granted_by(|it| selector.instance.as_deref() == Some(it.id.as_str())) {
+                Some(host) => list(host).await?,
+                None => self.of_each(list, Vec::<Listed>::is_empty).await?.concat(),
+            };
+        Ok(Instances { instances })
+    }
+
+    async fn logs(&self, logs: Logs) -> Result<Lines> {
+        let request = &logs.clone().into();
+        let of = |route: Route| batches::<String>(self.post(&route, request), "lines");
+        let route = match self.granted_by(|it| Some(it.fence.0) == logs.fence) {
+            Some(host) => Ok(Route::to(host)),
+            None => self.route(&logs.selector, false).await,
+        };
+        let (first, more) = match route {
+            Ok(route) => of(route).await?,
+            // A game that has ended is in no listing, but its host still has its log.
+            Err(none) if none.code == Code::NoInstance => {
+                let all = self.remote.hosts.all().await?.into_iter().map(Route::to).map(of);
+                let found: Vec<_> = join_all(all).await.into_iter().flatten().collect();
+                let [only] = <[_; 1]>::try_from(found).map_err(|_| none)?;
+                only
+            }
+            Err(error) => return Err(error),
+        };
+        let shown = |lines: Vec<String>| lines.iter().map(|it| text::printable_lines(it)).collect();
+        let more = logs.follow.then(|| more.map(move |batch| batch.map(shown)).boxed());
+        Ok(Lines { lines: shown(first), more })
+    }
+
+    async fn events(&self, request: Events) -> Result<Journal> {
+        let follow =
+            async |host: Arc<Host>| Ok((host.name.clone(), events_of(host, &request).await?));
+        let (mut events, mut rests) = (Vec::new(), Vec::new());
+        for (name, (first, rest)) in self.of_each(follow, |_| false).await? {
+            events.extend(first);
+            rests.push((name, rest));
+        }
+        events.sort_by(|a, b| a.at.total_cmp(&b.at));
+        let hosts = &self.remote.hosts;
+        let more = request.follow.then(|| match hosts.is_farm() {
+            true => Followed::new(hosts.clone(), request.clone(), &events, rests).into_stream(),
+            false => stream::select_all(rests.into_iter().map(|(_, rest)| rest)).boxed(),
+        });
+        Ok(Journal { events, more })
+    }
+}

@@ -1,0 +1,80 @@
+//! The requests that an instance answers: `call`, `commands` and `prompts`.
+
+use std::time::Duration;
+
+use super::Holder;
+use super::target::{self, Search};
+use crate::client::{Errand, Invocation, Limit, Place, Role};
+use crate::env::from_millis;
+use crate::error::Result;
+use crate::platform::Moment;
+use crate::protocol::{
+    self, Call, Commands, DEFAULT_WAIT, Offered, Progress, Prompted, Prompts, Span,
+};
+use crate::registry::Selector;
+use crate::wire::Answer;
+
+/// Some agents' clients give up on a call after 60 s.
+const RETURN_WITHIN: Duration = Duration::from_secs(45);
+
+pub async fn call(
+    holder: &Holder,
+    request: Call,
+    limit: Option<Limit>,
+    place: &Place,
+    progress: Progress<'_>,
+) -> Result<Answer> {
+    let Call { command, args, selector, lease, scene, wait_ms, timeout_ms, .. } = request;
+    let (arrived, wait) = (Moment::now(), wait_ms.map_or(DEFAULT_WAIT, from_millis));
+    let call = Invocation {
+        scene,
+        timeout: protocol::span(timeout_ms),
+        return_by: holder.agent.map(|_| arrived + RETURN_WITHIN.max(wait)),
+        expect_exit: request.expect_exit,
+        read_only: holder.is_read_only(),
+        limit: limit.or(request.read_only.then_some(Limit::Reads)),
+        ..Invocation::new(command, args)
+    };
+    let was_attached = holder.state().attached.is_some();
+    let search = Search { holder, selector: &selector, until: arrived + wait, progress };
+    let target = search.target(place, lease.as_ref()).await?;
+    let errand = Errand::new(&holder.client, &target, arrived, wait, progress);
+    let answer = errand.call(&call, place).await?;
+    let has_attached = !was_attached && holder.is_attached_to(&target.instance);
+    if has_attached && target.lease.is_none() && holder.span() != Span::Request {
+        // The command has run, so nothing may fail it now.
+        let _ = holder.adopt_open_scene(&target.instance).await;
+    }
+    Ok(answer)
+}
+
+pub async fn commands(
+    holder: &Holder,
+    Commands { selector }: Commands,
+    place: &Place,
+    progress: Progress<'_>,
+) -> Result<Offered> {
+    let arrived = Moment::now();
+    let search = Search { holder, selector: &selector, until: arrived + DEFAULT_WAIT, progress };
+    let target = search.target(place, None).await?;
+    place.set_role(Role::Aside);
+    let errand = Errand::new(&holder.client, &target, arrived, DEFAULT_WAIT, progress);
+    Ok(Offered { commands: errand.catalog().await?.commands.clone() })
+}
+
+/// Asking attaches to nothing.
+pub async fn prompts(holder: &Holder, Prompts { name, arguments }: Prompts) -> Result<Prompted> {
+    let found = match holder.attached() {
+        Some(_) => target::instance(holder, &Selector::new()).await,
+        None => holder.context().find(&Selector::new()).await,
+    };
+    let instance = match found {
+        // Clients ask for the list at start-up, when having no one game is no error.
+        Err(lack) if name.is_none() && lack.code.exit_status() == 3 => {
+            return Ok(Prompted { instance: None, result: serde_json::json!({"prompts": []}) });
+        }
+        found => found?,
+    };
+    let result = holder.client.contact(&instance).prompts(name.as_deref(), arguments).await?;
+    Ok(Prompted { instance: Some(instance.id().clone()), result })
+}
