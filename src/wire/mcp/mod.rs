@@ -70,7 +70,7 @@ impl<T: Transport> Upstream<T> {
         let initialized = jsonrpc::notification("notifications/initialized", json!({}));
         session.transport.tell(&initialized).await?;
         if name.is_empty() && !session.quirks.one_at_a_time {
-            let tools = session.list("tools").await.unwrap_or_default();
+            let tools = session.list("tools").await?;
             let mut by_tools = tools.iter().filter_map(|tool| tool["name"].as_str()).map(quirks_of);
             session.quirks = by_tools.find(|it| it.one_at_a_time).unwrap_or(session.quirks);
         }
@@ -118,10 +118,10 @@ impl<T: Transport> Upstream<T> {
     /// Every page of the `tools` or the `prompts`.
     async fn list(&self, what: &str) -> Result<Vec<Value>> {
         let (mut items, mut cursors, mut size) = (Vec::new(), HashSet::new(), 0);
-        let mut params = json!({});
+        let (mut params, is_offered) = (json!({}), !self.server["capabilities"][what].is_null());
         loop {
             let page = match self.request(&format!("{what}/list"), params).await {
-                Err(Failure::Failed(_)) if self.server["capabilities"][what].is_null() => break,
+                Err(Failure::Failed(_)) if !is_offered && cursors.is_empty() => break,
                 page => page?,
             };
             size += page.text().len();

@@ -1,4 +1,6 @@
 //! Streamable HTTP: one POST a message, answered in JSON or as server-sent events.
+//!
+//! A stream of events that ends before its reply is resumed with a GET.
 
 use std::io::{self, Write};
 use std::num::NonZero;
@@ -27,6 +29,9 @@ use crate::wire::{Failure, Refusal, jsonrpc, lines, loose_json};
 const SESSION: &str = "mcp-session-id";
 const VERSION: &str = "mcp-protocol-version";
 const MOST_REDIRECTS: usize = 5;
+/// How often in a row a stream is resumed without a new event, and how often that may fail.
+const MOST_RESUMES: u32 = 120;
+const MOST_FAILED_RESUMES: u32 = 3;
 
 pub struct Transfer {
     server: Server,
@@ -36,6 +41,18 @@ pub struct Transfer {
     session: OnceLock<HeaderValue>,
     version: OnceLock<HeaderValue>,
     conflict_is_not_taken: AtomicBool,
+}
+
+/// What is kept of a stream of events from one connection to the next.
+struct Stream {
+    events: SseDecoder,
+    /// How long the server wants to be left before it is resumed.
+    retry: Duration,
+}
+
+fn is_stream(response: &Response<Body>) -> bool {
+    let kind = response.headers().get(CONTENT_TYPE);
+    kind.is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"))
 }
 
 impl Transfer {
@@ -145,12 +162,48 @@ impl Transfer {
         }
     }
 
-    async fn read_events(&self, body: Body, id: &Json) -> Result<Json> {
+    /// The reply to the request `id`. That has been sent, so no error here may pass for a refusal.
+    async fn follow_stream(&self, body: Body, id: &Json) -> Result<Json> {
         // The body has the limit.
-        let (mut chunks, mut events) =
-            (body.into_data_stream(), SseDecoder::with_limit(NonZero::<usize>::MAX));
+        let events = SseDecoder::with_limit(NonZero::<usize>::MAX);
+        let (mut stream, mut body) = (Stream { events, retry: Duration::ZERO }, Ok(body));
+        let (mut resumed_from, mut resumes, mut failures) = (None, 0, 0);
+        loop {
+            failures = if body.is_ok() { 0 } else { failures + 1 };
+            let lost = match async { self.read_events(body?, &mut stream, id).await }.await {
+                Err(lost) if lost.code == Code::Unreachable => lost,
+                reply => return reply,
+            };
+            let last = stream.events.last_event_id().filter(|last| !last.is_empty());
+            let last = last.and_then(|last| HeaderValue::from_bytes(last.as_bytes()).ok());
+            resumes = if last == resumed_from { resumes + 1 } else { 1 };
+            resumed_from.clone_from(&last);
+            let may_resume = resumes <= MOST_RESUMES && failures < MOST_FAILED_RESUMES;
+            let Some(last) = last.filter(|_| may_resume) else { return Err(lost) };
+            tokio::time::sleep(stream.retry.max(Duration::from_millis(50) * resumes.min(20))).await;
+            stream.events.reconnect();
+            body = self.resume(last).await;
+        }
+    }
+
+    async fn resume(&self, last_event: HeaderValue) -> Result<Body> {
+        let mut server = self.in_session();
+        server.headers.insert("last-event-id", last_event);
+        let response = server.send(self.path().clone(), None).await?;
+        if response.status().is_success() && is_stream(&response) {
+            return Ok(response.into_body());
+        }
+        let cause = format!("the server answered {} to resuming its stream", response.status());
+        Err(lines::lost(&io::Error::other(cause)))
+    }
+
+    async fn read_events(&self, body: Body, stream: &mut Stream, id: &Json) -> Result<Json> {
+        let mut chunks = body.into_data_stream();
         while let Some(mut chunk) = chunks.next().await.transpose()? {
-            while let Some(event) = events.next(&mut chunk) {
+            while let Some(event) = stream.events.next(&mut chunk) {
+                if let Ok(SseEvent::Retry(millis)) = event {
+                    stream.retry = Duration::from_millis(millis.into());
+                }
                 let Ok(SseEvent::Message(event)) = event else { continue };
                 // A stream may open with an empty event.
                 if event.event != "message" || event.data.trim().is_empty() {
@@ -171,7 +224,7 @@ impl Transfer {
     /// Ends the session, without waiting for the answer. It blocks for one write on loopback,
     /// since a task would not outlive a command-line client.
     pub fn hang_up(&self) -> io::Result<()> {
-        const PATIENCE: Duration = Duration::from_millis(100);
+        const LIMIT: Duration = Duration::from_millis(100);
         if self.session.get().is_none() {
             return Ok(());
         }
@@ -181,8 +234,8 @@ impl Transfer {
         }
         request.extend(b"content-length: 0\r\nconnection: close\r\n\r\n");
         let mut stream =
-            std::net::TcpStream::connect_timeout(&self.server.address.socket(), PATIENCE)?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+            std::net::TcpStream::connect_timeout(&self.server.address.socket(), LIMIT)?;
+        stream.set_write_timeout(Some(LIMIT))?;
         stream.write_all(&request)
     }
 }
@@ -191,10 +244,8 @@ impl Transfer {
 impl Transport for Transfer {
     async fn exchange(&self, request: &Json) -> Result<Json, Failure> {
         let response = self.post(request).await?;
-        let kind =
-            response.headers().get(CONTENT_TYPE).map(|kind| kind.as_bytes().to_ascii_lowercase());
-        if kind.is_some_and(|kind| kind.starts_with(b"text/event-stream")) {
-            let read = self.read_events(response.into_body(), &request.get("id")).await;
+        if is_stream(&response) {
+            let read = self.follow_stream(response.into_body(), &request.get("id")).await;
             return read.map_err(Failure::Broken);
         }
         let status = response.status();

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
+use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
@@ -97,6 +98,68 @@ fn an_event_stream_is_read_as_its_standard_says() {
             call(|_, reply, _| response("text/event-stream", &[start, b"data:", reply, b"\n\n"]));
         assert_eq!(called.json(), "hello THERE", "{}", start.escape_ascii());
     }
+}
+
+/// Calls a tool whose stream is `first`. The GETs get `later` in turn, and then 405. `REPLY` stands
+/// for the reply. Also gives each GET's last event id.
+fn resumed(first: &str, later: &[&str]) -> (Finished, Vec<String>) {
+    let (replies, ids) = (Mutex::new(Vec::new()), Mutex::new(Vec::new()));
+    let called = call(|request, reply, _| {
+        let (mut replies, mut ids) = (replies.lock().unwrap(), ids.lock().unwrap());
+        let text = if request.body["method"] == "tools/call" {
+            replies.push(String::from_utf8(reply.into()).unwrap());
+            first
+        } else if request.method == "GET" {
+            assert_eq!(request.header("mcp-protocol-version"), "2025-11-25");
+            ids.push(request.header("last-event-id").to_owned());
+            later.get(ids.len() - 1).unwrap_or(&"HTTP/1.1 405 -\r\n\r\n")
+        } else {
+            return response("application/json", &[reply]);
+        };
+        match text.replace("REPLY", &replies[0]) {
+            whole if whole.starts_with("HTTP") => whole.into(),
+            events => response("text/event-stream", &[events.as_bytes()]),
+        }
+    });
+    assert_eq!(replies.into_inner().unwrap().len(), 1, "the call was sent again");
+    (called, ids.into_inner().unwrap())
+}
+
+#[test]
+fn a_stream_that_ends_early_is_resumed_from_its_last_whole_event() {
+    let broken = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\
+                  content-length: 99\r\n\r\nid: b\ndata:\n\nid: c\ndata: {";
+    let later = ["", "HTTP/1.1 503 -\r\n\r\n", broken, "id: d\n\n", "data: REPLY\n\n"];
+    let (called, ids) = resumed("id: a\nretry: 10\ndata:\n\n", &later);
+    assert_eq!(called.json(), "hello THERE");
+    assert_eq!(ids, ["a", "a", "a", "b", "d"]);
+}
+
+#[test]
+fn a_stream_that_cannot_be_resumed_leaves_the_outcome_unknown() {
+    let gone = ["HTTP/1.1 404 -\r\n\r\n"; 9];
+    for (first, later, gets, cause) in [
+        ("data:\n\n", &[][..], 0, "without a reply"),
+        ("id: 1\n\n", &[], 3, "405"),
+        ("id: 1\n\n", &gone, 3, "404"),
+        ("id: 1\n\ndata: {]\n\n", &[], 0, "received"),
+    ] {
+        let (called, ids) = resumed(first, later);
+        assert!(called.stdout.contains("OUTCOME_UNKNOWN"), "{called:?}");
+        assert!(called.stdout.contains(cause) && ids.len() == gets, "{called:?} {ids:?}");
+    }
+}
+
+#[test]
+fn a_server_without_a_name_is_not_called_while_its_tools_cannot_be_listed() {
+    let lists = Mutex::new(0..);
+    let called = call(|request, reply, _| match request.body["method"].as_str() {
+        Some("tools/list") if lists.lock().unwrap().next() == Some(0) => {
+            b"HTTP/1.1 500 -\r\n\r\nnot yet".into()
+        }
+        _ => response("application/json", &[reply]),
+    });
+    assert!(called.stdout.contains("not yet"), "{called:?}");
 }
 
 #[test]
