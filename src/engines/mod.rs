@@ -201,7 +201,7 @@ pub fn check_port(instance: &Instance) -> Result<()> {
         return Ok(());
     }
     let (address, process) = (instance.address(), instance.process);
-    let listeners = Listener::on(address.port()).unwrap_or_default();
+    let listeners = Listener::on(address.port()).map_err(|it| Error::system("list ports", &it))?;
     let holds = |of: &Process| listeners.iter().any(|listener| listener.is_held_by(of.pid));
     if listeners.is_empty() || holds(&process) || process.tree().iter().any(holds) {
         return Ok(());

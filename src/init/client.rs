@@ -9,7 +9,7 @@ use crate::engines;
 
 /// gmcp's settings. Those that name a project are left out, as one value would serve every
 /// worktree.
-const OWN_VARIABLES: [&str; 17] = [
+const OWN_VARIABLES: [&str; 16] = [
     "GMCP_CONFIG_DIR",
     "GMCP_REMOTE",
     "GMCP_FARM",
@@ -18,7 +18,6 @@ const OWN_VARIABLES: [&str; 17] = [
     "GMCP_FARM_KEY",
     "GMCP_FARM_INSECURE",
     "GMCP_REGISTRY_DIR",
-    "GMCP_FORMER_REGISTRY_DIR",
     "GMCP_LEASE",
     "GMCP_LEASE_TTL",
     "GMCP_MAX_INSTANCES",

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use output::{LogReader, log_files, shown};
 pub use port::{Port, port_variable};
 pub use reset::Reset;
-pub use start::{Adapter, Sighting, Start};
+pub use start::{Adapter, Lookup, Sighting, Start};
 
 use crate::platform::Process;
 use crate::registry::{Access, ErrorPolicy, Identity, Kind, Labels, Protocol};

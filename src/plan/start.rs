@@ -40,14 +40,13 @@ impl Start {
     }
 }
 
+/// Says who listens on one port.
+pub type Lookup<'a> = &'a dyn Fn(u16) -> io::Result<Sighting>;
+
 /// Says for a child what it cannot say itself: where it listens, and how to talk to it.
 pub trait Adapter {
-    /// Looks for the child on `port`, or wherever it may have moved. `on` looks at one port.
-    fn look(
-        &mut self,
-        port: u16,
-        on: &dyn Fn(u16) -> io::Result<Sighting>,
-    ) -> io::Result<Sighting> {
+    /// Looks for the child on `port`, or wherever it may have moved.
+    fn look(&mut self, port: u16, on: Lookup<'_>) -> io::Result<Sighting> {
         on(port)
     }
 

@@ -54,19 +54,14 @@ impl CommandSpec {
 
     /// With `?` after those that may be left out.
     pub fn argument_names(&self) -> Vec<String> {
-        let required = |name: &str| {
-            self.schema["required"].as_array().is_some_and(|all| all.contains(&name.into()))
-        };
+        let required = self.schema["required"].as_array();
+        let is_required = |name: &str| required.is_some_and(|all| all.contains(&name.into()));
         let shown = |name, is_optional| format!("{name}{}", if is_optional { "?" } else { "" });
-        match self.args.as_object().filter(|args| !args.is_empty()) {
-            Some(args) => {
-                args.iter().map(|(name, it)| shown(name, it["optional"] == true)).collect()
-            }
-            None => {
-                let properties = self.schema["properties"].as_object().into_iter().flatten();
-                properties.map(|(name, _)| shown(name, !required(name))).collect()
-            }
+        if let Some(args) = self.args.as_object().filter(|args| !args.is_empty()) {
+            return args.iter().map(|(name, it)| shown(name, it["optional"] == true)).collect();
         }
+        let properties = self.schema["properties"].as_object().into_iter().flatten();
+        properties.map(|(name, _)| shown(name, !is_required(name))).collect()
     }
 
     /// The class of a call with these arguments.

@@ -93,6 +93,15 @@ pub fn encode_ascii(message: &Json) -> Result<Vec<u8>> {
     Ok(line)
 }
 
+/// What a reader of frames that have their length in front has given.
+pub fn frame<T>(read: Option<io::Result<T>>) -> Result<T> {
+    let read = read.unwrap_or_else(|| Err(io::Error::other("it was closed without a reply")));
+    read.map_err(|cause| match cause.kind() {
+        io::ErrorKind::InvalidData => too_long(Code::ProtocolError),
+        _ => lost(&cause),
+    })
+}
+
 pub fn too_long(code: Code) -> Error {
     code.error("a message is over the limit of 64 MiB").hint("ask for less at a time")
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::plan::{Adapter, LogReader, Sighting, Start};
+use crate::plan::{Adapter, LogReader, Lookup, Sighting, Start};
 use crate::registry::Entry;
 
 /// Where an app listens that never calls `with_port`.
@@ -28,11 +28,7 @@ pub fn prepare(start: &mut Start) {
 }
 
 impl Adapter for App {
-    fn look(
-        &mut self,
-        port: u16,
-        on: &dyn Fn(u16) -> io::Result<Sighting>,
-    ) -> io::Result<Sighting> {
+    fn look(&mut self, port: u16, on: Lookup<'_>) -> io::Result<Sighting> {
         Ok(match (on(port)?, on(USUAL_PORT)?) {
             (Sighting::NotYet, usual @ Sighting::Own(..)) => usual,
             (given, _) => given,

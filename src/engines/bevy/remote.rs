@@ -17,7 +17,7 @@ use crate::wire::{MESSAGE_LIMIT, Wire, jsonrpc, lines};
 
 /// The last chunk of every PNG file.
 const PNG_END: &[u8] = b"IEND\xae\x42\x60\x82";
-const PICTURE_PATIENCE: Duration = Duration::from_secs(30);
+const PICTURE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Remote {
     app: Server,
@@ -103,7 +103,7 @@ async fn screenshot(app: &Server, args: Json) -> Result<Answer, Failure> {
             }
         }
     };
-    let png = tokio::time::timeout(PICTURE_PATIENCE, written).await.map_err(|_| {
+    let png = tokio::time::timeout(PICTURE_TIMEOUT, written).await.map_err(|_| {
         let error = Code::CommandFailed.error("the app took the screenshot, but wrote no file");
         Failure::Failed(error.hint("it needs a window, and Bevy's feature `png`"))
     })?;

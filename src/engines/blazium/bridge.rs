@@ -1,8 +1,6 @@
 //! Blazium's TCP game-control bridge, as a client. Requests are lines; replies also have their
 //! length in front.
 
-use std::io;
-
 use async_trait::async_trait;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
@@ -53,14 +51,7 @@ impl Bridge {
     async fn next(&mut self) -> Result<Json> {
         // A game that streams signal events must not keep the caller's timer from running.
         tokio::task::consume_budget().await;
-        match self.frames.next().await {
-            Some(Ok(frame)) => loose_json::parse(&frame),
-            Some(Err(cause)) if cause.kind() == io::ErrorKind::InvalidData => {
-                Err(lines::broken("a frame whose length is over the limit of 64 MiB".into()))
-            }
-            Some(Err(cause)) => Err(lines::lost(&cause)),
-            None => Err(lines::lost(&io::Error::other("the game closed it without a reply"))),
-        }
+        loose_json::parse(&lines::frame(self.frames.next().await)?)
     }
 }
 
@@ -148,11 +139,5 @@ fn command(name: &str, description: &str, args: Value) -> CommandSpec {
     let reads = READS.contains(&name)
         || ["get_", "find_", "capture_"].iter().any(|start| name.starts_with(start));
     let access = if reads { Access::Read } else { Access::Write };
-    CommandSpec {
-        name: name.into(),
-        description: description.into(),
-        args,
-        access,
-        ..Default::default()
-    }
+    CommandSpec { args, access, ..CommandSpec::new(name, description) }
 }

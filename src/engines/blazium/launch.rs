@@ -17,7 +17,7 @@ use crate::engines::Reserved;
 use crate::engines::godot::Words;
 use crate::env::parse_port;
 use crate::error::{Code, Result};
-use crate::plan::{Adapter, LogReader, Plan, Port, Sighting, Start};
+use crate::plan::{Adapter, LogReader, Lookup, Plan, Port, Sighting, Start};
 use crate::platform::{Moment, Process};
 use crate::registry::{Address, Endpoint, Entry, Kind, Protocol};
 
@@ -157,7 +157,7 @@ impl Ports {
 
 impl Adapter for Ports {
     /// The kernel says which ports are the child's, since what it prints may sit in a buffer.
-    fn look(&mut self, _: u16, on: &dyn Fn(u16) -> io::Result<Sighting>) -> io::Result<Sighting> {
+    fn look(&mut self, _: u16, on: Lookup<'_>) -> io::Result<Sighting> {
         let mut held = Vec::new();
         let others = self.game.clone().filter(|&port| Some(port) != self.editor);
         for port in self.editor.into_iter().chain(others) {

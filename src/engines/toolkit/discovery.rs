@@ -54,7 +54,8 @@ pub fn discover(registry: &Registry, live: &mut Vec<Instance>) -> Unusable {
     let mut unusable = Vec::new();
     for data_dir in &data_dirs() {
         let folder = data_dir.join("godot-mcp-toolkit").join("entries");
-        for file in &files::list(&folder).unwrap_or_default() {
+        let listed = files::list(&folder).map_err(|cause| unusable.push((folder, cause)));
+        for file in listed.iter().flatten() {
             let Some(place) = Place::of(data_dir, file) else { continue };
             if let Err(cause) = adopt(registry, &place, live) {
                 unusable.push((file.clone(), cause));

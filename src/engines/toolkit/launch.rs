@@ -65,7 +65,11 @@ fn given_token_file(start: &Start) -> Option<PathBuf> {
 fn token_file(start: &mut Start) -> Result<PathBuf> {
     let given = given_token_file(start);
     // Games that found no token would each write one, and all but the last would be locked out.
-    let keeps = given.as_ref().is_some_and(|path| path.metadata().is_ok_and(|it| it.len() > 0));
+    let keeps = match given.as_ref().map(|path| (path, path.metadata())) {
+        Some((_, Err(cause))) if cause.kind() == std::io::ErrorKind::NotFound => false,
+        Some((path, found)) => found.at("examine", path)?.len() > 0,
+        None => false,
+    };
     let path = given.unwrap_or_else(|| start.file("token"));
     if !keeps {
         files::write_whole(&path, text::random(32).as_bytes()).at("write", &path)?;

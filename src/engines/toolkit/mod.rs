@@ -59,11 +59,7 @@ impl Engine for Toolkit {
         if let Some(halves) = pair::Halves::of(instance) {
             return Some(Box::pin(async { Ok(Box::new(halves.dial().await?) as Box<dyn Wire>) }));
         }
-        if instance.control().protocol != PROTOCOL {
-            return None;
-        }
-        Some(Box::pin(async {
-            Ok(Box::new(wire::Connection::dial(instance).await?) as Box<dyn Wire>)
-        }))
+        let dial = async { Ok(Box::new(wire::Connection::dial(instance).await?) as Box<dyn Wire>) };
+        (instance.control().protocol == PROTOCOL).then(|| Box::pin(dial) as Dialling)
     }
 }

@@ -62,8 +62,8 @@ impl Announcement {
         // A copy of a project has a copy of its `Library`, which names the editor of the original.
         let is_own = found.project_path.is_none_or(|named| canonical(&named) == project);
         let original = found.working_directory.filter(|folder| canonical(folder) != project);
-        let original = original.and_then(|it| read::<Descriptor>(&it.join(OF_PLAYER)).ok()?);
-        if !is_own || original.is_some_and(|(original, _)| original.pid == found.pid) {
+        let original = original.and_then(|it| read::<Descriptor>(&it.join(OF_PLAYER)).transpose());
+        if !is_own || original.transpose()?.is_some_and(|(original, _)| original.pid == found.pid) {
             return Ok(None);
         }
         let control = Endpoint::new(PIPELINE, Address::local(found.port.get()));
@@ -133,16 +133,19 @@ pub fn descriptor(kind: Kind) -> &'static str {
     if kind == Kind::Editor { OF_EDITOR } else { OF_PLAYER }
 }
 
-/// The bridges' files in `folder`, or else in the usual one.
-pub fn status_files(folder: Option<PathBuf>) -> Vec<PathBuf> {
+/// Where the bridges' files are, unless a launch names another folder.
+pub fn status_dir() -> Option<PathBuf> {
     let usual = || Some(directories::BaseDirs::new()?.home_dir().join(".unity-mcp"));
-    let folder = folder.or_else(|| env::variable(STATUS_DIR).map(PathBuf::from)).or_else(usual);
-    let mut found = folder.and_then(|folder| files::list(&folder).ok()).unwrap_or_default();
+    env::variable(STATUS_DIR).map(PathBuf::from).or_else(usual)
+}
+
+pub fn status_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut found = files::list(folder)?;
     found.retain(|file| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         name.starts_with("unity-mcp-status") && name.ends_with(".json")
     });
-    found
+    Ok(found)
 }
 
 /// They are rewritten in place, so one that is empty or cut short gets a second look.
@@ -150,7 +153,7 @@ fn read<T: DeserializeOwned>(file: &Path) -> io::Result<Option<(T, SystemTime)>>
     let look = || match files::read(file, ENTRY_LIMIT)?.filter(|bytes| !bytes.is_empty()) {
         Some(bytes) => {
             let found = text::parse_json(&bytes).map_err(io::Error::other)?;
-            Ok(file.metadata().and_then(|it| it.modified()).ok().map(|at| (found, at)))
+            Ok(Some((found, file.metadata()?.modified()?)))
         }
         None => Ok(None),
     };

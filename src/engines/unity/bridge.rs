@@ -2,8 +2,6 @@
 //!
 //! Replies have no id and come in order. Every new connection cuts off the one before.
 
-use std::io;
-
 use async_trait::async_trait;
 use futures_util::{SinkExt, StreamExt};
 use serde_json::Value;
@@ -11,7 +9,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
-use super::MAIN_THREAD_PATIENCE;
+use super::BLOCKED_AFTER;
 use super::replies::{arguments, check_result, complaint};
 use crate::error::{Code, Result};
 use crate::json::Json;
@@ -70,14 +68,7 @@ impl Bridge {
     /// The reply to the last request. Safe to cancel.
     async fn reply(&mut self) -> Result<Json> {
         loop {
-            let frame = match self.frames.next().await {
-                Some(Ok(frame)) => frame,
-                Some(Err(cause)) if cause.kind() == io::ErrorKind::InvalidData => {
-                    return Err(lines::too_long(Code::ProtocolError));
-                }
-                Some(Err(cause)) => return Err(lines::lost(&cause)),
-                None => return Err(lines::lost(&io::Error::other("the editor closed it"))),
-            };
+            let frame = lines::frame(self.frames.next().await)?;
             self.owed = self.owed.saturating_sub(1);
             if self.owed == 0 {
                 return loose_json::parse(&frame);
@@ -91,8 +82,7 @@ impl Bridge {
         if self.owed == 0 {
             self.send(&Instruction::new(STATE)).await?;
         }
-        let reply =
-            tokio::time::timeout(MAIN_THREAD_PATIENCE, self.reply()).await.ok().transpose()?;
+        let reply = tokio::time::timeout(BLOCKED_AFTER, self.reply()).await.ok().transpose()?;
         Ok(reply.filter(|reply| !is_given_up(reply)).map(|it| it.get("result").get("data")))
     }
 }

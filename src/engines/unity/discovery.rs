@@ -5,15 +5,17 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::path::PathBuf;
 
-use super::announcement::{self, Announcement};
+use super::announcement::{self, Announcement, status_files};
 use super::{BRIDGE, is_it};
 use crate::platform::{Listener, Process};
 use crate::registry::{Entry, Identity, Instance, InstanceId, Kind, Registry, Unusable};
 
 pub fn discover(registry: &Registry, live: &mut Vec<Instance>) -> Unusable {
     let (mut unusable, mut bridges) = (Vec::new(), Vec::<(_, Announcement)>::new());
-    for file in announcement::status_files(None) {
+    let list = |dir: PathBuf| status_files(&dir).map_err(|cause| unusable.push((dir, cause))).ok();
+    for file in announcement::status_dir().and_then(list).into_iter().flatten() {
         match Announcement::of_bridge(&file) {
             Ok(found) => bridges.extend(found.map(|found| (file, found))),
             Err(cause) => unusable.push((file, cause)),
@@ -64,7 +66,7 @@ fn adopt(registry: &Registry, found: &Announcement, live: &mut Vec<Instance>) ->
     let mut entry = Entry::new(identity, process, found.control.clone());
     found.describe(&mut entry);
     entry.started_at = process.started_at();
-    let listeners = Listener::on(found.control.address.port()).unwrap_or_default();
+    let listeners = Listener::on(found.control.address.port())?;
     entry.held_port = listeners.iter().any(|listener| listener.is_held_by(process.pid));
     registry.adopt(entry, process, live);
     Ok(())

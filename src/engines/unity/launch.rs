@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::announcement::{self, Announcement, STATUS_DIR};
 use super::{BRIDGE, MARKER, PIPELINE};
-use crate::error::{Code, Result};
-use crate::plan::{Adapter, Plan, Sighting, Start};
+use crate::error::{Code, FileContext, Result};
+use crate::plan::{Adapter, Lookup, Plan, Sighting, Start};
 use crate::platform::files;
 use crate::registry::{Entry, Kind, Protocol, canonical};
 use crate::text;
@@ -30,20 +30,21 @@ pub fn recognise(plan: &mut Plan) {
 }
 
 /// The protocol of the package that `project` has.
-pub fn installed(project: &Path) -> Option<Protocol> {
-    PACKAGES.into_iter().find(|(name, _)| has_package(project, name)).map(|(_, protocol)| protocol)
-}
-
-fn has_package(project: &Path, name: &str) -> bool {
-    // The lock file has the dependencies of dependencies too.
-    let lists = |file| {
-        let bytes = files::read(&project.join("Packages").join(file), 16 << 20).ok().flatten();
-        let listed = bytes.and_then(|bytes| text::parse_json::<serde_json::Value>(&bytes).ok());
-        listed.is_some_and(|listed| !listed["dependencies"][name].is_null())
-    };
-    project.join("Packages").join(name).is_dir()
-        || lists("manifest.json")
-        || lists("packages-lock.json")
+pub fn installed(project: &Path) -> Result<Option<Protocol>> {
+    for (name, protocol) in PACKAGES {
+        // The lock file has the dependencies of dependencies too.
+        let lists = |file| {
+            let path = project.join("Packages").join(file);
+            let bytes = files::read(&path, 16 << 20).at("read", &path)?.unwrap_or(b"{}".into());
+            let listed = text::parse_json::<serde_json::Value>(&bytes).map_err(io::Error::other);
+            listed.map(|listed| !listed["dependencies"][name].is_null()).at("read", &path)
+        };
+        let is_embedded = project.join("Packages").join(name).is_dir();
+        if is_embedded || lists("manifest.json")? || lists("packages-lock.json")? {
+            return Ok(Some(protocol));
+        }
+    }
+    Ok(None)
 }
 
 pub fn hint(plan: &Plan) -> Option<&'static str> {
@@ -70,8 +71,8 @@ pub fn prepare(start: &mut Start) -> Result<()> {
             .hint("start one from each copy of the folder, such as each git worktree"));
     }
     // The bridge may also be among the project's assets. An editor with neither would never listen.
-    if let Some(project) =
-        project.as_ref().filter(|it| !is_bridge && installed(it) != Some(PIPELINE))
+    if let Some(project) = project.as_ref().filter(|_| !is_bridge)
+        && installed(project)? != Some(PIPELINE)
     {
         return Err(Code::LaunchFailed
             .error(format!("{} lacks the package com.unity.pipeline", project.display()))
@@ -82,7 +83,7 @@ pub fn prepare(start: &mut Start) -> Result<()> {
     let program = canonical(&plan.working_dir.join(plan.program()));
     let guesses = program.ancestors().take(3).chain([plan.working_dir.as_path()]);
     let folders = project.map_or_else(|| guesses.map(Into::into).collect(), |it| vec![it]);
-    let status_dir = start.env.get(STATUS_DIR).map(PathBuf::from);
+    let status_dir = start.env.get(STATUS_DIR).map(PathBuf::from).or_else(announcement::status_dir);
     if is_bridge {
         start.env.entry("UNITY_MCP_ALLOW_BATCH".into()).or_insert("1".into());
     }
@@ -99,23 +100,24 @@ struct Child {
 }
 
 impl Child {
-    fn announcements(&self) -> Vec<Announcement> {
+    /// A file that cannot be read may be half written, and is looked at again.
+    fn announcements(&self) -> io::Result<Vec<Announcement>> {
         let read: Vec<_> = match self.is_bridge {
             true => {
-                let files = announcement::status_files(self.status_dir.clone());
-                files.iter().map(|file| Announcement::of_bridge(file)).collect()
+                let files = self.status_dir.as_deref().map(announcement::status_files);
+                files.transpose()?.iter().flatten().map(|it| Announcement::of_bridge(it)).collect()
             }
             false => {
                 self.folders.iter().map(|it| Announcement::of_pipeline(it, self.kind)).collect()
             }
         };
-        read.into_iter().flatten().flatten().filter(|found| !found.is_starting).collect()
+        Ok(read.into_iter().flatten().flatten().filter(|found| !found.is_starting).collect())
     }
 }
 
 impl Adapter for Child {
-    fn look(&mut self, _: u16, on: &dyn Fn(u16) -> io::Result<Sighting>) -> io::Result<Sighting> {
-        for found in self.announcements() {
+    fn look(&mut self, _: u16, on: Lookup<'_>) -> io::Result<Sighting> {
+        for found in self.announcements()? {
             // The file of an earlier run may name the same port, with another token.
             if let Sighting::Own(process, address) = on(found.control.address.port())?
                 && found.process()? == Some(process)

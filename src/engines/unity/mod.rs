@@ -22,7 +22,7 @@ const PIPELINE: Protocol = Protocol::other("unity-pipeline");
 const BRIDGE: Protocol = Protocol::other("unity-bridge");
 const MARKER: &str = "ProjectSettings/ProjectVersion.txt";
 /// An import blocks the main thread, so one that is silent for this long is taken to be scanning.
-const MAIN_THREAD_PATIENCE: Duration = Duration::from_millis(750);
+const BLOCKED_AFTER: Duration = Duration::from_millis(750);
 
 const PRESET: Preset = Preset {
     name: "unity",
@@ -31,7 +31,8 @@ const PRESET: Preset = Preset {
     install_hint: "set UNITY_PATH to the editor of the project's version, as Unity Hub shows it",
     marker: MARKER,
     kinds: &[Kind::Editor],
-    protocol: |project| Some(launch::installed(project).unwrap_or(PIPELINE)),
+    // A launch with `PIPELINE` reads the packages again, and reports what is wrong with them.
+    protocol: |project| launch::installed(project).ok().flatten().or(Some(PIPELINE)),
     options: |_, project| Ok(Preset::words(&["-logFile", "-", launch::PROJECT_PATH], project)),
     headless: &["-batchmode", "-nographics"],
 };

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use hyper::StatusCode;
 use serde_json::Value;
 
-use super::MAIN_THREAD_PATIENCE;
+use super::BLOCKED_AFTER;
 use super::replies::{arguments, check_result, complaint};
 use crate::error::{Code, Result};
 use crate::json::Json;
@@ -32,10 +32,11 @@ impl Pipeline {
     /// What `path` says; `None` if this release, or a player, does not have it.
     async fn get(&self, path: &'static str) -> Result<Option<Json>> {
         let (status, said) = self.server.ask(path, None).await?;
-        match status {
-            StatusCode::UNAUTHORIZED => Err(failure(status, &said).into()),
-            _ => Ok(status.is_success().then_some(said)),
+        let is_refused = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::TOO_MANY_REQUESTS);
+        if is_refused || status.is_server_error() {
+            return Err(failure(status, &said).into());
         }
+        Ok(status.is_success().then_some(said))
     }
 
     /// What the main thread says; `None` while it is blocked.
@@ -43,7 +44,7 @@ impl Pipeline {
         if self.kind != Kind::Editor {
             return Ok(Some(Json::default()));
         }
-        let asked = tokio::time::timeout(MAIN_THREAD_PATIENCE, self.get("/api/editor_status"));
+        let asked = tokio::time::timeout(BLOCKED_AFTER, self.get("/api/editor_status"));
         Ok(asked.await.ok().transpose()?.map(Option::unwrap_or_default))
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Dialling, Engine, Manner, Preset};
-use crate::error::{Code, Result};
+use crate::error::{Code, FileContext, Result};
 use crate::plan::{Adapter, Plan, Start};
 use crate::platform::files;
 use crate::registry::{Entry, Instance, Kind, Protocol, canonical};
@@ -135,7 +135,7 @@ fn is_project_file(path: &OsStr) -> bool {
 }
 
 fn project_file(project: &Path) -> Result<PathBuf> {
-    let mut found = files::list(project).unwrap_or_default();
+    let mut found = files::list(project).at("read", project)?;
     found.retain(|path| is_project_file(path.as_os_str()));
     match found.as_slice() {
         [only] => Ok(only.clone()),

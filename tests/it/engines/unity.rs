@@ -77,6 +77,14 @@ fn a_pipeline_editor_is_found_in_its_project_and_then_listed_everywhere() {
 }
 
 #[test]
+fn a_manifest_that_cannot_be_read_is_not_taken_for_one_without_the_package() {
+    let bench = Bench::new();
+    project(&bench, "work", PIPELINE);
+    bench.write("work/Packages/manifest.json", "<<<<<<< HEAD");
+    bench.gmcp("run --engine unity").fails(1, &["cannot read", "manifest.json"]);
+}
+
+#[test]
 fn an_agent_finds_an_editor_that_was_opened_after_it_began() {
     let bench = Bench::new();
     project(&bench, "work", PIPELINE);
