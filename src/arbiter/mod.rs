@@ -5,7 +5,8 @@
 //! a caller only ever awaits, and a lock that is stuck holds up nothing that does not need it.
 //!
 //! A request is dropped if its caller stops waiting before it has run, except one that gives
-//! something back. That is tried until it has happened, and can be posted from a `Drop`.
+//! something back. That can be posted from a `Drop`, and is tried until it has happened. If it
+//! meets an I/O error, a caller that waits is told the cause, and the attempts go on without it.
 
 mod worker;
 
@@ -14,9 +15,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use worker::on_own_thread;
-use worker::{Desk, Insist};
+use worker::{Retry, SharedStore};
 
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::lease::{self, Acted, Action, Activity, Fault, Handle, Known, Lease, Lock, Operation};
 use crate::lease::{Condition, Demand, Maintenance, Progress, Store, Usage, Waiter};
 use crate::platform::{Moment, Process, Stamp};
@@ -24,7 +25,7 @@ use crate::registry::{Identity, Instance, Registry};
 
 #[derive(Clone, Debug)]
 pub struct Arbiter {
-    desk: Arc<Desk>,
+    store: Arc<SharedStore>,
     table: Arc<PathBuf>,
 }
 
@@ -52,7 +53,7 @@ pub enum Seen {
 impl Arbiter {
     /// `own` is this process.
     pub fn new(registry: &Registry, own: Process) -> Self {
-        Self { desk: Desk::of(registry, own), table: lease::table_path(registry).into() }
+        Self { store: SharedStore::of(registry, own), table: lease::table_path(registry).into() }
     }
 
     /// Of the table: take it before a look, to see afterwards whether another would be news.
@@ -67,15 +68,18 @@ impl Arbiter {
     /// Joins the queue, or looks again.
     pub async fn look(&self, waiter: &Waiter, listing: &Listing) -> Result<Seen> {
         let (waiter, listing) = (waiter.clone(), listing.clone());
-        let looked = self.desk.submit(None, Insist::No, move |store| {
+        let looked = self.store.submit(None, Retry::WhileAwaited, move |store| {
             store.show_life();
-            Ok(lease::look(store, &waiter, listing.known())?.0)
+            match lease::look(store, &waiter, listing.known()) {
+                // Apart from the worker's own errors, since a full queue is `Busy` too.
+                Err(Fault::Failed(error)) => Ok(Err(error)),
+                looked => Ok(Ok(Seen::Progress(looked?.0))),
+            }
         });
-        match looked.outcome().await {
-            Ok(progress) => Ok(Seen::Progress(progress)),
-            Err(worker::Failure::Frozen(error)) => Ok(Seen::Frozen(error)),
-            Err(worker::Failure::Failed(error)) => Err(error),
-        }
+        looked.await.unwrap_or_else(|error| match error.code {
+            Code::Busy => Ok(Seen::Frozen(error)),
+            _ => Err(error),
+        })
     }
 
     /// The lease that `handle` names, as the table has it now.
@@ -86,7 +90,7 @@ impl Arbiter {
 
     /// Since when the first in the queue has waited.
     pub async fn first_waiter(&self) -> Result<Option<Moment>> {
-        self.read(|store| store.first_waiter()).await
+        self.read(Store::first_waiter).await
     }
 
     /// Why `handle` names no lease.
@@ -101,11 +105,11 @@ impl Arbiter {
         let stands = move |store: &mut Store| {
             Ok(lease::step(store, &look, Known::Some(&[]))?.table.lease(&handle).is_some())
         };
-        self.desk.submit(Some(Lock::Table), Insist::No, stands).answer().await
+        self.store.submit(Some(Lock::Table), Retry::WhileAwaited, stands).await
     }
 
-    /// Gives up a lease or a place in the queue, whether or not the answer is awaited. That comes
-    /// once it has happened, and says whether there was a lease.
+    /// Gives up a lease or a place in the queue, whether or not the answer is awaited. That says
+    /// whether there was a lease, or why the first attempt failed.
     pub fn release(&self, handle: &Handle) -> impl Future<Output = Result<bool>> + use<> {
         self.give_back(Operation::Release(handle.clone()), handle.clone())
     }
@@ -125,11 +129,12 @@ impl Arbiter {
         operation: Operation,
         handle: Handle,
     ) -> impl Future<Output = Result<bool>> + use<> {
-        let step = move |store: &mut Store| {
-            let outcome = lease::step(store, &operation, Known::Some(&[]))?;
-            Ok(outcome.ended().any(|lease| *lease.handle() == handle))
+        let step = move |store: &mut Store| match lease::step(store, &operation, Known::Some(&[])) {
+            // Or each request that a read-only registry refuses would leave a job behind for ever.
+            Err(Fault::Failed(_)) if !store.knows(&handle)? => Ok(false),
+            outcome => Ok(outcome?.ended().any(|lease| *lease.handle() == handle)),
         };
-        self.desk.submit(Some(Lock::Table), Insist::Yes, step).answer()
+        self.store.submit(Some(Lock::Table), Retry::UntilDone, step)
     }
 
     /// Frees `instance` by force, mutation included. Returns the lease that this ended, and what
@@ -147,7 +152,7 @@ impl Arbiter {
             let notice = outcome.activity.get(&process).and_then(|it| it.notice.clone());
             Ok((outcome.ended().find(|lease| lease.covers(process)).cloned(), notice))
         };
-        self.desk.submit(Some(Lock::Table), Insist::No, step).answer().await
+        self.store.submit(Some(Lock::Table), Retry::WhileAwaited, step).await
     }
 
     /// Offers an instance that has just been published to whoever waits for it.
@@ -155,7 +160,7 @@ impl Arbiter {
         let (look, instance) = (Operation::Look(vec![instance.process]), [instance.clone()]);
         let step =
             move |store: &mut Store| lease::step(store, &look, Known::Some(&instance)).map(drop);
-        drop(self.desk.submit(Some(Lock::Table), Insist::Yes, step));
+        drop(self.store.submit(Some(Lock::Table), Retry::UntilDone, step));
     }
 
     /// How an instance stands now.
@@ -166,7 +171,7 @@ impl Arbiter {
             if store.condition(process)?.is_out_of_date {
                 lease::step(store, &Operation::Look(vec![process]), Known::Some(&instance))?;
             }
-            Ok(store.condition(process)?)
+            store.condition(process)
         })
         .await
     }
@@ -180,27 +185,28 @@ impl Arbiter {
             let is_marked = table.upkeep.get(&process) == Some(&Maintenance::Recycle);
             Ok(is_marked && table.lease_on(process).is_none())
         };
-        self.desk.submit(Some(Lock::Table), Insist::No, step).answer().await
+        self.store.submit(Some(Lock::Table), Retry::WhileAwaited, step).await
     }
 
     /// The spare slots that the queue calls for.
     pub async fn demand(&self) -> Result<Vec<Demand>> {
-        self.read(|store| Ok(store.demand()?)).await
+        self.read(Store::demand).await
     }
 
     /// Whether a request in the queue could use `coming`, which is not running now.
     pub async fn is_awaited(&self, coming: &Identity) -> Result<bool> {
         let coming = coming.clone();
-        self.read(move |store| Ok(store.is_awaited(&coming)?)).await
+        self.read(move |store| store.is_awaited(&coming)).await
     }
 
-    /// Lets other PID namespaces see this process end, as every holder does by itself.
+    /// For a supervisor, before it launches anything. Lets other PID namespaces see this process
+    /// end, and begins the table, since a pooled instance that is older than that is reset.
     pub fn show_life(&self) {
         let show = |store: &mut Store| {
             store.show_life();
-            Ok(())
+            lease::begin_table(store)
         };
-        drop(self.desk.submit(None, Insist::Briefly, show));
+        drop(self.store.submit(None, Retry::Briefly, show));
     }
 
     /// Changes one instance's activity. An [`Action::Leave`] happens whether or not it is awaited.
@@ -209,31 +215,40 @@ impl Arbiter {
         (instance, identity): (Process, &Identity),
         action: Action,
     ) -> impl Future<Output = Result<Acted>> + use<> {
-        let insist = if matches!(action, Action::Leave(_)) { Insist::Yes } else { Insist::No };
+        let retry =
+            if matches!(action, Action::Leave(_)) { Retry::UntilDone } else { Retry::WhileAwaited };
         let identity = identity.clone();
         let act = move |store: &mut Store| {
             if matches!(action, Action::Enter(..) | Action::Adopt(_)) {
                 store.show_life();
             }
-            lease::act(store, (instance, &identity), &action)
+            match (lease::act(store, (instance, &identity), &action), &action) {
+                // As in `give_back`: a command that never entered has nothing to leave.
+                (Err(Fault::Failed(error)), Action::Leave(leaving)) => {
+                    let record = store.activity(instance)?;
+                    let is_over = !record.has(&leaving.id);
+                    is_over.then_some(Acted { outcome: Ok(None), record }).ok_or(error.into())
+                }
+                (acted, _) => acted,
+            }
         };
-        self.desk.submit(Some(Lock::Record(instance)), insist, act).answer()
+        self.store.submit(Some(Lock::Record(instance)), retry, act)
     }
 
     /// Notes whether `instance` has just left a harmless request unanswered.
     pub fn note_silence(&self, instance: &Instance, silent: bool) {
         let (process, identity) = (instance.process, instance.identity().clone());
         let note = move |store: &mut Store| {
-            if silent || store.activity(process).silent_at.is_some() {
+            if silent || store.activity(process)?.silent_at.is_some() {
                 lease::act(store, (process, &identity), &Action::NoteSilence(silent))?;
             }
             Ok(())
         };
-        drop(self.desk.submit(None, Insist::Briefly, note));
+        drop(self.store.submit(None, Retry::Briefly, note));
     }
 
     pub async fn activity(&self, instance: Process) -> Result<Activity> {
-        self.read(move |store| Ok(store.activity(instance))).await
+        self.read(move |store| Ok(store.activity(instance)?)).await
     }
 
     /// The usage of each of `live`, which are all the instances there are. It sweeps up the dead.
@@ -260,29 +275,29 @@ impl Arbiter {
 
     /// Fails, naming the process, if `lock` stays held.
     pub async fn check_lock(&self, lock: Lock) -> Result<()> {
-        self.desk.submit(Some(lock), Insist::No, move |store| store.try_lock(lock)).answer().await
+        self.store.submit(Some(lock), Retry::WhileAwaited, move |store| store.try_lock(lock)).await
     }
 
     async fn read<T: Send + 'static>(
         &self,
         work: impl FnMut(&mut Store) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
-        self.desk.submit(None, Insist::No, work).answer().await
+        self.store.submit(None, Retry::WhileAwaited, work).await
     }
 }
 
-/// Returns once everything given back so far has happened, or has met a lock that stays held.
+/// Returns once everything given back so far has happened, or has been held up for a moment.
 pub async fn flush() {
     worker::flush(Duration::from_millis(100)).await;
 }
 
-/// [`flush`] with as much patience as any request has.
+/// [`flush`], waiting for a lock as long as any request does.
 pub async fn settle() {
-    worker::flush(worker::PATIENCE).await;
+    worker::flush(worker::FROZEN_AFTER).await;
 }
 
-/// For a process that is about to exit: waits for what it has given back, and takes its leave.
+/// For a process that is about to exit: waits for what it has given back, and closes the store.
 pub fn finish() {
     pollster::block_on(settle());
-    worker::forget_last_desk();
+    worker::close_last_store();
 }

@@ -1,8 +1,6 @@
-//! The thread that runs the arbiter's jobs, in order, and parks those that meet a held lock.
+//! The thread that runs the arbiter's jobs, in order, and parks those that have to be tried again.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
-use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
@@ -16,11 +14,13 @@ use crate::platform::Process;
 use crate::registry::{self, Registry};
 
 /// How long a lock is met before its holder is taken to be frozen.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const FROZEN_AFTER: Duration = Duration::from_secs(5);
 /// The same while the table keeps changing, which shows that others get the lock.
-const PATIENCE_IN_A_CROWD: Duration = Duration::from_secs(60);
-/// Between attempts.
+const STARVED_AFTER: Duration = Duration::from_secs(60);
+/// Between attempts at a lock.
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+/// Between attempts that meet an I/O error. No flush waits longer than this for such a job.
+const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
 
 thread_local! {
     /// This thread serves nobody else, so it may do a job itself.
@@ -30,99 +30,42 @@ thread_local! {
 
 /// How many jobs have been submitted and are not done.
 static UNDONE: AtomicUsize = AtomicUsize::new(0);
-/// Keeps the last store, since a test that has released a lease soon takes another.
-static LAST_DESK: Mutex<Option<Arc<Desk>>> = Mutex::new(None);
+/// Keeps the last store open, since a test that has released a lease soon takes another.
+static LAST_STORE: Mutex<Option<Arc<SharedStore>>> = Mutex::new(None);
 
-/// One registry's store, which only the worker touches.
+/// One registry's store, which the whole process shares and only jobs touch.
 #[derive(Debug)]
-pub struct Desk {
+pub struct SharedStore {
     registry: Registry,
     store: Mutex<Store>,
 }
 
-/// Whether a job outlasts its caller.
+/// For how long a job is tried again.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Insist {
-    No,
-    /// Until a lock seems frozen.
+pub enum Retry {
+    /// While it meets a lock that does not seem frozen, and its caller waits.
+    WhileAwaited,
+    /// The same, with or without a caller.
     Briefly,
-    /// Until it has happened.
-    Yes,
+    /// Whatever lock or I/O error it meets.
+    UntilDone,
 }
 
-pub enum Failure {
-    Frozen(Error),
-    Failed(Error),
-}
-
-/// The answer to a job that has been submitted.
-pub struct Pending<T>(oneshot::Receiver<Result<T, Failure>>);
-
-impl<T> Pending<T> {
-    pub async fn outcome(self) -> Result<T, Failure> {
-        self.0.await.unwrap_or_else(|_| {
-            let error = Code::IoError.error("the thread that keeps the leases is not running");
-            Err(Failure::Failed(error.hint("raise the limits on threads and memory")))
-        })
-    }
-
-    pub async fn answer(self) -> Result<T> {
-        self.outcome().await.map_err(|(Failure::Frozen(error) | Failure::Failed(error))| error)
-    }
-}
-
-/// A request with its caller, whatever it answers.
-trait Work: Send {
-    /// Answers the caller, unless it has to be tried again.
-    fn attempt(&mut self, store: &mut Store) -> Option<Fault>;
-
-    fn give_up(&mut self, error: Error);
-
-    fn is_awaited(&self) -> bool;
-}
-
-struct Asked<T, F> {
-    work: F,
-    caller: Option<oneshot::Sender<Result<T, Failure>>>,
-}
-
-impl<T, F> Asked<T, F> {
-    fn answer(&mut self, outcome: Result<T, Failure>) {
-        if let Some(Err(Err(Failure::Failed(error)))) =
-            self.caller.take().map(|it| it.send(outcome))
-        {
-            tracing::warn!("something is left to its TTL or the watchdog: {error}");
-        }
-    }
-}
-
-impl<T: Send, F: FnMut(&mut Store) -> Result<T, Fault> + Send> Work for Asked<T, F> {
-    fn attempt(&mut self, store: &mut Store) -> Option<Fault> {
-        match (self.work)(store) {
-            Ok(answer) => self.answer(Ok(answer)),
-            Err(Fault::Failed(error)) => self.answer(Err(Failure::Failed(error))),
-            Err(passing) => return Some(passing),
-        }
-        None
-    }
-
-    fn give_up(&mut self, error: Error) {
-        self.answer(Err(Failure::Frozen(error)));
-    }
-
-    fn is_awaited(&self) -> bool {
-        self.caller.as_ref().is_some_and(|caller| !caller.is_closed())
-    }
-}
+/// Leaves its answer, if it succeeds, where its caller will look.
+type Work = Box<dyn FnMut(&mut Store) -> Result<(), Fault> + Send>;
 
 struct Job {
-    desk: Arc<Desk>,
-    work: Box<dyn Work>,
+    shared: Arc<SharedStore>,
+    work: Work,
+    /// Is sent the first error. Otherwise it is dropped with the job, which wakes it too.
+    caller: Option<oneshot::Sender<Error>>,
     /// The lock that it needs. It does not overtake an earlier job that is parked on that.
     lock: Option<Lock>,
     /// Its last attempt met the table's lock.
     was_locked_out: bool,
-    insist: Insist,
+    /// When to try again, if its last attempt met an I/O error.
+    backoff: Option<Instant>,
+    retry: Retry,
     submitted: Instant,
     /// When the table was last written, and when this job first saw that.
     traffic: (Option<SystemTime>, Instant),
@@ -136,10 +79,9 @@ enum Message {
     Flush(Duration, oneshot::Sender<()>),
 }
 
-static WORKER: OnceLock<mpsc::Sender<Message>> = OnceLock::new();
-
 /// If the thread cannot be started the message is dropped, which its caller hears of.
 fn send(message: Message) {
+    static WORKER: OnceLock<mpsc::Sender<Message>> = OnceLock::new();
     let start = || {
         let (sender, inbox) = mpsc::channel();
         let _ = std::thread::Builder::new().name("arbiter".into()).spawn(move || run(&inbox));
@@ -148,38 +90,50 @@ fn send(message: Message) {
     let _ = WORKER.get_or_init(start).send(message);
 }
 
-impl Desk {
-    /// The one for this folder, which the whole process shares.
+impl SharedStore {
     pub fn of(registry: &Registry, own: Process) -> Arc<Self> {
-        static DESKS: Mutex<Vec<Weak<Desk>>> = Mutex::new(Vec::new());
-        let mut desks = DESKS.lock().unwrap_or_else(PoisonError::into_inner);
-        desks.retain(|desk| desk.strong_count() > 0);
-        let mut open = desks.iter().filter_map(Weak::upgrade);
-        open.find(|desk| desk.registry.dir() == registry.dir()).unwrap_or_else(|| {
+        static ALL: Mutex<Vec<Weak<SharedStore>>> = Mutex::new(Vec::new());
+        let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|shared| shared.strong_count() > 0);
+        let mut open = all.iter().filter_map(Weak::upgrade);
+        open.find(|shared| shared.registry.dir() == registry.dir()).unwrap_or_else(|| {
             let store = Mutex::new(Store::new(registry.clone(), own));
-            let desk = Arc::new(Self { registry: registry.clone(), store });
-            desks.push(Arc::downgrade(&desk));
-            *LAST_DESK.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::clone(&desk));
-            desk
+            let shared = Arc::new(Self { registry: registry.clone(), store });
+            all.push(Arc::downgrade(&shared));
+            *LAST_STORE.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::clone(&shared));
+            shared
         })
     }
 
-    pub fn submit<T: Send + 'static>(
+    /// The job is queued at once, and not when its answer is awaited.
+    pub fn submit<T: Send + 'static, F: FnMut(&mut Store) -> Result<T, Fault> + Send + 'static>(
         self: &Arc<Self>,
         lock: Option<Lock>,
-        insist: Insist,
-        work: impl FnMut(&mut Store) -> Result<T, Fault> + Send + 'static,
-    ) -> Pending<T> {
-        let (caller, answer) = oneshot::channel();
-        let (desk, work) = (Arc::clone(self), Box::new(Asked { work, caller: Some(caller) }));
+        retry: Retry,
+        mut work: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
+        let ((caller, failed), (answer, answered)) = (oneshot::channel(), mpsc::sync_channel(1));
         let (submitted, is_next) = (Instant::now(), UNDONE.fetch_add(1, SeqCst) == 0);
-        let (traffic, was_locked_out) = ((None, submitted), false);
-        let mut job =
-            Job { desk, work, lock, was_locked_out, insist, submitted, traffic, _undone: Undone };
+        let mut job = Job {
+            shared: Arc::clone(self),
+            work: Box::new(move |store| work(store).map(|it| drop(answer.send(it)))),
+            caller: Some(caller),
+            lock,
+            was_locked_out: false,
+            backoff: None,
+            retry,
+            submitted,
+            traffic: (None, submitted),
+            _undone: Undone,
+        };
         if !(is_next && IS_OWN_THREAD.get()) || job.must_wait(&mut Vec::new()) {
             send(Message::Job(job));
         }
-        Pending(answer)
+        let stopped = || Code::IoError.error("the thread that keeps the leases is not running");
+        async move {
+            failed.await.map_or(Ok(()), Err)?;
+            answered.try_recv().map_err(|_| stopped().hint("raise the thread and memory limits"))
+        }
     }
 }
 
@@ -192,28 +146,26 @@ pub fn on_own_thread<T>(work: impl FnOnce() -> T) -> T {
     outcome
 }
 
-pub async fn flush(patience: Duration) {
+pub async fn flush(limit: Duration) {
     if UNDONE.load(SeqCst) > 0 {
         let (tell, told) = oneshot::channel();
-        send(Message::Flush(patience, tell));
+        send(Message::Flush(limit, tell));
         let _ = told.await;
     }
 }
 
-pub fn forget_last_desk() {
-    *LAST_DESK.lock().unwrap_or_else(PoisonError::into_inner) = None;
+pub fn close_last_store() {
+    *LAST_STORE.lock().unwrap_or_else(PoisonError::into_inner) = None;
 }
 
 fn run(inbox: &mpsc::Receiver<Message>) {
-    let mut queue = VecDeque::new();
+    let mut queue = Vec::new();
     loop {
-        let youngest = queue.iter().rev().find_map(|message| match message {
-            Message::Job(job) => Some(job.submitted.elapsed()),
-            Message::Flush(..) => None,
+        let pauses = queue.iter().map(|message| match message {
+            Message::Job(job) => job.pause(),
+            Message::Flush(..) => LONGEST_PAUSE,
         });
-        // Ever more slowly, or a crowd that retries keeps the holder from running.
-        let pause = youngest.map(|age| (age / 2).clamp(Duration::from_micros(30), LONGEST_PAUSE));
-        match inbox.recv_timeout(pause.unwrap_or(Duration::MAX)) {
+        match inbox.recv_timeout(pauses.min().unwrap_or(Duration::MAX)) {
             Ok(message) => queue.extend([message].into_iter().chain(inbox.try_iter())),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
@@ -223,22 +175,20 @@ fn run(inbox: &mpsc::Receiver<Message>) {
 }
 
 /// Returns what is still to do.
-fn work_through(queue: VecDeque<Message>) -> VecDeque<Message> {
-    let (mut parked, mut held) = (VecDeque::new(), Vec::new());
-    let mut last_parked: Option<Instant> = None;
+fn work_through(queue: Vec<Message>) -> Vec<Message> {
+    let (mut parked, mut held, mut youngest) = (Vec::new(), Vec::new(), Duration::MAX);
     for message in queue {
         match message {
             Message::Job(mut job) => {
                 if job.must_wait(&mut held) {
-                    last_parked = Some(job.submitted);
-                    parked.push_back(Message::Job(job));
+                    let age = job.submitted.elapsed();
+                    if job.backoff.is_none() || age < LONGEST_BACKOFF {
+                        youngest = age;
+                    }
+                    parked.push(Message::Job(job));
                 }
             }
-            Message::Flush(patience, _)
-                if last_parked.is_some_and(|at| at.elapsed() < patience) =>
-            {
-                parked.push_back(message);
-            }
+            Message::Flush(limit, _) if youngest < limit => parked.push(message),
             Message::Flush(_, caller) => drop(caller.send(())),
         }
     }
@@ -255,54 +205,79 @@ impl Drop for Undone {
 }
 
 impl Job {
+    /// Until its next attempt. Ever longer, or a crowd that retries keeps the holder from running.
+    fn pause(&self) -> Duration {
+        match self.backoff {
+            Some(until) => until.saturating_duration_since(Instant::now()),
+            None => (self.submitted.elapsed() / 2).clamp(Duration::from_micros(30), LONGEST_PAUSE),
+        }
+    }
+
     /// Tries it, unless it needs one of the locks that were `held` a moment ago.
-    fn must_wait(&mut self, held: &mut Vec<(Arc<Desk>, Lock)>) -> bool {
-        if self.insist == Insist::No && !self.work.is_awaited() {
+    fn must_wait(&mut self, held: &mut Vec<(Arc<SharedStore>, Lock)>) -> bool {
+        let is_awaited = self.caller.as_ref().is_some_and(|caller| !caller.is_closed());
+        if self.retry == Retry::WhileAwaited && !is_awaited {
             return false;
         }
-        let desk = Arc::clone(&self.desk);
-        let store = &mut *desk.store.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_held =
-            |lock: &Lock| held.iter().any(|it| Arc::ptr_eq(&it.0, &desk) && it.1 == *lock);
+        self.backoff.take_if(|until| *until <= Instant::now());
+        if self.backoff.is_some() {
+            return true;
+        }
+        let shared = Arc::clone(&self.shared);
+        let store = &mut *shared.store.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_held = |it: &Lock| held.iter().any(|by| Arc::ptr_eq(&by.0, &shared) && by.1 == *it);
         let lock = match self.lock.filter(is_held) {
             Some(lock) => lock,
             None => match self.attempt(store) {
-                None => return false,
-                Some(Fault::Locked(lock)) => {
-                    held.push((Arc::clone(&desk), lock));
+                Ok(()) => return false,
+                Err(Fault::Failed(error)) => return self.back_off(error),
+                Err(Fault::Raced) => Lock::Table,
+                Err(Fault::Locked(lock)) => {
+                    held.push((Arc::clone(&shared), lock));
                     lock
                 }
-                Some(_) => Lock::Table,
             },
         };
-        if self.insist == Insist::Yes || self.has_patience(lock, &table_path(&desk.registry)) {
-            return true;
+        let gives_up = self.retry != Retry::UntilDone && self.seems_frozen(lock);
+        if gives_up {
+            self.report(registry::frozen(&store.path_of(lock)));
         }
-        self.work.give_up(registry::frozen(&store.path_of(lock)));
-        false
+        !gives_up
     }
 
-    fn attempt(&mut self, store: &mut Store) -> Option<Fault> {
+    fn attempt(&mut self, store: &mut Store) -> Result<(), Fault> {
         // A step lists the registry before it asks for the lock. On a busy machine, a crowd that
         // did so at every retry would leave the lock's holder no time to finish.
-        let is_still_locked =
-            self.was_locked_out && matches!(store.try_lock(Lock::Table), Err(Fault::Locked(_)));
-        let fault = match is_still_locked {
-            true => Some(Fault::Locked(Lock::Table)),
-            false => self.work.attempt(store),
-        };
-        self.was_locked_out = matches!(fault, Some(Fault::Locked(Lock::Table)));
-        fault
+        let is_free = if self.was_locked_out { store.try_lock(Lock::Table) } else { Ok(()) };
+        let outcome = is_free.and_then(|()| (self.work)(store));
+        self.was_locked_out = matches!(outcome, Err(Fault::Locked(Lock::Table)));
+        outcome
+    }
+
+    /// Reports `error`, and says whether the job is to be tried again.
+    fn back_off(&mut self, error: Error) -> bool {
+        let may_pass = self.retry == Retry::UntilDone && error.code == Code::IoError;
+        let pause = (self.submitted.elapsed() / 2).clamp(LONGEST_PAUSE, LONGEST_BACKOFF);
+        self.backoff = Some(Instant::now() + pause);
+        self.report(error);
+        may_pass
+    }
+
+    fn report(&mut self, error: Error) {
+        if let Some(Err(unheard)) = self.caller.take().map(|caller| caller.send(error)) {
+            tracing::warn!("the leases are not up to date: {unheard}");
+        }
     }
 
     /// A lock that keeps changing hands has no frozen holder: the job has only been unlucky.
-    fn has_patience(&mut self, lock: Lock, table: &Path) -> bool {
+    fn seems_frozen(&mut self, lock: Lock) -> bool {
         if lock == Lock::Table && self.submitted.elapsed() > LONGEST_PAUSE {
-            let written = table.metadata().and_then(|table| table.modified()).ok();
+            let table = table_path(&self.shared.registry).metadata();
+            let written = table.and_then(|table| table.modified()).ok();
             if written != self.traffic.0 {
                 self.traffic = (written, Instant::now());
             }
         }
-        self.traffic.1.elapsed() < PATIENCE && self.submitted.elapsed() < PATIENCE_IN_A_CROWD
+        self.traffic.1.elapsed() >= FROZEN_AFTER || self.submitted.elapsed() >= STARVED_AFTER
     }
 }

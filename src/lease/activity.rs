@@ -163,6 +163,13 @@ impl Activity {
         Self { commands: vec![unknown], active_at: now, ..Self::default() }
     }
 
+    /// Whether it remembers what has yet to happen. `now` is from after it was read.
+    pub fn is_from_earlier_boot(&self, now: Moment) -> bool {
+        let granted = self.drivers.last().map(|driver| driver.0.granted_after());
+        let sent = self.mutation().map(|(_, mutation)| mutation.sent_at);
+        [Some(self.active_at), self.silent_at, granted, sent].iter().any(|&at| at > Some(now))
+    }
+
     /// Copies the table's word. `wanted_since` is when the oldest request for it was made.
     pub fn admit(&mut self, lease: Option<&Lease>, wanted_since: Option<Moment>) {
         let fence = lease.map(|lease| lease.fence);
@@ -323,6 +330,10 @@ impl Activity {
     /// Whether it has left a request unanswered, or the watchdog has fired on it.
     pub fn is_in_doubt(&self) -> bool {
         self.tainted || self.silent_at.is_some()
+    }
+
+    pub fn has(&self, id: &CommandId) -> bool {
+        self.commands.iter().chain(self.line.iter().map(|it| &it.command)).any(|it| it.id == *id)
     }
 
     /// The command whose turn it is, if nothing is in its way.

@@ -33,7 +33,7 @@ pub use matching::can_satisfy;
 pub use outlook::Outlook;
 pub use overview::{State, Usage};
 pub use rules::Operation;
-pub use step::{Acted, Progress, act, look, step};
+pub use step::{Acted, Progress, act, begin_table, look, step};
 pub use storage::{Fault, Lock};
 pub use store::{Condition, Store};
 pub use supply::Known;

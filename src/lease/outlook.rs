@@ -122,10 +122,8 @@ fn obstacles(
         let first = first.map(|place| &table.queue[place].terms).filter(|it| **it != waiter.terms);
         let why = match (lease, mutation, first) {
             _ if outcome.unknown.contains(&instance.process) => {
-                format!(
-                    "whose record {} keeps locked",
-                    storage.locker(Lock::Record(instance.process))
-                )
+                let locker = storage.locker(Lock::Record(instance.process));
+                format!("whose record {locker} keeps locked")
             }
             (Some(lease), _, _) => format!("held by {}", lease.terms.holder),
             (_, Some((it, _)), _) => {

@@ -10,6 +10,7 @@ use super::storage::{Fault, Storage};
 use super::store::Store;
 use super::supply::Known;
 use super::table::{Fence, Lease, Maintenance, Purpose};
+use crate::error::Result;
 use crate::platform::Moment;
 use crate::registry::Instance;
 use crate::text::millis;
@@ -88,7 +89,7 @@ impl Store {
             let is_unlisted = |seat| live.iter().all(|instance| instance.process != seat);
             let seats = lease.instances().iter().map(|seat| seat.process);
             let ended = Vec::from_iter(seats.filter(|&it| it.is_foreign() && is_unlisted(it)));
-            if !ended.is_empty() && self.holding(lease, Moment::now()).left_ms == 0 {
+            if !ended.is_empty() && self.holding(lease, Moment::now())?.left_ms == 0 {
                 ended.into_iter().for_each(|seat| self.registry.note_ended(seat));
             }
         }
@@ -107,7 +108,7 @@ impl Store {
     pub fn overview(&mut self, live: &[Instance]) -> Result<Vec<Usage>, Fault> {
         // Sweeping is a courtesy: the answer is the same if it fails.
         let _ = self.sweep(live);
-        self.read_table()?;
+        self.repair_table()?;
         let (table, now) = (self.table(), Moment::now());
         let stands = |it: &&Lease| !it.terms.tied_to.is_some_and(|holder| self.is_dead(holder));
         let leases = table.leases.iter().filter(stands);
@@ -116,9 +117,9 @@ impl Store {
         let usage = |instance: &Instance| {
             let holding = leases.get(&instance.process).map(|lease| self.holding(lease, now));
             let upkeep = table.upkeep.get(&instance.process).copied();
-            usage(&self.activity(instance.process), holding, upkeep, now)
+            Ok(usage(&self.activity(instance.process)?, holding.transpose()?, upkeep, now))
         };
-        let mut usages: Vec<_> = live.iter().map(usage).collect();
+        let mut usages = live.iter().map(usage).collect::<Result<Vec<_>>>()?;
         for waiter in table.queue.iter().filter(|waiter| !self.is_dead(waiter.process)) {
             let mut places: Vec<_> =
                 waiter.needs.iter().flat_map(|it| it.filter.places(live)).collect();
@@ -136,11 +137,11 @@ impl Store {
         Ok(usages)
     }
 
-    fn holding(&self, lease: &Lease, now: Moment) -> Holding {
-        let seats: Vec<_> = lease.processes().map(|seat| self.activity(seat)).collect();
+    fn holding(&self, lease: &Lease, now: Moment) -> Result<Holding> {
+        let seats = lease.processes().map(|it| self.activity(it)).collect::<Result<Vec<_>>>()?;
         let lapses_at = lease.lapses_at(seats.iter()).unwrap_or(now + lease.ttl());
         let ends_at = seats.iter().filter_map(|seat| seat.gate.closes_at).fold(lapses_at, Ord::min);
-        Holding {
+        Ok(Holding {
             holder: lease.terms.holder.clone(),
             fence: lease.fence,
             explicit: lease.terms.purpose != Purpose::Implicit,
@@ -149,7 +150,7 @@ impl Store {
             held_ms: millis(now.since(lease.granted_at)),
             resources: lease.resources().iter().map(|seat| seat.identity.name.clone()).collect(),
             is_reset: lease.terms.purpose == Purpose::Maintenance,
-        }
+        })
     }
 }
 

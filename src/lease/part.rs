@@ -157,6 +157,7 @@ impl Part {
         let lingering = table.lingering.iter().filter(|it| instances.contains(it.0));
         let table = Table {
             lingering: lingering.map(|(key, users)| (*key, users.clone())).collect(),
+            began: table.began,
             last_fence: table.last_fence,
             leases: table.leases.iter().filter(is_leased).cloned().collect(),
             upkeep: upkeep.collect(),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::activity::Activity;
 use crate::error::{FileContext, Result};
-use crate::platform::{FileLock, files};
+use crate::platform::{FileLock, Moment, files};
 use crate::text;
 
 const RECORD_LIMIT: u64 = 1 << 20;
@@ -43,7 +43,7 @@ impl LockedRecord {
 
     /// One write over the old bytes, padded to cover them.
     pub fn write(&mut self, activity: &Activity) -> Result<()> {
-        let mut bytes = serde_json::to_vec(activity).unwrap_or_default();
+        let mut bytes = serde_json::to_vec(activity).map_err(Into::into).at("write", &self.path)?;
         bytes.resize(bytes.len().max(self.length), b' ');
         let mut file = self.lock.file();
         let mut write_at = |at: usize, bytes: &[u8]| {
@@ -60,10 +60,17 @@ impl LockedRecord {
 }
 
 /// Reads without the lock; `None` if that met a write, or the record is damaged.
-pub fn peek(path: &Path) -> Option<Activity> {
-    parse(&files::read(path, RECORD_LIMIT).ok()?.unwrap_or_default()).ok()
+pub fn peek(path: &Path) -> Result<Option<Activity>> {
+    match files::read(path, RECORD_LIMIT) {
+        Err(cause) if cause.kind() == io::ErrorKind::FileTooLarge => Ok(None),
+        read => Ok(parse(&read.at("read", path)?.unwrap_or_default()).ok()),
+    }
 }
 
 fn parse(bytes: &[u8]) -> Result<Activity, String> {
-    if bytes.trim_ascii().is_empty() { Ok(Activity::default()) } else { text::parse_json(bytes) }
+    if bytes.trim_ascii().is_empty() {
+        return Ok(Activity::default());
+    }
+    let record: Activity = text::parse_json(bytes)?;
+    Ok(if record.is_from_earlier_boot(Moment::now()) { Activity::default() } else { record })
 }

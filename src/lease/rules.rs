@@ -68,6 +68,7 @@ pub struct World<'a> {
     pub activity: &'a BTreeMap<Process, Activity>,
     /// Instances whose activity could not be read: they are neither granted nor taken away.
     pub unknown: &'a BTreeSet<Process>,
+    pub published_at: &'a dyn Fn(&Instance) -> Moment,
     /// Asked only of processes that matter, since a queue can be long.
     pub is_dead: &'a dyn Fn(Process) -> bool,
 }
@@ -138,7 +139,7 @@ pub fn replay(table: &mut Table, changes: &[Change]) {
 /// Ends what has to end and grants what can be granted.
 pub fn settle(table: &mut Table, world: &World<'_>, changes: &mut Vec<Change>) -> Wanted {
     bury(table, world, changes);
-    replace_the_sick(table, world, changes);
+    check_free_copies(table, world, changes);
     // A request that will not wait at all still gets this one look.
     let is_new =
         |waiter: &Waiter| matches!(changes.first(), Some(Change::Queued(it)) if it == waiter);
@@ -186,11 +187,24 @@ fn end_lingering(table: &mut Table, world: &World<'_>) {
     });
 }
 
-/// Has each pooled instance replaced that cannot be trusted, once nobody holds it.
-fn replace_the_sick(table: &mut Table, world: &World<'_>, changes: &mut Vec<Change>) {
-    for instance in world.live.iter().filter(|instance| world.is_sick(instance)) {
-        if let (Some(pool), None) = (instance.entry.pool, table.lease_on(instance.process)) {
-            require(table, instance.process, pool, Maintenance::Recycle, changes);
+/// Has each pooled instance that nobody holds replaced if it is sick, and reset if it may have had
+/// a holder of whom the table knows nothing.
+fn check_free_copies(table: &mut Table, world: &World<'_>, changes: &mut Vec<Change>) {
+    for instance in world.live {
+        let (process, record) = (instance.process, world.activity.get(&instance.process));
+        let (Some(pool), Some(record)) = (instance.entry.pool, record) else { continue };
+        if table.lease_on(process).is_some() {
+            continue;
+        }
+        // The record may have been lost with the table. A reset is a grant too, so one is enough.
+        let last_grant = record.drivers.last().map(|driver| Moment(driver.0.0));
+        let predates = last_grant.unwrap_or_else(|| (world.published_at)(instance)) < table.began;
+        let has_just_ended = |it: &Change| matches!(it, Change::Ended(it, _) if it.covers(process));
+        let lease_has_vanished = record.gate.fence.is_some() && !changes.iter().any(has_just_ended);
+        if record.is_in_doubt() {
+            require(table, process, pool, Maintenance::Recycle, changes);
+        } else if pool.resets && (predates || lease_has_vanished) {
+            require(table, process, pool, Maintenance::Reset, changes);
         }
     }
 }
@@ -207,12 +221,6 @@ pub fn retire(table: &mut Table, world: &World<'_>, wanted: &Wanted, operation: 
 }
 
 impl World<'_> {
-    /// Whether its pool has to replace it.
-    fn is_sick(&self, instance: &Instance) -> bool {
-        instance.entry.pool.is_some()
-            && self.activity.get(&instance.process).is_some_and(Activity::is_in_doubt)
-    }
-
     fn silent_at(&self, place: usize) -> Option<Moment> {
         self.activity.get(&self.live[place].process)?.silent_at
     }
@@ -373,7 +381,8 @@ impl Round<'_> {
     }
 
     fn upkeep_due(&self, instance: &Instance) -> Option<Maintenance> {
-        let recycle = self.world.is_sick(instance).then_some(Maintenance::Recycle);
+        let record = instance.entry.pool.and(self.world.activity.get(&instance.process));
+        let recycle = record.is_some_and(Activity::is_in_doubt).then_some(Maintenance::Recycle);
         recycle.or(self.table.upkeep.get(&instance.process).copied())
     }
 
@@ -393,13 +402,8 @@ impl Round<'_> {
             .filter(|&due| due != Maintenance::Used || waiter.terms.purpose == Purpose::Explicit);
         let Some(lease) = self.table.lease_on(instance.process) else {
             if let Some((pool, due)) = instance.entry.pool.zip(due) {
-                require(
-                    self.table,
-                    instance.process,
-                    pool,
-                    due.max(Maintenance::Reset),
-                    self.changes,
-                );
+                let due = due.max(Maintenance::Reset);
+                require(self.table, instance.process, pool, due, self.changes);
             }
             return Ok(());
         };

@@ -77,6 +77,7 @@ pub fn step<S: Storage>(
     if changes_table {
         storage.write_table(&lock, |table| {
             rules::replay(table, &outcome.changes);
+            table.began = table.began.min(outcome.now);
             table.last_fence = outcome.table.last_fence;
             table.upkeep.retain(|instance, _| !instances.contains(instance));
             table.upkeep.extend(&outcome.table.upkeep);
@@ -92,6 +93,17 @@ pub fn step<S: Storage>(
     Ok(outcome)
 }
 
+/// Writes an empty table if there is none, so that it knows of all that is published from now on.
+pub fn begin_table<S: Storage>(storage: &mut S) -> Result<(), Fault> {
+    storage.read_table()?;
+    if storage.table().began == Moment::NEVER {
+        let (lock, now) = (storage.lock_table()?, storage.now());
+        storage.read_table()?;
+        storage.write_table(&lock, |table| table.began = table.began.min(now))?;
+    }
+    Ok(())
+}
+
 /// Joins the queue, or looks again. A waiter for which nothing has to change takes no lock.
 pub fn look<S: Storage>(
     storage: &mut S,
@@ -101,8 +113,10 @@ pub fn look<S: Storage>(
     let (operation, handle) = (Operation::Ask(waiter.clone()), &waiter.terms.handle);
     storage.read_table()?;
     if let Some(lease) = storage.table().lease(handle).cloned() {
-        let notice = |instance| storage.read_record(instance).ok()??.notice;
-        let notices = lease.processes().filter_map(notice).collect();
+        let mut notices = Vec::new();
+        for instance in lease.processes() {
+            notices.extend(storage.read_record(instance)?.and_then(|record| record.notice));
+        }
         return Ok((Progress::Granted(lease, notices), Vec::new()));
     }
     let is_queued = storage.table().place_of(handle).is_some();
@@ -181,8 +195,9 @@ fn decide<S: Storage>(
     let mut changes = rules::apply(&mut table, operation);
     let live = &with_resources(&supply.live, &table.queue);
     let coming = supply.coming.as_deref().unwrap_or_default();
+    let (published_at, is_dead) = (&|it: &Instance| storage.published_at(it), &is_dead);
     let world =
-        World { now, live, coming, activity: &activity, unknown: &unknown, is_dead: &is_dead };
+        World { now, live, coming, activity: &activity, unknown: &unknown, published_at, is_dead };
     let wanted = rules::settle(&mut table, &world, &mut changes);
     rules::retire(&mut table, &world, &wanted, operation);
     for (instance, record) in &mut activity {

@@ -37,6 +37,9 @@ pub trait Storage {
 
     fn now(&self) -> Moment;
 
+    /// When `instance` was first published.
+    fn published_at(&self, instance: &Instance) -> Moment;
+
     fn is_dead(&self, process: Process) -> bool;
 
     /// The live instances. It is never called under a lock.

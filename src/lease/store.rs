@@ -7,10 +7,11 @@ use std::time::Duration;
 use super::activity::Activity;
 use super::demand::{Demand, demand};
 use super::record::{self, LockedRecord};
+use super::step::begin_table;
 use super::storage::{Fault, Lock, Storage};
 use super::table::{Fence, Handle, Lease, Maintenance, Purpose, Table, Waiter};
 use super::table_file::TableFile;
-use crate::error::{FileContext, Result};
+use crate::error::{Code, FileContext, Result};
 use crate::platform::{BellPort, FileLock, Life, LifeLock, Moment, Probe, Process, files};
 use crate::registry::{self, Event, Identity, Instance, Record, Registry, Resource, warn_skipped};
 
@@ -109,9 +110,28 @@ impl Store {
         Ok(self.file.table().lease(handle).cloned())
     }
 
-    pub fn condition(&mut self, instance: Process) -> Result<Condition> {
+    /// Whether `handle` names a lease or a waiter.
+    pub fn knows(&mut self, handle: &Handle) -> Result<bool> {
+        Ok(self.lease(handle)?.is_some() || self.file.table().place_of(handle).is_some())
+    }
+
+    /// Reads the table, and replaces it if it is damaged, which ends every lease. Returns how.
+    pub(super) fn repair_table(&mut self) -> Result<Option<String>, Fault> {
         self.file.read()?;
-        let (table, activity) = (self.file.table(), self.activity(instance));
+        let Some(damage) = self.file.damage().map(String::from) else { return Ok(None) };
+        begin_table(self).map(|()| Some(damage))
+    }
+
+    /// Fails for a damaged table, which says nothing of who waits: they have yet to join again.
+    fn read_intact_table(&mut self) -> Result<(), Fault> {
+        let Some(damage) = self.repair_table()? else { return Ok(()) };
+        let message = format!("the lease table was damaged, and has been replaced: {damage}");
+        Err(Code::IoError.error(message).hint("try again").into())
+    }
+
+    pub fn condition(&mut self, instance: Process) -> Result<Condition, Fault> {
+        self.read_intact_table()?;
+        let (table, activity) = (self.file.table(), self.activity(instance)?);
         let lease = table.lease_on(instance);
         let due = table.upkeep.get(&instance).copied().filter(|&due| due != Maintenance::Used);
         Ok(Condition {
@@ -129,8 +149,8 @@ impl Store {
     }
 
     /// The spare slots that the queue calls for.
-    pub fn demand(&mut self) -> Result<Vec<Demand>> {
-        self.file.read()?;
+    pub fn demand(&mut self) -> Result<Vec<Demand>, Fault> {
+        self.read_intact_table()?;
         let table = self.file.table();
         if table.queue.is_empty() {
             return Ok(Vec::new());
@@ -138,20 +158,23 @@ impl Store {
         let live = self.registry.list()?;
         let mut vacant = self.registry.vacancies(&live);
         vacant.retain(|slot| slot.refills);
-        let is_ready = |instance: &&Instance| match table.lease_on(instance.process) {
-            Some(lease) => lease.terms.purpose == Purpose::Maintenance,
-            None => {
-                let activity = self.activity(instance.process);
-                activity.mutation().is_none() && activity.silent_at.is_none()
-            }
-        };
-        let ready: BTreeSet<_> = live.iter().filter(is_ready).map(|it| it.process).collect();
+        let mut ready = BTreeSet::new();
+        for process in live.iter().map(|instance| instance.process) {
+            let is_ready = match table.lease_on(process) {
+                Some(lease) => lease.terms.purpose == Purpose::Maintenance,
+                None => {
+                    let activity = self.activity(process)?;
+                    activity.mutation().is_none() && activity.silent_at.is_none()
+                }
+            };
+            ready.extend(is_ready.then_some(process));
+        }
         Ok(demand(self.waiters(), &live, &vacant, |instance| ready.contains(&instance.process)))
     }
 
     /// Whether a request in the queue could use `coming`, which is not running now.
-    pub fn is_awaited(&mut self, coming: &Identity) -> Result<bool> {
-        self.file.read()?;
+    pub fn is_awaited(&mut self, coming: &Identity) -> Result<bool, Fault> {
+        self.read_intact_table()?;
         Ok(self.waiters().flat_map(Waiter::instance_needs).any(|need| need.filter.admits(coming)))
     }
 
@@ -164,18 +187,28 @@ impl Store {
     }
 
     /// The record as time and death have left it, for display: nothing is created or written.
-    pub fn activity(&self, instance: Process) -> Activity {
+    pub fn activity(&self, instance: Process) -> Result<Activity> {
         let path = self.path_of(Lock::Record(instance));
         // A write is over in microseconds.
-        let mut activity = (0..3).find_map(|_| record::peek(&path)).unwrap_or_default();
+        let read = (0..3).find_map(|_| record::peek(&path).transpose()).transpose()?;
+        let mut activity = read.unwrap_or_else(|| self.lost_record(instance));
         activity.expire(Moment::now(), &|process| self.is_dead(process));
-        activity
+        Ok(activity)
+    }
+
+    fn lost_record(&self, instance: Process) -> Activity {
+        // A resource runs no commands, and could not be asked about one.
+        match Resource::is_key(instance) {
+            true => Activity { active_at: Moment::now(), ..Activity::default() },
+            false => Activity::lost(Moment::now(), self.own),
+        }
     }
 
     /// Fails with [`Fault::Locked`] if `lock` is held.
     pub fn try_lock(&mut self, lock: Lock) -> Result<(), Fault> {
         let path = self.path_of(lock);
-        if path.exists() && FileLock::try_take(&path).at("lock", &path)?.is_none() {
+        let exists = path.try_exists().at("examine", &path)?;
+        if exists && FileLock::try_take(&path).at("lock", &path)?.is_none() {
             return Err(Fault::Locked(lock));
         }
         Ok(())
@@ -188,6 +221,10 @@ impl Storage for Store {
 
     fn now(&self) -> Moment {
         Moment::now()
+    }
+
+    fn published_at(&self, instance: &Instance) -> Moment {
+        Moment::of_date(instance.entry.started_at)
     }
 
     fn is_dead(&self, process: Process) -> bool {
@@ -230,7 +267,8 @@ impl Storage for Store {
     fn read_record(&mut self, instance: Process) -> Result<Option<Activity>, Fault> {
         let locked_since = self.locked_since.get(&instance);
         let seems_frozen = locked_since.is_some_and(|&since| since + FROZEN_AFTER < Moment::now());
-        if !seems_frozen && let Some(record) = record::peek(&self.path_of(Lock::Record(instance))) {
+        if !seems_frozen && let Some(record) = record::peek(&self.path_of(Lock::Record(instance)))?
+        {
             return Ok(Some(record));
         }
         match self.lock_record(instance) {
@@ -250,11 +288,7 @@ impl Storage for Store {
             Ok(record) => record,
             Err(damage) => {
                 warn_skipped(&path, &damage);
-                // A resource runs no commands, and could not be asked about one.
-                let lost = match Resource::is_key(instance) {
-                    true => Activity { active_at: Moment::now(), ..Activity::default() },
-                    false => Activity::lost(Moment::now(), self.own),
-                };
+                let lost = self.lost_record(instance);
                 locked.write(&lost)?;
                 lost
             }

@@ -40,6 +40,13 @@ impl From<&str> for Handle {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Fence(pub u64);
 
+impl Fence {
+    /// A moment before its grant. Grants within one tick of the clock count on ahead of it.
+    pub fn granted_after(self) -> Moment {
+        Moment(self.0.saturating_sub(100_000))
+    }
+}
+
 /// Why a lease is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -180,12 +187,6 @@ pub fn with_resources<'a>(live: &'a [Instance], waiters: &[Waiter]) -> Cow<'a, [
     }
 }
 
-/// Which file has the rest of a queue that gmcp 0.1 wrote.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct Backlog {
-    pub file: u8,
-}
-
 /// What stands between a pooled instance and its next holder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -197,25 +198,39 @@ pub enum Maintenance {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Table {
     pub version: u32,
+    /// The boot whose clock its moments are of; zero if unknown.
+    #[serde(default)]
+    pub boot: u32,
+    /// It knows of nothing that happened before this.
+    #[serde(default)]
+    pub began: Moment,
     pub last_fence: Fence,
     pub leases: Vec<Lease>,
     pub upkeep: BTreeMap<Process, Maintenance>,
     /// For a resource, the instances of its last lease that have yet to end a command or be reset.
     /// Until then they may be using it, as a game keeps the port on which a test made it host.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub lingering: BTreeMap<Process, Vec<Process>>,
     /// First come, first.
     pub queue: Vec<Waiter>,
-    /// Only ever read.
-    #[serde(skip_serializing)]
-    pub backlog: Option<Backlog>,
 }
 
 impl Table {
     pub const WAITER_LIMIT: usize = 4096;
+
+    /// What stands for a table that is missing or damaged. It begins when it is written.
+    pub fn lost() -> Self {
+        Self { began: Moment::NEVER, ..Self::default() }
+    }
+
+    /// Whether its deadlines are those of another clock. `now` is from after it was read.
+    pub fn is_from_earlier_boot(&self, boot: u32, now: Moment) -> bool {
+        let past = [self.began, self.last_fence.granted_after()];
+        (self.boot != boot && self.boot != 0 && boot != 0)
+            || self.queue.iter().map(|waiter| waiter.since).chain(past).any(|at| at > now)
+    }
 
     pub fn lease(&self, handle: &Handle) -> Option<&Lease> {
         self.leases.iter().find(|lease| lease.handle() == handle)
@@ -237,10 +252,7 @@ impl Table {
 
     /// The clock keeps fences rising even when this file has been deleted.
     pub fn next_fence(&mut self, now: Moment) -> Fence {
-        // A fence far ahead of the clock is from an earlier boot. Counting on from it would make
-        // fences fall at the next deletion.
-        let this_boot = self.last_fence.0 < (now + Duration::from_millis(100)).0;
-        self.last_fence = Fence(now.0.max(if this_boot { self.last_fence.0 + 1 } else { 0 }));
+        self.last_fence = Fence(now.0.max(self.last_fence.0 + 1));
         self.last_fence
     }
 }

@@ -1,12 +1,13 @@
 //! The [`Table`] on disk: `leases.json`, which is only ever replaced whole.
 
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind;
+use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::table::{Table, Waiter};
+use super::table::Table;
 use crate::error::{Code, FileContext, Result};
-use crate::platform::files;
+use crate::platform::{self, Moment, files};
 use crate::registry::{FORMAT, Registry, warn_skipped};
 use crate::text;
 
@@ -24,55 +25,54 @@ pub struct TableFile {
     /// `None` when `table` may differ from them.
     bytes: Option<Vec<u8>>,
     table: Table,
-    has_backlog: bool,
+    damage: Option<String>,
 }
 
 impl TableFile {
     pub fn new(registry: &Registry) -> Self {
-        Self {
-            path: table_path(registry),
-            bytes: None,
-            table: Table::default(),
-            has_backlog: false,
-        }
+        Self { path: table_path(registry), bytes: None, table: Table::lost(), damage: None }
     }
 
     pub fn table(&self) -> &Table {
         &self.table
     }
 
+    /// Why the file could not be parsed, if that is why [`TableFile::table`] is empty.
+    pub fn damage(&self) -> Option<&str> {
+        self.damage.as_deref()
+    }
+
     pub fn read(&mut self) -> Result<()> {
-        let bytes = read(&self.path)?;
-        if self.bytes.as_ref() != Some(&bytes) || self.has_backlog {
-            self.bytes = None;
-            self.table = self.parse(&bytes)?;
-            self.add_backlog()?;
-            self.bytes = Some(bytes);
-        }
+        let (parsed, bytes) = match files::read(&self.path, LIMIT).map(Option::unwrap_or_default) {
+            Ok(bytes) if self.bytes.as_ref() == Some(&bytes) => return Ok(()),
+            // It is missing, or a power cut has emptied it.
+            Ok(bytes) if bytes.is_empty() => (Ok(Table::lost()), Some(bytes)),
+            Ok(bytes) => (self.parse(&bytes)?, Some(bytes)),
+            Err(cause) if cause.kind() == ErrorKind::FileTooLarge => (Err(cause.to_string()), None),
+            Err(cause) => return Err(cause).at("read", &self.path),
+        };
+        self.damage = parsed.as_ref().err().inspect(|it| warn_skipped(&self.path, it)).cloned();
+        let is_current = |it: &Table| !it.is_from_earlier_boot(platform::boot(), Moment::now());
+        self.table = parsed.ok().filter(is_current).unwrap_or_else(Table::lost);
+        self.bytes = bytes;
         Ok(())
     }
 
     pub fn write(&mut self, change: impl FnOnce(&mut Table)) -> Result<()> {
         self.bytes = None;
         change(&mut self.table);
-        self.table.version = FORMAT;
+        (self.table.version, self.table.boot) = (FORMAT, platform::boot());
         let bytes = serde_json::to_vec(&self.table).map_err(Into::into).at("write", &self.path)?;
         files::write_volatile(&self.path, &bytes).at("write", &self.path)?;
-        self.bytes = Some(bytes);
-        if std::mem::take(&mut self.has_backlog) {
-            [0, 1].into_iter().for_each(|number| files::remove(&self.backlog_path(number)));
-        }
+        (self.bytes, self.damage) = (Some(bytes), None);
         Ok(())
     }
 
-    fn parse(&self, bytes: &[u8]) -> Result<Table> {
+    /// The inner error says how it is damaged.
+    fn parse(&self, bytes: &[u8]) -> Result<Result<Table, String>> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u64,
-        }
-        // A power cut can leave it empty, and has ended every lease.
-        if bytes.is_empty() {
-            return Ok(Table::default());
         }
         let table = text::parse_json::<Table>(bytes);
         let version = match &table {
@@ -84,36 +84,6 @@ impl TableFile {
             let message = format!("{} has format version {version}", self.path.display());
             return Err(Code::InvalidConfig.error(message).hint("upgrade this gmcp"));
         }
-        Ok(table.inspect_err(|cause| warn_skipped(&self.path, cause)).unwrap_or_default())
-    }
-
-    /// gmcp 0.1 keeps the back of a long queue in a second file. If that is lost, its waiters join
-    /// again by themselves.
-    fn add_backlog(&mut self) -> Result<()> {
-        let backlog = self.table.backlog.take();
-        self.has_backlog = backlog.is_some();
-        let Some(path) = backlog.map(|backlog| self.backlog_path(backlog.file)) else {
-            return Ok(());
-        };
-        match text::parse_json::<Vec<Waiter>>(&read(&path)?) {
-            Ok(waiters) => self.table.queue.extend(waiters),
-            Err(cause) => tracing::info!("skipped {}: {cause}", path.display()),
-        }
-        Ok(())
-    }
-
-    fn backlog_path(&self, number: u8) -> PathBuf {
-        self.path.with_file_name(format!("leases.{number}.json"))
-    }
-}
-
-/// Nothing, if it is missing or far larger than any table.
-fn read(path: &Path) -> Result<Vec<u8>> {
-    match files::read(path, LIMIT) {
-        Err(cause) if cause.kind() == std::io::ErrorKind::FileTooLarge => {
-            warn_skipped(path, &cause.to_string());
-            Ok(Vec::new())
-        }
-        read => Ok(read.at("read", path)?.unwrap_or_default()),
+        Ok(table)
     }
 }

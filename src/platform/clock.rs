@@ -1,6 +1,7 @@
 //! The clock for deadlines, which every process on the machine shares and which skips sleep.
 
 use std::ops::Add;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,12 @@ impl Moment {
 
     pub fn now() -> Self {
         Self::default() + sys::awake_time()
+    }
+
+    /// When a past date in Unix seconds was. Sleep since then makes it seem earlier.
+    pub fn of_date(date: f64) -> Self {
+        let age = ((unix_time() - date) * 1e6) as u64;
+        Self(Self::now().0.saturating_sub(age))
     }
 
     /// The time from `earlier` to this moment, or zero.
@@ -35,6 +42,12 @@ impl Add<Duration> for Moment {
     fn add(self, span: Duration) -> Self {
         Self(self.0.saturating_add(u64::try_from(span.as_micros()).unwrap_or(u64::MAX)))
     }
+}
+
+/// Differs from one boot to the next, and so says which clock a [`Moment`] is of. Zero if unknown.
+pub fn boot() -> u32 {
+    static BOOT: LazyLock<u32> = LazyLock::new(sys::boot);
+    *BOOT
 }
 
 /// The date in Unix seconds. It can step, so it is for people and never for a deadline.

@@ -37,7 +37,7 @@ mod sys;
 mod unix;
 
 pub use bell::{Bell, BellPort};
-pub use clock::{Moment, unix_time};
+pub use clock::{Moment, boot, unix_time};
 pub use life_lock::LifeLock;
 pub use lineage::Lineage;
 pub use lock::{FileLock, Probe};

@@ -39,8 +39,9 @@ pub enum Stop {
     Kill,
 }
 
-/// This boot and this PID namespace.
-static HERE: LazyLock<(u32, u32)> = LazyLock::new(|| (sys::boot(), sys::pid_namespace()));
+/// This boot and this PID namespace. On Windows a start is a date, which needs no boot.
+static HERE: LazyLock<(u32, u32)> =
+    LazyLock::new(|| (if cfg!(windows) { 0 } else { sys::boot() }, sys::pid_namespace()));
 
 impl Process {
     pub fn current() -> io::Result<Self> {

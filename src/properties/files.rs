@@ -1,6 +1,7 @@
 //! The files in the registry, and `gmcp.toml`.
 
 use std::path::Path;
+use std::time::Duration;
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use super::{damage, seeded};
 use crate::error::Code;
 use crate::lease::{self, Handle, Known, Need, Operation, Purpose, Store, Terms, Waiter};
-use crate::platform::{Moment, Process, files};
+use crate::platform::{self, Moment, Process, files};
 use crate::registry::{Entry, Event, EventKind, Filter, Instance, Record, Registry};
 use crate::settings::Settings;
 
@@ -115,7 +116,7 @@ proptest! {
         files::write_whole(&path, &damage.to_json(&record)).unwrap();
         assert_eq!(store.overview(&live).unwrap().len(), 1);
         lease::step(&mut store, &Operation::Look(vec![process]), Known::All(&live)).unwrap();
-        assert_eq!(store.activity(process).gate.fence, Some(fence));
+        assert_eq!(store.activity(process).unwrap().gate.fence, Some(fence));
     }
 
     #[test]
@@ -162,24 +163,115 @@ fn a_record_that_is_cut_short_counts_as_a_mutation_in_flight() {
     let path = registry.record(Record::Activity, live[0].process);
     let whole = std::fs::read(&path).unwrap();
     std::fs::write(&path, &whole[..whole.len() / 2]).unwrap();
+    assert!(store.overview(&live).unwrap()[0].mutation.is_some());
     let outcome = lease::step(&mut store, &Operation::Release("holder".into()), Known::All(&live));
     assert!(outcome.unwrap().table.leases.is_empty(), "the waiter was granted without asking");
-    assert!(store.activity(live[0].process).mutation().is_some_and(|(_, it)| it.orphaned));
+    assert!(store.activity(live[0].process).unwrap().mutation().is_some_and(|it| it.1.orphaned));
+}
+
+fn edit(path: &Path, change: impl FnOnce(&mut Value)) {
+    let mut contents = read(path);
+    change(&mut contents);
+    std::fs::write(path, contents.to_string()).unwrap();
 }
 
 #[test]
-fn the_second_queue_file_of_the_last_release_is_taken_in() {
+fn a_table_with_fewer_fields_and_unknown_ones_keeps_its_leases_and_its_queue() {
     let folder = tempfile::tempdir().unwrap();
     let (_, mut store, live) = busy_registry(folder.path());
-    let (path, second) = (folder.path().join("leases.json"), folder.path().join("leases.1.json"));
-    let mut table = read(&path);
-    table["backlog"] = json!({"file": 1, "leaders": ["waiter"]});
-    std::fs::write(&path, table.to_string()).unwrap();
-    std::fs::write(&second, json!([waiter("second"), waiter("third")]).to_string()).unwrap();
-    lease::step(&mut store, &Operation::Ask(waiter("last")), Known::All(&live)).unwrap();
+    let path = folder.path().join("leases.json");
+    edit(&path, |table| {
+        table.as_object_mut().unwrap().retain(|key, _| key != "boot" && key != "began");
+        table["backlog"] = json!({"file": 1, "leaders": ["waiter"]});
+    });
+    lease::look(&mut store, &waiter("last"), Known::All(&live)).unwrap();
     let table = read(&path);
     let queue = table["queue"].as_array().unwrap().iter().map(|it| &it["terms"]["holder"]);
-    assert_eq!(Vec::from_iter(queue), ["waiter", "second", "third", "last"]);
+    assert_eq!(Vec::from_iter(queue), ["waiter", "last"]);
     assert_eq!(table["leases"][0]["holder"], "holder");
-    assert!(table["backlog"].is_null() && !second.exists());
+}
+
+fn in_ten_days() -> Value {
+    json!(Moment::now() + Duration::from_secs(864_000))
+}
+
+#[test]
+fn no_lease_or_waiter_of_an_earlier_boot_stands() {
+    let signs: [fn(&mut Value); 3] = [
+        |table| table["boot"] = json!(platform::boot().wrapping_add(1).max(1)),
+        |table| table["last_fence"] = in_ten_days(),
+        |table| table["queue"][0]["since"] = in_ten_days(),
+    ];
+    for sign in signs {
+        let folder = tempfile::tempdir().unwrap();
+        let (_, mut store, live) = busy_registry(folder.path());
+        edit(&folder.path().join("leases.json"), sign);
+        lease::look(&mut store, &waiter("new"), Known::All(&live)).unwrap();
+        let fence = store.lease(&"new".into()).unwrap().unwrap().fence;
+        assert!(fence.granted_after() < Moment::now());
+        assert!(!store.knows(&"holder".into()).unwrap() && !store.knows(&"waiter".into()).unwrap());
+    }
+}
+
+#[test]
+fn no_deadline_in_a_record_of_an_earlier_boot_stands() {
+    let mutation = json!([{
+        "id": "c", "name": "move", "holder": "holder", "sender": stranger(2), "fence": null,
+        "alone": true, "until": in_ten_days(),
+        "mutation": {"sent_at": in_ten_days(), "overdue_at": in_ten_days(), "orphaned": false},
+    }]);
+    for (field, value) in [
+        ("active_at", in_ten_days()),
+        ("silent_at", in_ten_days()),
+        ("drivers", json!([[in_ten_days(), "holder"]])),
+        ("commands", mutation),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let (registry, store, live) = busy_registry(folder.path());
+        edit(&registry.record(Record::Activity, live[0].process), |it| it[field] = value);
+        assert_eq!(store.activity(live[0].process).unwrap(), Default::default(), "{field}");
+    }
+}
+
+/// The error of each question that a supervisor or a listing asks.
+fn faults(store: &mut Store, live: &[Instance]) -> [Option<String>; 4] {
+    let faults = [
+        store.is_awaited(live[0].identity()).err(),
+        store.demand().err(),
+        store.condition(live[0].process).err(),
+        store.overview(live).err(),
+    ];
+    faults.map(|fault| fault.map(|fault| format!("{fault:?}")))
+}
+
+#[test]
+fn a_table_or_record_that_cannot_be_read_is_an_error_and_ends_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let (registry, mut store, live) = busy_registry(folder.path());
+    let record = registry.record(Record::Activity, live[0].process);
+    let (table, aside) = (folder.path().join("leases.json"), folder.path().join("aside"));
+    for (path, fail) in [(&table, [true; 4]), (&record, [false, false, true, true])] {
+        std::fs::rename(path, &aside).unwrap();
+        std::fs::create_dir(path).unwrap();
+        let name = path.file_name().unwrap().to_str().unwrap();
+        let faults = faults(&mut store, &live);
+        assert_eq!(faults.map(|it| it.is_some_and(|it| it.contains(name))), fail, "{name}");
+        assert_eq!(store.activity(live[0].process).is_err(), *path == record);
+        std::fs::remove_dir(path).unwrap();
+        std::fs::rename(&aside, path).unwrap();
+    }
+    let usage = store.overview(&live).unwrap().remove(0);
+    assert_eq!((usage.lease.unwrap().holder.as_str(), usage.waiters), ("holder", 1));
+}
+
+#[test]
+fn a_damaged_table_is_reported_to_a_supervisor_and_replaced() {
+    for damaged in ["{x", "{}", r#"{"version":1}"#] {
+        let folder = tempfile::tempdir().unwrap();
+        let (_, mut store, live) = busy_registry(folder.path());
+        std::fs::write(folder.path().join("leases.json"), damaged).unwrap();
+        let [first, later @ ..] = faults(&mut store, &live);
+        assert!(first.unwrap().contains("was damaged"));
+        assert_eq!(later, [None, None, None]);
+    }
 }

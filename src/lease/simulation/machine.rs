@@ -99,7 +99,7 @@ impl Machine {
                 self.expect(slot, !self.oracle.coming.contains(&slot));
             }
             Step::DeleteTable => {
-                self.memory.table = Table::default();
+                self.memory.table = Table::lost();
                 self.asleep.clear();
                 self.oracle.forget_table();
                 let all = self.memory.live.iter().map(|instance| instance.process);

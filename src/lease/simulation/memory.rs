@@ -16,6 +16,8 @@ pub struct Memory {
     pub dead: BTreeSet<u32>,
     pub live: Vec<Instance>,
     pub coming: Vec<Identity>,
+    /// Of those that were not there from the start.
+    pub published: BTreeMap<Process, Moment>,
     pub table: Table,
     pub records: BTreeMap<Process, Activity>,
     /// Rises whenever the table or `live` changes, as a file's stamp does.
@@ -48,6 +50,10 @@ impl Storage for Memory {
 
     fn now(&self) -> Moment {
         self.now
+    }
+
+    fn published_at(&self, instance: &Instance) -> Moment {
+        self.published.get(&instance.process).copied().unwrap_or_default()
     }
 
     fn is_dead(&self, process: Process) -> bool {

@@ -11,6 +11,9 @@ use std::os::windows::io::{FromRawHandle, OwnedHandle};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use windows_sys::Wdk::System::SystemInformation::{
+    NtQuerySystemInformation, SystemTimeOfDayInformation,
+};
 use windows_sys::Win32::Foundation::HANDLE;
 use windows_sys::Win32::System::WindowsProgramming::QueryUnbiasedInterruptTime;
 use windows_sys::core::BOOL;
@@ -58,9 +61,14 @@ pub fn awake_time() -> Duration {
     Duration::from_micros(tenths_of_microseconds / 10)
 }
 
-/// A start time is a date here, so it differs between boots by itself.
+/// From the date of the boot, less what setting the clock has added to that since.
 pub fn boot() -> u32 {
-    0
+    let mut times = [0_u64; 6];
+    let (buffer, size) = (times.as_mut_ptr().cast(), size_of_val(&times) as u32);
+    // SAFETY: `buffer` has room for `size` bytes. On failure it stays zero, which gives boot 0.
+    unsafe { NtQuerySystemInformation(SystemTimeOfDayInformation, buffer, size, &mut 0) };
+    let [booted, _, _, _, bias, _] = times;
+    (booted.wrapping_sub(bias) / 10_000) as u32
 }
 
 pub fn pid_namespace() -> u32 {

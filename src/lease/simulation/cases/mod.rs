@@ -1,5 +1,6 @@
 //! Worked examples of the rules that the random histories leave out, on the same storage.
 
+mod lost_table;
 mod pools;
 mod queue;
 mod resources;

@@ -109,9 +109,10 @@ fn a_lease_has_the_ttl_that_was_asked_for_or_the_longest_that_is_published() {
 }
 
 #[test]
-fn fences_rise_within_one_moment_and_start_afresh_after_a_boot() {
-    for (last, next) in [(3, 1000), (1000, 1001), (100_999, 101_000), (101_000, 1000)] {
+fn fences_rise_within_one_moment_and_one_far_ahead_shows_a_boot() {
+    for (last, next) in [(3, 1000), (1000, 1001), (101_000, 101_001), (101_001, 101_002)] {
         let mut table = Table { last_fence: Fence(last), ..Table::default() };
+        assert_eq!(table.is_from_earlier_boot(0, Moment(1000)), last > 101_000);
         assert_eq!(table.next_fence(Moment(1000)), Fence(next));
     }
 }
