@@ -49,10 +49,8 @@ fn check_row(Listed { entry, usage, .. }: &Listed, host: &str) -> Result<String>
         }
         None => {
             let held = usage.lease.as_ref().map(|lease| format!(", held by {}", lease.holder));
-            return Ok(format!(
-                "{instance} on {host} is listed as {state}{}",
-                held.unwrap_or_default()
-            ));
+            let held = held.unwrap_or_default();
+            return Ok(format!("{instance} on {host} is listed as {state}{held}"));
         }
     };
     Err(Code::Unreachable.error(fault).hint(format!("run `gmcp doctor` on {host}")))
@@ -70,11 +68,8 @@ async fn check_farm(farm: &crate::remote::farm::Farm, found: &mut Findings) -> R
     }
     let none = Code::NoInstance.error("no host has joined").hint("run `gmcp farm join` on each");
     let counted = format!("{} hosts, and {} waiting", survey.hosts.len(), survey.queue.len());
-    found.note(
-        "farm",
-        Level::Problem,
-        if survey.hosts.is_empty() { Err(none) } else { Ok(counted) },
-    );
+    let joined = if survey.hosts.is_empty() { Err(none) } else { Ok(counted) };
+    found.note("farm", Level::Problem, joined);
     for waiter in survey.queue.iter().take(16) {
         found.note("queue", Level::Ok, Ok(format!("{} waits for {}", waiter.holder, waiter.wants)));
     }

@@ -60,6 +60,7 @@ pub async fn examine(registry: Result<Registry>) -> Vec<Finding> {
             return found.0;
         }
     };
+    // A listing that fails is reported with the instances.
     let live = registry.survey(None).unwrap_or_default().0;
     let sandbox = Sandbox::detect(registry.dir(), &live);
     if let Some(sandbox) = &sandbox {
@@ -87,7 +88,8 @@ async fn check_registry(registry: &Registry, found: &mut Findings) -> Result<()>
     let folder = registry.dir();
     files::create_dirs(folder).at("create", folder)?;
     found.note("registry", Level::Ok, Ok(format!("{}, owned by this user", folder.display())));
-    check_mode(folder, found);
+    check_mode(folder, found)?;
+    found.note("writing", Level::Problem, check_writing(folder));
     found.note("file system", Level::Problem, check_file_system(folder));
     let locks = async {
         check_exclusion(folder)?;
@@ -98,10 +100,8 @@ async fn check_registry(registry: &Registry, found: &mut Findings) -> Result<()>
     Ok(())
 }
 
-fn check_mode(folder: &Path, found: &mut Findings) {
-    let Ok(Some(mode)) = volume::mode(folder) else {
-        return;
-    };
+fn check_mode(folder: &Path, found: &mut Findings) -> Result<()> {
+    let Some(mode) = volume::mode(folder).at("examine", folder)? else { return Ok(()) };
     let loose = |may| {
         let message = format!("the folder has mode {mode:o}, so other users can {may}");
         Err(Code::InvalidConfig.error(message).hint(format!("chmod 700 {}", folder.display())))
@@ -111,6 +111,17 @@ fn check_mode(folder: &Path, found: &mut Findings) {
         _ if mode & 0o077 != 0 => found.note("mode", Level::Warning, loose("see its files' names")),
         _ => found.note("mode", Level::Ok, Ok(format!("{mode:o}"))),
     }
+    Ok(())
+}
+
+fn check_writing(folder: &Path) -> Result<String> {
+    for folder in ["", "instances", "activity", "slots"].map(|inner| folder.join(inner)) {
+        // A full disk still takes an empty file, and may keep a small one beside its name.
+        let path = files::draft_of(&folder.join("doctor"));
+        files::write_whole(&path, text::random(16 << 10).as_bytes()).at("write in", &folder)?;
+        files::remove(&path);
+    }
+    Ok("its folders can be written, and the disk has room".into())
 }
 
 fn check_file_system(folder: &Path) -> Result<String> {
@@ -139,7 +150,7 @@ fn check_exclusion(folder: &Path) -> Result<()> {
 
 async fn check_for_frozen(registry: &Registry) -> Result<String> {
     let own = Process::current().map_err(|it| Error::system("identify this process", &it))?;
-    let (arbiter, live) = (Arbiter::new(registry, own), registry.list().unwrap_or_default());
+    let (arbiter, live) = (Arbiter::new(registry, own), registry.list()?);
     let locks = [Lock::Table].into_iter().chain(live.iter().map(|it| Lock::Record(it.process)));
     futures_util::future::try_join_all(locks.map(|lock| arbiter.check_lock(lock))).await?;
     Ok("they exclude, and none is stuck".into())
@@ -173,11 +184,8 @@ async fn check_instances(
     let (live, skipped) = context.registry.survey(None)?;
     for (path, cause) in skipped {
         let error = Code::IoError.error(format!("{} is skipped: {cause}", path.display()));
-        let (check, fix) = match context.registry.former().is_some_and(|it| it.dir() == path) {
-            true => ("former registry", "end what gmcp 0.1 runs, and use this release throughout"),
-            false => ("entry", "fix its publisher, or delete the file"),
-        };
-        found.note(check, Level::Warning, Err(error.hint(fix)));
+        let error = error.hint("fix its publisher, or delete the file");
+        found.note("entry", Level::Warning, Err(error));
     }
     let hidden = |instance: &Instance| sandbox?.hides(instance);
     for error in live.iter().filter_map(hidden) {
@@ -222,7 +230,7 @@ async fn check_instance(client: &Client, instance: &Instance, usage: &Usage) -> 
     if !instance.has_endpoint() {
         return Ok(format!("{instance} runs, and has no endpoint to ask"));
     }
-    if Listener::is_on(address.port()).is_ok_and(|listens| !listens) {
+    if !listens(address.port())? {
         let hint = match engines::manner(instance).reloads {
             true => "it may be reloading; if this lasts, look at its console",
             false => {
@@ -257,12 +265,16 @@ async fn check_instance(client: &Client, instance: &Instance, usage: &Usage) -> 
     }
 }
 
+fn listens(port: u16) -> Result<bool> {
+    Listener::is_on(port).map_err(|cause| Error::system("list ports", &cause))
+}
+
 async fn check_pins(context: &Context, found: &mut Findings) {
     for &Pin { kind, port, .. } in &context.settings().pins {
         // Looking for an instance on a port that answers would publish what is there.
-        let outcome = match Listener::is_on(port).is_ok_and(|listens| !listens) {
-            true => context.find(&Selector::new().kind(kind)).await.map(drop),
-            false => Ok(()),
+        let outcome = match listens(port) {
+            Ok(false) => context.find(&Selector::new().kind(kind)).await.map(drop),
+            other => other.map(drop),
         };
         let disagrees = outcome.as_ref().is_err_and(|error| error.code == Code::PortMismatch);
         let outcome =

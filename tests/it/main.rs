@@ -46,6 +46,7 @@ mod prompts;
 mod provisions;
 #[cfg(target_os = "linux")]
 mod real_clients;
+mod recovery;
 mod registry;
 mod remote;
 mod replies;
