@@ -18,10 +18,6 @@ export async function machine(test) {
   const env = {
     ...process.env,
     GMCP_REGISTRY_DIR: join(folder, ".registry"),
-    // A loaded machine must not look like a silent game or holder.
-    CONNECT_TIMEOUT_MS: "60000",
-    COMMAND_TIMEOUT_MS: "60000",
-    GMCP_LEASE_TTL: "2m",
     // Or a child that uses node:test reports to this runner.
     NODE_TEST_CONTEXT: undefined,
   };

@@ -63,10 +63,6 @@ def machine(pytester, tmp_path, monkeypatch):
     machine = Machine(tmp_path / "registry")
     monkeypatch.setenv("GMCP_REGISTRY_DIR", str(machine.registry))
     monkeypatch.setenv("UNITY_MCP_STATUS_DIR", str(tmp_path / "unity-mcp"))
-    # A loaded machine must not look like a silent game or holder.
-    monkeypatch.setenv("CONNECT_TIMEOUT_MS", "60000")
-    monkeypatch.setenv("COMMAND_TIMEOUT_MS", "60000")
-    monkeypatch.setenv("GMCP_LEASE_TTL", "2m")
     yield machine
     for process in machine.processes():
         with contextlib.suppress(psutil.NoSuchProcess):

@@ -55,8 +55,7 @@ fn a_hung_copy_is_replaced_with_or_without_a_client_to_notice_but_only_in_a_pool
         signal(&game["pid"], "STOP");
     }
     for name in ["alone", "game-2"] {
-        let mut read = sandbox.command(&format!("call -i {name} --timeout 1s state"));
-        Finished::of(read.env_remove("CONNECT_TIMEOUT_MS")).fails(5, &["TIMEOUT"]);
+        sandbox.gmcp(&format!("call -i {name} --timeout 1s state")).fails(5, &["TIMEOUT"]);
     }
     // Nobody has asked this one.
     await_successor(&sandbox, &pool[0]);

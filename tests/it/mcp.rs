@@ -83,7 +83,7 @@ fn an_agent_that_retries_at_once_keeps_its_place() {
 fn an_explicit_lease_is_used_renewed_and_released_and_ends_with_the_server() {
     let sandbox = Sandbox::new();
     sandbox.sample("");
-    let mut agent = Agent::of(sandbox.command("serve").env("GMCP_LEASE_TTL", ""), "agent");
+    let mut agent = sandbox.agent("agent");
     let grant = data(&agent.tool("lease_acquire", json!({})));
     assert_eq!(grant["ttl_ms"], 120_000);
     assert_eq!(data(&agent.tool("lease_acquire", json!({}))), grant);

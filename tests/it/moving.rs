@@ -153,7 +153,7 @@ fn a_supervisor_publishes_the_port_that_its_game_reports_anew() {
 fn the_callers_timeout_covers_the_greeting() {
     let sandbox = Sandbox::new();
     let game = publish(&sandbox, "game", "a", Duration::from_secs(6));
-    let call = |words| Finished::of(sandbox.command(words).env_remove("CONNECT_TIMEOUT_MS"));
+    let call = |words| sandbox.gmcp(words);
     call("call --timeout 1s where").fails(5, &["TIMEOUT", "within 1s", "nothing was changed"]);
     assert_eq!(call("call --timeout 2m where").json(), game.port);
 }

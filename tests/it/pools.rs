@@ -157,9 +157,11 @@ fn a_misspelt_reset_is_a_warning_at_launch_and_whenever_it_fails() {
 fn a_profiles_timeout_beats_the_connect_timeout_and_a_flag_beats_both() {
     let sandbox = Sandbox::new();
     sandbox.profile(&[GMCP, "registry", "wait"], "timeout = '200ms'");
-    sandbox.gmcp("run pool").fails(1, &["within 200ms"]);
+    let mut run = sandbox.command("run pool");
+    Finished::of(run.env("CONNECT_TIMEOUT_MS", "60000")).fails(1, &["within 200ms"]);
     sandbox.gmcp("run pool --timeout 100ms").fails(1, &["within 100ms"]);
-    let refusal = sandbox.agent("agent").tool("game_connect", json!({}));
+    let mut agent = Agent::of(sandbox.command("serve").env("CONNECT_TIMEOUT_MS", "60000"), "agent");
+    let refusal = agent.tool("game_connect", json!({}));
     assert!(texts(&refusal)[0].contains("within 200ms"), "{refusal}");
 }
 

@@ -174,7 +174,7 @@ fn outside_any_project_an_agent_gets_the_only_game_and_is_told_whose_it_is() {
 #[test]
 fn settings_written_after_the_server_started_are_read() {
     let sandbox = Sandbox::new();
-    let mut agent = Agent::of(sandbox.command("serve").env_remove("GMCP_LEASE_TTL"), "agent");
+    let mut agent = sandbox.agent("agent");
     assert_eq!(error_code(&agent.tool("game_connect", json!({}))), "NO_INSTANCE");
     sandbox.write("work/gmcp.toml", "[profiles");
     assert_eq!(error_code(&agent.tool("game_connect", json!({}))), "INVALID_CONFIG");

@@ -200,7 +200,4 @@ def _environment(root: Path) -> dict[str, str]:
         "GMCP_REGISTRY_DIR": str(root / "registry"),
         "GMCP_CONFIG_DIR": str(root / "config"),
         "PYTEST_DEBUG_TEMPROOT": str(root),
-        # A loaded machine must not look like a silent game.
-        "CONNECT_TIMEOUT_MS": "60000",
-        "COMMAND_TIMEOUT_MS": "60000",
     }

@@ -112,8 +112,6 @@ impl Sandbox {
         for name in ["HOME", "APPDATA", "TMPDIR", "TEMP"] {
             command.env(name, &self.root);
         }
-        // A loaded machine must not look like a silent game or holder.
-        command.env("CONNECT_TIMEOUT_MS", "60000").env("GMCP_LEASE_TTL", "2m");
         command.env("GMCP_REGISTRY_DIR", self.path("registry"));
         command.env("GMCP_CONFIG_DIR", self.path("config"));
         command.env("UNITY_MCP_STATUS_DIR", self.path(".unity-mcp"));

@@ -124,8 +124,6 @@ class Host(Client):
         self._project = self.home / "game"
         self._project.mkdir()
         (self.home / "banner").touch()
-        # A loaded machine must not look like a silent game.
-        self.env |= {"CONNECT_TIMEOUT_MS": "60000", "COMMAND_TIMEOUT_MS": "60000"}
         self._launches: list[tuple[str | Path, ...]] = []
         self._farm: tuple[str, Mapping[str, str]] | None = None
         keys.trust(self.address, make_key(self.home / "host_key"))
