@@ -22,7 +22,7 @@ fn publish_foreign(sandbox: &Sandbox, id: &str, port: u16, more: Value) -> PathB
     draft.with_extension("json")
 }
 
-/// The sample game behind such an entry, which names no network, as those of addon 0.1 do not.
+/// The sample game behind such an entry, which names no network.
 fn foreign_sample(sandbox: &Sandbox) -> (Background, PathBuf) {
     let game = sandbox.spawn("--registry ../elsewhere sample");
     let is_entry = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "json");

@@ -100,28 +100,6 @@ fn the_link_and_the_rust_api_ask_for_resources_too() {
 }
 
 #[test]
-#[ignore = "needs the last release: GMCP_RELEASED=$(scripts/build-released)"]
-fn a_resource_stays_exclusive_while_the_last_release_rewrites_the_table() {
-    let sandbox = Sandbox::new();
-    let old = |words: &str| {
-        let mut old = sandbox.program(std::env::var_os("GMCP_RELEASED").unwrap());
-        Finished::of(old.args(sandbox.command(words).get_args()))
-    };
-    sandbox.sample("--name game -n 4");
-    let (first, _) = sandbox.hold("--resource port --as first");
-    let mut second = sandbox.spawn("lease hold --resource port");
-    second.await_stderr("held by first");
-    for words in ["exec --count 2 -- GMCP ls", "ls", "call -i game-4 reset", "doctor", "events"] {
-        old(words).ok();
-        assert_eq!(sandbox.ls().iter().filter(|row| !row["lease"].is_null()).count(), 1, "{words}");
-    }
-    sandbox.gmcp("lease acquire --resource port --wait 0s").fails(4, &["held by first"]);
-    old("lease break -i game-1").ok();
-    first.wait().fails(4, &["LEASE_LOST"]);
-    assert_eq!(second.json_line()["resources"], json!(["port"]));
-}
-
-#[test]
 fn a_damaged_record_does_not_block_what_takes_no_commands() {
     let sandbox = Sandbox::new();
     sandbox.sample("--protocol none");

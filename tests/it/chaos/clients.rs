@@ -63,7 +63,6 @@ pub fn run(stage: &Stage, number: usize, seed: u64) {
         // `None` means that its process was killed.
         let _ = match number % 8 {
             0 => client.command_line(),
-            _ if stage.is_old(number) => client.converse(Front::Mcp, ALONE),
             1 => client.converse(Front::Mcp, TWO_HOLDERS),
             2 => client.converse(Front::Link, TWO_HOLDERS),
             3 | 4 => client.converse(Front::Link, ALONE),
@@ -96,9 +95,7 @@ impl Client<'_> {
         format!("{}.{}", self.number, self.names)
     }
 
-    /// It gets the run's one resource if it wants it and its gmcp has resources.
-    fn session(&mut self, wants_resource: bool) -> Session {
-        let has_resource = wants_resource && !self.stage.is_old(self.number);
+    fn session(&mut self, has_resource: bool) -> Session {
         Session { name: self.name(), asked_at: micros(), has_resource, is_counted: false }
     }
 

@@ -38,13 +38,6 @@ fn nor_with_some_clients_and_games_in_containers() {
     play(&Stage::new(Mix::WithContainers));
 }
 
-#[test]
-#[ignore = "needs the last release: GMCP_RELEASED=$(scripts/build-released)"]
-fn nor_with_the_last_release_as_half_of_the_clients() {
-    let released = std::env::var_os("GMCP_RELEASED").expect("GMCP_RELEASED names the program");
-    play(&Stage::new(Mix::WithReleased(released.into())));
-}
-
 fn play(stage: &Stage) {
     let size = std::env::var("GMCP_CHAOS").unwrap_or("200,40,1".into());
     let size: Vec<u64> = size.split(',').map(|number| number.parse().unwrap()).collect();
@@ -86,8 +79,7 @@ fn play(stage: &Stage) {
     let logs = verdict::read_logs(&stage.sandbox.path("logs"));
     let told = stage.told.lock().unwrap();
     let tally = verdict::judge(&logs, &told, &faults.wipes).unwrap_or_else(|it| panic!("{it}"));
-    let beside_old = matches!(stage.mix, Mix::WithReleased(_));
-    let holders = verdict::judge_resource(&logs, &faults.wipes, beside_old);
+    let holders = verdict::judge_resource(&logs, &faults.wipes);
     println!("{} holders of the resource", holders.unwrap_or_else(|it| panic!("{it}")));
     println!("seed {seed}, {:.0?}, {} runs of a game", started.elapsed(), logs.len());
     println!("{tally:?}\n{} faults: {:?}", faults.count(), faults.counts);

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::{PipeReader, PipeWriter, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -27,8 +26,6 @@ pub const TTL_MS: u64 = if cfg!(debug_assertions) { 2000 } else { 1000 };
 #[derive(PartialEq)]
 pub enum Mix {
     Alike,
-    /// Half of each kind of client are this program, the last release.
-    WithReleased(PathBuf),
     /// A quarter of each kind of client, and two supervisors, each have a PID namespace.
     WithContainers,
 }
@@ -44,7 +41,6 @@ pub fn can_move(number: usize) -> bool {
 
 pub struct Stage {
     pub sandbox: Sandbox,
-    pub mix: Mix,
     pub supervisors: Vec<Place>,
     pub clients: Vec<Place>,
     /// Leases under which a mutation was acknowledged.
@@ -75,7 +71,6 @@ impl Stage {
             sandbox,
             supervisors: (0..=INSTANCES).map(|number| place(number % 8 == 6)).collect(),
             clients: (0..CLIENTS).map(|number| place(number / 8 % 4 == 3)).collect(),
-            mix,
             grants: AtomicU64::new(0),
             finishing: AtomicBool::new(false),
             door: Door::default(),
@@ -91,19 +86,12 @@ impl Stage {
 
     /// `gmcp` with these words, for a client.
     pub fn client_command(&self, client: usize, words: &str) -> Command {
-        let program = match &self.mix {
-            Mix::WithReleased(released) if self.is_old(client) => released.clone(),
-            _ => self.sandbox.path("bin/gmcp"),
-        };
-        self.command(&self.clients[client], &program, words)
-    }
-
-    pub fn is_old(&self, client: usize) -> bool {
-        matches!(self.mix, Mix::WithReleased(_)) && (client / 8 + client) % 2 == 1
+        self.command(&self.clients[client], words)
     }
 
     /// A process that has to be gone at the end.
-    fn command(&self, place: &Place, program: &Path, words: &str) -> Command {
+    fn command(&self, place: &Place, words: &str) -> Command {
+        let program = &self.sandbox.path("bin/gmcp");
         let mut command = self.sandbox.program(program);
         if place.is_contained {
             let mut wrapper = OWN_PIDS.split(' ');
@@ -138,7 +126,7 @@ impl Stage {
                     _ => format!("-l chaos=yes -l role={role} -l n={number}"),
                 };
                 let words = format!("run --restart --name g{number} {labels} {pool}");
-                let mut run = self.command(place, &self.sandbox.path("bin/gmcp"), &words);
+                let mut run = self.command(place, &words);
                 run.args(["--", &example("witness"), mode]).arg(self.sandbox.path("logs"));
                 *place.child.lock().unwrap() = Some(run.stdout(Stdio::null()).spawn().unwrap());
             }

@@ -109,13 +109,9 @@ pub fn judge(
 }
 
 /// The holders of the resource must follow one another, whichever games they drove. Returns how
-/// many there were. gmcp 0.1 may let it pass on before a dead holder's last mutation has ended.
-pub fn judge_resource(
-    logs: &[Log],
-    wipes: &[Range<u64>],
-    beside_old: bool,
-) -> Result<usize, String> {
-    let counts = |line: &&Line| line.args.resource && (line.edge == "start" || !beside_old);
+/// many there were.
+pub fn judge_resource(logs: &[Log], wipes: &[Range<u64>]) -> Result<usize, String> {
+    let counts = |line: &&Line| line.args.resource;
     let mut lines: Vec<_> = logs.iter().flat_map(|log| &log.lines).filter(counts).collect();
     lines.sort_by_key(|line| line.at);
     let mut order = Order::default();
@@ -203,6 +199,6 @@ fn the_verdict_finds_each_broken_promise() {
         assert!(verdict.contains(expected), "{sketch}: {verdict}");
     }
     let on_two_games = |first| [sketched("guarded", first), sketched("guarded", "3:b:2 4:a:1")];
-    assert!(judge_resource(&on_two_games("1:a:1"), &before, false).is_err());
-    assert_eq!(judge_resource(&[sketched("guarded", "1:a:1 2:b:2")], &before, false), Ok(2));
+    assert!(judge_resource(&on_two_games("1:a:1"), &before).is_err());
+    assert_eq!(judge_resource(&[sketched("guarded", "1:a:1 2:b:2")], &before), Ok(2));
 }
