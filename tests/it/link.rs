@@ -50,7 +50,7 @@ fn holders_on_one_link_wait_for_each_other_and_a_wait_can_be_cancelled() {
     let sandbox = Sandbox::new();
     sandbox.sample("");
     let mut link = sandbox.link();
-    let first = link.ask("acquire", json!({"holder": "first"}));
+    let first = link.ask("acquire", json!({"holder": "first", "keep": true}));
     assert_eq!(link.refused("acquire", json!({"holder": "first"}))["code"], "INVALID_PARAMS");
     // More than may be under way of any other kind, and the link still reads on.
     let waiting =

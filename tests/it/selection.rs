@@ -123,7 +123,7 @@ fn a_port_that_a_launched_game_gave_up_is_not_dialled_for_it() {
     sandbox.gmcp("call stop_listening").ok();
     let address = game["address"].as_str().unwrap();
     let stranger = eventually("the port", || std::net::TcpListener::bind(address).ok());
-    sandbox.gmcp("call state").fails(3, &["another process"]);
+    sandbox.gmcp("call --wait 1s state").fails(3, &["another process"]);
     stranger.set_nonblocking(true).unwrap();
     assert!(stranger.accept().is_err());
 }

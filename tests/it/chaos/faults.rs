@@ -130,7 +130,7 @@ impl<'a> Faults<'a> {
         let place = &self.stage.clients[number];
         let is_frozen = self.frozen.iter().any(|it| (it.1, it.2) == (Victim::Client, number));
         // The first process of a PID namespace is not stopped by job control.
-        (!is_frozen && !place.is_contained && !self.stage.is_old(number)).then_some(())?;
+        (!is_frozen && !place.is_contained).then_some(())?;
         let pid = place.pid()?;
         place.signal(Signal::TSTP).then_some(())?;
         self.thaw_later(Victim::Client, number);

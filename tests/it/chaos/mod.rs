@@ -27,6 +27,7 @@ const CYCLE: u64 = 1000;
 const RUSH: u64 = 500;
 
 #[test]
+#[ignore = "keeps two processors busy for half a minute"]
 fn no_promise_is_broken_under_random_faults() {
     play(&Stage::new(Mix::Alike));
 }

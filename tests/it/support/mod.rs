@@ -31,6 +31,7 @@ pub const OWN_PIDS: &str = "unshare -Urpf --mount-proc --kill-child";
 
 /// Only a failing test ever waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 /// A program from the manifest's `[[example]]` list, which `cargo test` builds.
 pub fn example(name: &str) -> String {
@@ -49,7 +50,9 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(20));
+        // A probe often starts a process, so a long wait must not take a processor from the others.
+        let pause = (started.elapsed() / 4).clamp(Duration::from_millis(10), LONGEST_PAUSE);
+        std::thread::sleep(pause);
     }
 }
 
