@@ -55,6 +55,8 @@ mod run;
 mod sandboxed;
 mod seeing;
 mod selection;
+#[cfg(target_os = "linux")]
+mod stored;
 mod subagents;
 mod watchdog;
 #[cfg(windows)]
