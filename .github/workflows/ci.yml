@@ -40,3 +40,4 @@ jobs:
       - run: cargo fmt --check
       - run: cargo clippy --locked --all-targets -- -D warnings
       - run: cargo test --locked --no-fail-fast
+      - run: "cargo test --locked --no-fail-fast -- --ignored ::long::"

@@ -26,7 +26,7 @@ These describe the next block:
     <!-- fails: TEXT -->             its `console` commands that contain TEXT must not exit with 0
     <!-- keeps running: TEXT -->     those that contain TEXT are left running, once they have
                                      printed what is shown
-    <!-- not run: REASON -->         it cannot run here, or .ci/run runs it
+    <!-- not run: REASON -->         it cannot run here, or .ci/run or .ci/full runs it
 
 Every relative link must lead to a file, and its #anchor to a heading.
 """
@@ -37,7 +37,8 @@ import pytest
 from pages import broken_links
 from scratch import ROOT, ManualError, run_page
 
-PATTERNS = ["README.md", "CONTRIBUTING.md", "registry_spec.md", "docs/*.md", "node/README.md"]
+PATTERNS = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "registry_spec.md"]
+PATTERNS += ["docs/*.md", "node/README.md"]
 PAGES = [it.relative_to(ROOT).as_posix() for glob in PATTERNS for it in sorted(ROOT.glob(glob))]
 
 
