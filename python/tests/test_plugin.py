@@ -272,3 +272,20 @@ sys.exit(1)
     with pytest.raises(GmcpError, match="LAUNCH_FAILED"):
         Cli(tmp_path, {}).run("run", tell=True)
     assert sys.stderr.getvalue() == "gmcp: importing\n"
+
+
+def test_a_pool_of_processes_without_an_endpoint(suite, pytester):
+    run = suite("""
+        @pytest.mark.parametrize("n", range(3))
+        def test_fresh(game, n):
+            assert pathlib.Path(f"/proc/{game.pid}/comm").read_text() == "sleep\\n"
+            os.mkdir(str(game.pid))
+
+        def test_no_commands(game):
+            game.call("state")
+    """)
+    profile = 'command = ["sleep", "600"]\nprotocol = "none"\nreset = "relaunch"'
+    pytester.makefile(".toml", gmcp="[profiles.default]\n" + profile)
+    result = run("--gmcp-pool", "1")
+    result.assert_outcomes(passed=3, failed=1)
+    result.stdout.fnmatch_lines(["*takes no commands*"])

@@ -46,23 +46,6 @@ def test_four_bevy_apps_serve_six_workers_and_lose_no_increment(pytester, machin
     assert {it.stem for it in pytester.path.glob("*.used")} == {str(it["pid"]) for it in apps}
 
 
-def test_a_pool_of_processes_without_an_endpoint(suite, pytester):
-    run = suite("""
-        @pytest.mark.parametrize("n", range(3))
-        def test_fresh(game, n):
-            assert pathlib.Path(f"/proc/{game.pid}/comm").read_text() == "sleep\\n"
-            os.mkdir(str(game.pid))
-
-        def test_no_commands(game):
-            game.call("state")
-    """)
-    profile = 'command = ["sleep", "600"]\nprotocol = "none"\nreset = "relaunch"'
-    pytester.makefile(".toml", gmcp="[profiles.default]\n" + profile)
-    result = run("--gmcp-pool", "1")
-    result.assert_outcomes(passed=3, failed=1)
-    result.stdout.fnmatch_lines(["*takes no commands*"])
-
-
 def test_five_engines_are_listed_together(pytester, machine, monkeypatch):
     """Godot, Bevy and pygame are real. Unity and Unreal are stand-ins."""
     for name, text in {
