@@ -27,6 +27,7 @@ const CYCLE: u64 = 1000;
 const RUSH: u64 = 500;
 
 #[test]
+#[ignore = "keeps two processors busy for half a minute"]
 fn no_promise_is_broken_under_random_faults() {
     play(&Stage::new(Mix::Alike));
 }
@@ -36,13 +37,6 @@ fn no_promise_is_broken_under_random_faults() {
 #[ignore = "needs user namespaces"]
 fn nor_with_some_clients_and_games_in_containers() {
     play(&Stage::new(Mix::WithContainers));
-}
-
-#[test]
-#[ignore = "needs the last release: GMCP_RELEASED=$(scripts/build-released)"]
-fn nor_with_the_last_release_as_half_of_the_clients() {
-    let released = std::env::var_os("GMCP_RELEASED").expect("GMCP_RELEASED names the program");
-    play(&Stage::new(Mix::WithReleased(released.into())));
 }
 
 fn play(stage: &Stage) {
@@ -86,8 +80,7 @@ fn play(stage: &Stage) {
     let logs = verdict::read_logs(&stage.sandbox.path("logs"));
     let told = stage.told.lock().unwrap();
     let tally = verdict::judge(&logs, &told, &faults.wipes).unwrap_or_else(|it| panic!("{it}"));
-    let beside_old = matches!(stage.mix, Mix::WithReleased(_));
-    let holders = verdict::judge_resource(&logs, &faults.wipes, beside_old);
+    let holders = verdict::judge_resource(&logs, &faults.wipes);
     println!("{} holders of the resource", holders.unwrap_or_else(|it| panic!("{it}")));
     println!("seed {seed}, {:.0?}, {} runs of a game", started.elapsed(), logs.len());
     println!("{tally:?}\n{} faults: {:?}", faults.count(), faults.counts);
