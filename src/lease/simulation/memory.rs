@@ -42,6 +42,7 @@ impl Memory {
     }
 
     pub fn publish(&mut self, instance: Instance) {
+        self.published.insert(instance.process, self.now);
         self.live.push(instance);
     }
 
