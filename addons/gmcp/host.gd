@@ -16,6 +16,7 @@ signal client_disconnected(client: int)
 ## A command passed every check and its handler is about to run.
 signal command_received(command: String, args: Dictionary)
 
+const GmcpCancellation := preload("core/cancellation.gd")
 const GmcpCatalog := preload("core/catalog.gd")
 const GmcpDispatcher := preload("core/dispatcher.gd")
 const GmcpEngineState := preload("core/engine_state.gd")
@@ -87,6 +88,14 @@ func reply(data: Variant, image: Image = null) -> GmcpReply:
 ## What a handler returns to report an error.
 func fail(message: String, code: String = "COMMAND_FAILED", hint: String = "") -> GmcpReply:
 	return GmcpReply.fail(code, message, hint)
+
+
+## For a handler that waits before it acts, to be called before its first await. The result's
+## is_requested() tells whether the caller has cancelled, timed out or died since.
+func cancellation() -> GmcpCancellation:
+	if _engine and _engine.cancellation:
+		return _engine.cancellation
+	return GmcpCancellation.new(Callable())
 
 
 ## The id, port (0 until it listens), number of clients and current problems of this instance.

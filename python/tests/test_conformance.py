@@ -50,7 +50,7 @@ def faulty(fault):
 def test_the_python_side_passes_every_check(conformance):
     run = conformance(*COUNTER, "--", sys.executable, GAMES / "counter.py")
     assert (run.status, run.named("FAIL"), run.named("SKIP")) == (0, {}, {})
-    assert len(run.named("PASS")) == 35
+    assert len(run.named("PASS")) == 36
 
 
 def test_the_rust_side_passes(conformance):

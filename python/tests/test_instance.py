@@ -314,6 +314,20 @@ def test_without_its_client_a_mutation_ends_and_a_read_is_stopped(probe, machine
     assert staying.ask("frames", {"count": 0})["success"]
 
 
+def test_a_handler_learns_that_its_caller_has_given_up(probe, machine):
+    caller, other = probe.connect(), probe.connect()
+    caller.send("patient", id="mine")
+    assert caller.ask("gmcp.cancel", {"id": "another"})["success"]
+    assert other.ask("gmcp.cancel", {"id": "mine"})["success"]
+    assert other.ask("frames", {"count": 0})["code"] == "BUSY"
+    assert caller.ask("gmcp.cancel", {"id": "mine"})["success"]
+    assert caller.read()["code"] == "CANCELLED"
+    caller.send("patient")
+    assert caller.ask("gmcp.status")["data"]["busy"]
+    caller.close()
+    machine.wait_until(lambda: other.ask("frames", {"count": 0})["success"])
+
+
 def test_force_stops_a_pending_mutation(probe):
     first, second = probe.connect(), probe.connect()
     first.send("hold")

@@ -63,22 +63,18 @@ async fn attend(
             Outcome::Answered(wire, Box::new(turn), answer)
         }
         None => {
-            let cancelled = caller.is_closed();
             drop(caller.send(Outcome::Overdue(wire.stray())));
-            return await_late_reply(wire, turn, cancelled).await;
+            return await_late_reply(wire, turn).await;
         }
     };
     drop(caller.send(outcome));
 }
 
-async fn await_late_reply(mut wire: Box<dyn Wire>, mut turn: Turn, cancelled: bool) {
+/// For a caller that has cancelled or timed out. A command that has not acted yet no longer should.
+async fn await_late_reply(mut wire: Box<dyn Wire>, mut turn: Turn) {
     turn.implicit = None;
-    let late = async {
-        if cancelled && wire.cancel().await {
-            return false;
-        }
-        !matches!(wire.receive().await, Err(Failure::Broken(_)))
-    };
+    let late =
+        async { !wire.cancel().await && !matches!(wire.receive().await, Err(Failure::Broken(_))) };
     if tokio::time::timeout(turn.left(), late).await == Ok(true) {
         turn.answered();
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Access, Game, server::Server};
+use super::{Access, Game, listing::Listing, server::Server};
 use crate::error::{Code, Error, Result};
 use crate::platform::{Process, files};
 use crate::registry::{
@@ -122,7 +122,8 @@ impl Builder {
         Self { registry: Some(folder.into()), ..self }
     }
 
-    /// Listens on loopback and enters the registry.
+    /// Listens on loopback and enters the registry. If its entry cannot be written, as on a full
+    /// disk, it says so on standard error and is listed once that has passed.
     pub fn publish(self) -> Result<Game> {
         let process =
             Process::current().map_err(|it| Error::system("identify this process", &it))?;
@@ -130,7 +131,7 @@ impl Builder {
             token: Some(token.into()),
             ..Entry::new(identity, process, Endpoint::new(Protocol::Ndjson, Address::local(port)))
         };
-        let (entry, listener, publication) = match claim_launch()? {
+        let (entry, listener, listing) = match claim_launch()? {
             Some((launch, report)) => {
                 let entry =
                     entry(Identity { id: launch.id, ..self.identity }, &launch.token, launch.port);
@@ -144,13 +145,12 @@ impl Builder {
             None => {
                 let (listener, port) = listen(self.port)?;
                 let entry = entry(self.identity, &text::random(32), port);
-                let publication = Registry::open(self.registry)?.publish(entry.clone())?;
-                (entry, listener, Some(publication))
+                let listing = Listing::new(Registry::open(self.registry)?, entry.clone())?;
+                (entry, listener, Some(listing))
             }
         };
-        let (server, incoming) =
-            Server::start(listener, entry.token.unwrap_or_default(), publication)
-                .map_err(|cause| Error::system("start the command server", &cause))?;
+        let (server, incoming) = Server::start(listener, entry.token.unwrap_or_default(), listing)
+            .map_err(|cause| Error::system("start the command server", &cause))?;
         let mut game = Game {
             id: entry.identity.id,
             address: entry.endpoints.control.address,

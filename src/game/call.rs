@@ -1,6 +1,7 @@
 //! One command, in the hands of the game.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use base64::Engine;
 use serde::Serialize;
@@ -17,13 +18,31 @@ use crate::wire::ndjson::{ReplyLine, RequestLine};
 pub struct Call {
     pub(super) request: RequestLine,
     pub(super) pending: Option<Arc<()>>,
+    /// Set by `gmcp.cancel`.
+    pub(super) withdrawn: Arc<AtomicBool>,
+    /// Lives for as long as the caller's connection.
+    connection: Weak<()>,
     /// Room for the answer, so that answering never blocks the game.
     answer: Option<OwnedPermit<ReplyLine>>,
 }
 
 impl Call {
-    pub(super) fn new(request: RequestLine, answer: OwnedPermit<ReplyLine>) -> Self {
-        Self { request, pending: None, answer: Some(answer) }
+    pub(super) fn new(
+        request: RequestLine,
+        connection: Weak<()>,
+        answer: OwnedPermit<ReplyLine>,
+    ) -> Self {
+        Self { request, pending: None, withdrawn: Arc::default(), connection, answer: Some(answer) }
+    }
+
+    /// Whether its caller has cancelled, timed out or died. A command that waits before it acts
+    /// should then fail without acting.
+    pub fn is_cancelled(&self) -> bool {
+        self.is_withdrawn() || self.connection.strong_count() == 0
+    }
+
+    pub(super) fn is_withdrawn(&self) -> bool {
+        self.withdrawn.load(Ordering::Relaxed)
     }
 
     /// The command's name.

@@ -23,7 +23,9 @@
 
 mod builder;
 mod call;
+mod listing;
 mod server;
+mod strangers;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -134,6 +136,7 @@ impl Game {
                 let message = format!("there is no command {name:?}");
                 call.fail_with("COMMAND_FAILED", message, "`gmcp commands` lists them");
             }
+            _ if call.is_withdrawn() => call.refuse("CANCELLED", "it was cancelled before it ran"),
             _ if mutates && self.status.busy => {
                 call.refuse("BUSY", "another mutation is still running");
             }

@@ -1,7 +1,8 @@
 //! The thread that reads and writes a game's sockets, and keeps its entry in place.
 
 use std::io;
-use std::sync::{Arc, mpsc};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -10,15 +11,22 @@ use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc::{Receiver, Sender};
 use tokio::task::JoinSet;
+use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 
 use super::call::{Call, failure};
+use super::listing::Listing;
+use super::strangers::Strangers;
+use crate::json::Json;
 use crate::registry::Publication;
 use crate::wire::lines::{self, LineReader};
-use crate::wire::ndjson::{ReplyLine, RequestLine};
+use crate::wire::ndjson::{CANCEL, ReplyLine, RequestLine};
 
 /// How many commands of one connection may be unanswered before it is no longer read.
 const UNANSWERED: usize = 32;
+const FIRST_REQUEST_WITHIN: Duration = Duration::from_secs(30);
+/// The refusal of a longer line without the token has no id, which its sender might never read.
+const ECHOED_WITHOUT_TOKEN: usize = 4 << 10;
 
 pub struct Server {
     stop: CancellationToken,
@@ -29,6 +37,7 @@ pub struct Server {
 struct Shared {
     token: String,
     game: mpsc::Sender<Call>,
+    strangers: Strangers,
     stop: CancellationToken,
 }
 
@@ -36,12 +45,13 @@ impl Server {
     pub fn start(
         listener: std::net::TcpListener,
         token: String,
-        publication: Option<Publication>,
+        listing: Option<Listing>,
     ) -> io::Result<(Self, mpsc::Receiver<Call>)> {
         listener.set_nonblocking(true)?;
         let (game, incoming) = mpsc::channel();
         let stop = CancellationToken::new();
-        let shared = Arc::new(Shared { token, game, stop: stop.clone() });
+        let shared =
+            Arc::new(Shared { token, game, strangers: Strangers::default(), stop: stop.clone() });
         let (started, start) = mpsc::channel();
         // The runtime is made and dropped on its own thread, as the caller may be inside another.
         let thread = std::thread::Builder::new().name("gmcp".into()).spawn(move || {
@@ -49,7 +59,7 @@ impl Server {
                 let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
                 let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
                 let _ = started.send(Ok(()));
-                runtime.block_on(accept(listener, shared, publication));
+                runtime.block_on(accept(listener, shared, listing));
                 Ok(())
             };
             let _ = started.send(serve());
@@ -66,7 +76,7 @@ impl Drop for Server {
     }
 }
 
-async fn accept(listener: TcpListener, shared: Arc<Shared>, mut publication: Option<Publication>) {
+async fn accept(listener: TcpListener, shared: Arc<Shared>, mut listing: Option<Listing>) {
     let mut connections = JoinSet::new();
     let mut check = tokio::time::interval(Publication::CHECK_EVERY);
     loop {
@@ -77,15 +87,11 @@ async fn accept(listener: TcpListener, shared: Arc<Shared>, mut publication: Opt
                 Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
             },
             Some(_) = connections.join_next() => {}
-            _ = check.tick(), if publication.is_some() => {
-                if let Some(Err(error)) = publication.as_mut().map(Publication::restore) {
-                    tracing::debug!("cannot restore the registry entry: {error}");
-                }
-            }
+            _ = check.tick(), if listing.is_some() => listing.iter_mut().for_each(Listing::keep),
             () = shared.stop.cancelled() => break,
         }
     }
-    drop((publication, listener));
+    drop((listing, listener));
     // The answer to `quit` is usually still on its way out.
     let _ = tokio::time::timeout(Duration::from_millis(500), connections.join_all()).await;
 }
@@ -100,21 +106,51 @@ async fn converse(stream: TcpStream, shared: Arc<Shared>) {
 
 /// Reads until the end, or until a line that is not a request with the token.
 async fn read(source: OwnedReadHalf, answers: Sender<ReplyLine>, shared: &Shared) -> Option<()> {
-    let mut source = LineReader::new(source);
+    let stranger = shared.strangers.enter();
+    let counted = Arc::downgrade(&stranger);
+    let mut source = LineReader::new(InspectReader::new(source, |bytes| {
+        counted.upgrade().inspect(|it| shared.strangers.charge(it, bytes.len()));
+    }));
+    let first = stranger.evicted.run_until_cancelled(source.next());
+    let mut line = tokio::time::timeout(FIRST_REQUEST_WITHIN, first).await.ok()??.ok()??;
+    drop(stranger);
+    let (connection, mut unanswered) = (Arc::new(()), Vec::<(Json, Weak<AtomicBool>)>::new());
     loop {
-        let room = answers.clone().reserve_owned().await.ok()?;
-        let request: RequestLine = lines::parse(&source.next().await.ok()??).ok()?;
+        let mut request: RequestLine = lines::parse(&line).ok()?;
+        let is_long = std::mem::take(&mut line).len() > ECHOED_WITHOUT_TOKEN;
         if !request.args.is_object() && !request.args.is_null() {
             return None;
         }
         let authorized = request.token.as_ref() == Some(&shared.token);
-        let call = Call::new(request, room);
+        if is_long && !authorized {
+            request = RequestLine::default();
+        }
+        let room = answers.clone().reserve_owned().await.ok()?;
+        let call = Call::new(request, Arc::downgrade(&connection), room);
         if !authorized {
             call.refuse("UNAUTHORIZED", "the token is wrong or missing");
             return None;
         }
-        shared.game.send(call).ok()?;
+        unanswered.retain(|(_, withdrawn)| withdrawn.strong_count() > 0);
+        if call.command() == CANCEL {
+            cancel(call, &unanswered);
+        } else {
+            unanswered.push((call.request.id.clone(), Arc::downgrade(&call.withdrawn)));
+            shared.game.send(call).ok()?;
+        }
+        line = source.next().await.ok()??;
     }
+}
+
+/// On this thread, so that it overtakes a command that the game has not taken yet.
+fn cancel(call: Call, unanswered: &[(Json, Weak<AtomicBool>)]) {
+    let id = call.request.args.get("id");
+    if id.is_null() {
+        return call.refuse("INVALID_PARAMS", "gmcp.cancel needs the argument id");
+    }
+    let meant = unanswered.iter().filter(|(other, _)| other.text() == id.text());
+    meant.filter_map(|(_, it)| it.upgrade()).for_each(|it| it.store(true, Ordering::Relaxed));
+    call.reply(Json::empty_object());
 }
 
 async fn write(mut sink: OwnedWriteHalf, mut answered: Receiver<ReplyLine>) -> Option<()> {

@@ -19,6 +19,7 @@ use crate::text;
 
 pub const LIST_COMMANDS: &str = "list_commands";
 pub const STATUS: &str = "gmcp.status";
+pub const CANCEL: &str = "gmcp.cancel";
 pub const PROMPTS: &str = "gmcp.prompts";
 pub const PROMPT: &str = "gmcp.prompt";
 pub const SCENE_OPEN: &str = "scene_open";
@@ -229,6 +230,18 @@ impl Wire for Ndjson {
             .read::<Status>()
             .map_err(|cause| lines::broken(format!("a status that cannot be read: {cause}")))?;
         Ok(Status { scene: status.scene.filter(|scene| !scene.is_empty()), ..status })
+    }
+
+    /// The request is answered all the same, and only that answer says that it is over.
+    async fn cancel(&mut self) -> bool {
+        if self.extended {
+            let awaited = self.awaited.clone();
+            let args = Json::object([("id", Json::of(&awaited))]);
+            // If this cannot be sent the connection is lost, which cancels too.
+            let _ = self.send(&Instruction { args, ..Instruction::new(CANCEL) }).await;
+            self.awaited = awaited;
+        }
+        false
     }
 
     fn is_open(&mut self) -> bool {

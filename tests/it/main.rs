@@ -20,6 +20,7 @@ mod farm;
 #[cfg(target_os = "linux")]
 mod faults;
 mod former;
+mod game_side;
 mod godot;
 mod healing;
 mod http;

@@ -7,6 +7,7 @@ extends RefCounted
 
 signal command_received(command: String, args: Dictionary)
 
+const GmcpCancellation := preload("cancellation.gd")
 const GmcpCatalog := preload("catalog.gd")
 const Codec := preload("codec.gd")
 const GmcpEngineState := preload("engine_state.gd")
@@ -55,6 +56,7 @@ class GmcpCall:
 	var connection: GmcpConnection
 	var id: Variant
 	var handler: Callable
+	var cancellation: GmcpCancellation
 	## Turns the handler's reply into the one to send, if set.
 	var shape: Callable
 	## An int, or null for a call under no lease.
@@ -73,6 +75,8 @@ class GmcpCall:
 
 ## Set by the server while a request waits for a save to end.
 var holding := false
+## Set by the server: takes a connection, and reads what has arrived on it.
+var listen: Callable
 ## How many calls have ended that may have changed the game.
 var changes := 0
 
@@ -113,7 +117,7 @@ func must_wait(request: Dictionary) -> bool:
 ## Whether anything that a client is waiting for needs the game to run.
 func needs_frames() -> bool:
 	for job in _running:
-		# A mutation runs to its end even if its client has gone.
+		# A mutation that has begun to act runs to its end even if its client has gone.
 		if not job.abandoned and (job.ticket != 0 or job.connection.is_open()):
 			return true
 	return _engine.is_undoing()
@@ -150,6 +154,31 @@ func dispatch(connection: GmcpConnection, request: Dictionary) -> void:
 		_answer(job, reply)
 
 
+## Serves `gmcp.cancel`, ahead of the requests that its connection has waiting.
+func cancel(connection: GmcpConnection, request: Dictionary) -> void:
+	var args: Variant = request.get("args")
+	if not args is Dictionary or not args.has("id"):
+		var refusal := GmcpReply.refuse("INVALID_PARAMS", "gmcp.cancel needs the argument id")
+		connection.send(refusal.to_message(request.get("id")))
+		return
+	var id := JSON.stringify(args["id"])
+	for index in range(connection.inbox.size() - 1, -1, -1):
+		if JSON.stringify(connection.inbox[index].get("id")) == id:
+			connection.send(GmcpReply.cancelled().to_message(args["id"]))
+			connection.inbox.pop_at(index)
+	for job: GmcpCall in _running.duplicate():
+		if job.connection == connection and JSON.stringify(job.id) == id:
+			job.cancellation.request()
+	connection.send(GmcpReply.ok({}).to_message(request.get("id")))
+
+
+## For a connection that has closed.
+func cancel_all(connection: GmcpConnection) -> void:
+	for job: GmcpCall in _running.duplicate():
+		if job.connection == connection:
+			job.cancellation.request()
+
+
 func _admit(request: Dictionary) -> GmcpReply:
 	var error := Schema.check(request, ENVELOPE, "request")
 	if error:
@@ -162,8 +191,10 @@ func _admit(request: Dictionary) -> GmcpReply:
 		)
 	if request.get("force"):
 		_fencing.give_up()
-		for job in _running:
-			job.abandoned = job.abandoned or job.ticket != 0
+		for job: GmcpCall in _running.duplicate():
+			if job.ticket != 0:
+				job.abandoned = true
+				job.cancellation.request()
 	# gmcp asks for the status with a lease's fence, but without saying what kind of lease it is.
 	if request.get("fence") != null and request["command"] != "gmcp.status":
 		var fence: int = request["fence"]
@@ -292,13 +323,17 @@ static func _as_prompt(reply: GmcpReply, description: String) -> GmcpReply:
 func _start(job: GmcpCall, handler: Callable, args: Dictionary, command: String) -> void:
 	job.handler = handler
 	job.started_game_ms = _engine.stepped_ms()
+	job.cancellation = GmcpCancellation.new(listen.bind(job.connection))
+	job.connection.running += 1
 	_running.append(job)
 	_in_handler = true
 	if command:
 		command_received.emit(command, args)
 	job.first_error = _errors.total()
 	_engine.client = job.client
+	_engine.cancellation = job.cancellation
 	_run.call(job, args)
+	_engine.cancellation = null
 	_guest.resume()
 	_in_handler = false
 	job.suspended = true
@@ -325,6 +360,7 @@ func _finish(job: GmcpCall, reply: GmcpReply) -> void:
 	if job not in _running:
 		return
 	_running.erase(job)
+	job.connection.running -= 1
 	_fencing.end(job.ticket)
 	if job.ticket != 0 or job.suspended:
 		changes += 1

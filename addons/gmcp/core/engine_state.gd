@@ -5,9 +5,13 @@
 extends RefCounted
 ## What the protocol needs to know about the process it serves. The defaults are a game's.
 
+const GmcpCancellation := preload("cancellation.gd")
+
 ## The `client` of the request whose handler is running, which is empty if it named none. Null
 ## outside a handler, and once that has awaited. Another plugin's admitted command counts as one.
 var client: Variant
+## That of the request whose handler is running. Null outside a handler, and once that has awaited.
+var cancellation: GmcpCancellation
 ## If set, takes the arguments of `gmcp.admit` and returns the reply that refuses them, or null.
 var guard: Callable
 ## Whether frames pass only while a command needs them.

@@ -55,8 +55,9 @@ func poll(port: int) -> void:
 		_written = entry
 		_problems.clear("registry")
 	else:
-		var cause := "cannot write %s (%s)" % [_path, error_string(error)]
-		_problems.report("registry", cause + ". Check that folder, or set GMCP_REGISTRY_DIR.")
+		var cause := "cannot write %s (%s); still trying. " % [_path, error_string(error)]
+		var hint := "Check that folder and the room on its disk, or set GMCP_REGISTRY_DIR."
+		_problems.report("registry", cause + hint)
 
 
 func withdraw() -> void:
@@ -106,6 +107,10 @@ func _write(bytes: PackedByteArray) -> Error:
 		return FileAccess.get_open_error()
 	file.store_buffer(bytes)
 	file.close()
+	# On a full disk none of those calls fails.
+	if FileAccess.get_file_as_bytes(temporary) != bytes:
+		DirAccess.remove_absolute(temporary)
+		return ERR_FILE_CANT_WRITE
 	_restrict(temporary, FILE_MODE)
 	return DirAccess.rename_absolute(temporary, _path)
 

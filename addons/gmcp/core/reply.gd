@@ -47,6 +47,11 @@ static func person_working() -> GmcpReply:
 	return refuse("PERSON_WORKING", "a person is working in this editor", next_step)
 
 
+## For a command that has changed nothing yet.
+static func cancelled() -> GmcpReply:
+	return fail("CANCELLED", "the command was cancelled before it acted")
+
+
 ## Reads what a handler returned.
 static func from_result(result: Variant) -> GmcpReply:
 	if is_instance_valid(result):

@@ -80,7 +80,10 @@ func register(mcp: Node) -> void:
 func _node_add(args: Dictionary) -> GmcpReply:
 	var client: Variant = _editor.client
 	var scene: Variant = _editor.edited_scene()
+	var cancellation := _editor.cancellation
 	await _files.refresh_and_list()
+	if cancellation.is_requested():
+		return GmcpReply.cancelled()
 	if _editor.is_person_working():
 		return GmcpReply.person_working()
 	if _editor.edited_scene() != scene:

@@ -82,7 +82,10 @@ func _play(args: Dictionary) -> GmcpReply:
 		)
 	var path := Paths.normalize(scene)
 	var author := _editor.author()
+	var cancellation := _editor.cancellation
 	await _files.refresh_and_list()
+	if cancellation.is_requested():
+		return GmcpReply.cancelled()
 	if _saves_first() and Paths.unreadable(path) == null:
 		await _scenes.close_deleted(EditorInterface.get_open_scenes())
 	var error := _refusal(path, author, args["force"])

@@ -270,8 +270,11 @@ func _save(path: String) -> GmcpReply:
 
 func _rescan(args: Dictionary) -> GmcpReply:
 	var author := _editor.author()
+	var cancellation := _editor.cancellation
 	# A scan that is under way may already have passed the file that changed.
 	await _editor.scan_ended()
+	if cancellation.is_requested():
+		return GmcpReply.cancelled()
 	if _editor.is_person_working():
 		return GmcpReply.person_working()
 	if not args["wait"]:
@@ -281,6 +284,8 @@ func _rescan(args: Dictionary) -> GmcpReply:
 		return GmcpReply.ok({"scanning": _editor.is_scanning()})
 	# A file that changed may need an asset that is new.
 	await _editor.scan_ended()
+	if cancellation.is_requested():
+		return GmcpReply.cancelled()
 	var reloaded := _files.refresh()
 	var dropped: Array[Dictionary] = []
 	if args["force"] and not _editor.is_person_working():

@@ -6,6 +6,7 @@ extends RefCounted
 ## One client's socket: whole lines in, whole messages out, and never a wait.
 
 const JsonLine := preload("json_line.gd")
+const GmcpToken := preload("token.gd")
 const GmcpReply := preload("../core/reply.gd")
 
 const MAX_MESSAGE_BYTES := 64 << 20
@@ -15,12 +16,19 @@ const POLLS_PER_CHECK := 16
 
 var number: int
 var opened_ms := Time.get_ticks_msec()
+## Whether the token has been seen in what it sent, though perhaps in no whole request yet.
+var knows_token := false
 var authorized := false
+## How many of its requests have a handler running.
+var running := 0
 ## Requests that were read and have not been dispatched.
 var inbox: Array[Dictionary] = []
 
 var _peer: StreamPeerTCP
 var _incoming := PackedByteArray()
+## Where the next line starts in that, and how far its end has been looked for.
+var _start := 0
+var _searched := 0
 var _outgoing: Array[PackedByteArray] = []
 ## How much of the first outgoing message has been sent.
 var _sent := 0
@@ -40,36 +48,45 @@ func is_open() -> bool:
 ## Whether this poll can pass the connection by. Clients keep idle connections open for hours, so
 ## one costs a single system call a poll, and a hang-up is looked for only now and then.
 func is_quiet(polls: int) -> bool:
-	if polls % POLLS_PER_CHECK == 0 or inbox or _outgoing or not is_open():
+	if polls % POLLS_PER_CHECK == 0 or running > 0 or inbox or _outgoing or not is_open():
 		return false
 	return _peer.get_available_bytes() == 0
 
 
-## The lines completed since the last call.
-func receive() -> Array[PackedByteArray]:
-	var lines: Array[PackedByteArray] = []
+func buffered_bytes() -> int:
+	return _incoming.size()
+
+
+## Takes in what has arrived, for [method next_line].
+func receive(token: GmcpToken) -> void:
 	_peer.poll()
 	_flush()
 	# A client that does not read its replies gets no more of them queued.
 	if not is_open() or _closing or _outgoing:
-		return lines
+		return
 	var available := _peer.get_available_bytes()
-	if available <= 0:
-		return lines
-	var searched := _incoming.size()
-	_incoming.append_array(_peer.get_partial_data(available)[1])
-	var start := 0
-	var end := _incoming.find(NEWLINE, searched)
-	while end >= 0 and end - start <= MAX_MESSAGE_BYTES:
-		lines.append(_incoming.slice(start, end))
-		start = end + 1
-		end = _incoming.find(NEWLINE, start)
-	if start > 0:
-		_incoming = _incoming.slice(start)
-	if _incoming.size() > MAX_MESSAGE_BYTES:
+	if available > 0:
+		var before := _incoming.size()
+		_incoming.append_array(_peer.get_partial_data(available)[1])
+		knows_token = knows_token or token.is_in(_incoming, before)
+
+
+## The next whole line, or null.
+func next_line() -> Variant:
+	var end := _incoming.find(NEWLINE, _searched) if _searched < _incoming.size() else -1
+	if (end if end >= 0 else _incoming.size()) - _start > MAX_MESSAGE_BYTES:
 		reject(null, GmcpReply.refuse("INVALID_PARAMS", "the request is over the limit of 64 MiB"))
-		lines.clear()
-	return lines
+		return null
+	if end < 0:
+		if _start > 0:
+			_incoming = _incoming.slice(_start)
+		_start = 0
+		_searched = _incoming.size()
+		return null
+	var line := _incoming.slice(_start, end)
+	_start = end + 1
+	_searched = _start
+	return line
 
 
 func send(message: Dictionary) -> void:
@@ -85,13 +102,20 @@ func send(message: Dictionary) -> void:
 ## Sends a last reply, then closes.
 func reject(id: Variant, reply: GmcpReply) -> void:
 	_closing = true
-	inbox.clear()
+	_drop_input()
 	send(reply.to_message(id))
 
 
 func close() -> void:
-	inbox.clear()
+	_drop_input()
 	_peer.disconnect_from_host()
+
+
+func _drop_input() -> void:
+	inbox.clear()
+	_incoming = PackedByteArray()
+	_start = 0
+	_searched = 0
 
 
 func _flush() -> void:

@@ -12,12 +12,17 @@ signal client_disconnected(client: int)
 
 const GmcpConnection := preload("connection.gd")
 const JsonLine := preload("json_line.gd")
+const GmcpToken := preload("token.gd")
 const GmcpDispatcher := preload("../core/dispatcher.gd")
 const GmcpReply := preload("../core/reply.gd")
 
 const FIRST_REQUEST_WITHIN_MS := 30_000
+## A longer line is parsed only if the token is in it, since parsing takes 100 times its size.
+const PARSED_WITHOUT_TOKEN := 4 << 10
+## For all that have not shown the token, together. It may come last in a line of 64 MiB.
+const BUFFERED_WITHOUT_TOKEN := 128 << 20
 
-var _token_hash: PackedByteArray
+var _token: GmcpToken
 var _dispatcher: GmcpDispatcher
 var _connections: Array[GmcpConnection] = []
 var _accepted := 0
@@ -25,8 +30,9 @@ var _polls := 0
 
 
 func _init(token: String, dispatcher: GmcpDispatcher) -> void:
-	_token_hash = token.sha256_buffer()
+	_token = GmcpToken.new(token)
 	_dispatcher = dispatcher
+	dispatcher.listen = _read
 
 
 func client_count() -> int:
@@ -60,35 +66,56 @@ func close() -> void:
 
 
 func _read(connection: GmcpConnection) -> bool:
-	var lines := connection.receive()
-	for line in lines:
-		if not _take(connection, line):
-			return false
+	var before := connection.buffered_bytes()
+	connection.receive(_token)
+	if not connection.knows_token and connection.buffered_bytes() > before:
+		_make_room()
+	var has_taken := false
+	var line: Variant = connection.next_line()
+	while line != null:
+		has_taken = _take(connection, line)
+		line = connection.next_line()
 	var age_ms := Time.get_ticks_msec() - connection.opened_ms
 	if not connection.authorized and age_ms > FIRST_REQUEST_WITHIN_MS:
 		connection.close()
-	return not lines.is_empty()
+	if not connection.is_open():
+		_dispatcher.cancel_all(connection)
+	return has_taken
 
 
-## Queues the request on a line, and tells whether the connection may go on.
+## The oldest go, so that those who stall cannot keep a newcomer out.
+func _make_room() -> void:
+	var total := 0
+	for index in range(_connections.size() - 1, -1, -1):
+		var connection := _connections[index]
+		if not connection.knows_token and connection.buffered_bytes() > 0:
+			total += connection.buffered_bytes()
+			if total > BUFFERED_WITHOUT_TOKEN:
+				connection.close()
+
+
+## Queues the request on a line, or ends the connection and returns false.
 func _take(connection: GmcpConnection, line: PackedByteArray) -> bool:
 	var parser := JsonLine.new()
-	var request: Variant = parser.decode(line)
+	var is_parsed := connection.knows_token or line.size() <= PARSED_WITHOUT_TOKEN
+	var request: Variant = parser.decode(line) if is_parsed else {}
 	if request == null:
 		connection.close()
 		return false
-	# Comparing hashes takes a time that says nothing about the token.
-	if str(request.get("token")).sha256_buffer() != _token_hash:
+	if not _token.matches(request.get("token")):
 		var hint := "Use the token in this instance's registry entry."
 		var refusal := GmcpReply.refuse("UNAUTHORIZED", "the token is wrong or missing", hint)
 		connection.reject(request.get("id"), refusal)
 		return false
 	if not connection.authorized:
 		connection.authorized = true
+		connection.knows_token = true
 		client_connected.emit(connection.number)
 	if parser.too_deep:
 		var cause := "the request is over the limit of %d levels" % JsonLine.MAX_DEPTH
 		connection.send(GmcpReply.refuse("INVALID_PARAMS", cause).to_message(request.get("id")))
+	elif str(request.get("command")) == "gmcp.cancel":
+		_dispatcher.cancel(connection, request)
 	else:
 		connection.inbox.append(request)
 	return true
@@ -114,5 +141,6 @@ func _is_waiting(connection: GmcpConnection) -> bool:
 func _drop(connection: GmcpConnection) -> void:
 	if connection in _connections:
 		_connections.erase(connection)
+		_dispatcher.cancel_all(connection)
 		if connection.authorized:
 			client_disconnected.emit(connection.number)

@@ -149,6 +149,15 @@ def length(subject: Subject) -> None:
     _require_alive(subject, client.token)
 
 
+def token_last(subject: Subject) -> None:
+    """The token may come last, even in a long first request"""
+    client = subject.connect()
+    request = client.request("gmcp.status", args={"long": "x" * (1 << 20)})
+    request["token"] = request.pop("token")
+    client.send(encode(request))
+    require(client.reply_to(request)["success"], "the request failed")
+
+
 def _nested(client: Client, levels: int) -> bytes:
     """The request and its `args` are the first two levels."""
     line = encode(client.request("gmcp.status", args={"deep": "HERE"}))

@@ -42,6 +42,7 @@ _ORDER: tuple[_Check, ...] = (
     lines.wrong_types,
     lines.depth,
     lines.length,
+    lines.token_last,
     registry.republish,
     registry.clean_up,
     registry.identity,

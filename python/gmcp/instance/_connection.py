@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from gmcp.instance._requests import MAX_BYTES
+from gmcp.instance._requests import MAX_BYTES, has_token
 
 _CHUNK_BYTES = 256 << 10
 #: A game may have given SIGPIPE its default action back, which is to end the process.
@@ -13,12 +13,17 @@ _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 class Connection:
-    def __init__(self, peer: socket.socket, after_send: Callable[["Connection"], None]) -> None:
+    def __init__(
+        self, peer: socket.socket, token: bytes, after_send: Callable[["Connection"], None]
+    ) -> None:
         self.socket = peer
         self.opened_at = time.monotonic()
+        #: Whether the token has been seen in what it sent, though perhaps in no whole request yet.
+        self.knows_token = False
         self.authorized = False
         #: False once the client has gone, or has been hung up on.
         self.is_open = True
+        self._token = token
         self._after_send = after_send
         self._closing = False
         self._incoming = bytearray()
@@ -29,6 +34,10 @@ class Connection:
     @property
     def is_sending(self) -> bool:
         return bool(self._outgoing)
+
+    @property
+    def buffered_bytes(self) -> int:
+        return len(self._incoming)
 
     def take_turn(self) -> bytes | None:
         """Sends or receives one chunk at most, and gives the next line if that is complete.
@@ -94,6 +103,9 @@ class Connection:
             return
         searched = len(self._incoming)
         self._incoming += chunk
+        if not self.knows_token:
+            news = self._incoming[max(0, searched - len(self._token) - 1) :]
+            self.knows_token = has_token(news, self._token)
         self._find_line_end(searched)
 
     def _find_line_end(self, start: int) -> None:

@@ -30,6 +30,7 @@ class _Call:
     give_up_at: float
     #: Set once the handler has turned out to be a generator.
     frames: Generator[object, None, object] | None = None
+    is_cancelled: bool = False
 
 
 class Dispatcher:
@@ -40,16 +41,25 @@ class Dispatcher:
         self._instance_id = instance_id
         self._highest_fence = 0
         self._unfinished: list[_Call] = []
+        self._running: _Call | None = None
 
     @property
     def has_unfinished(self) -> bool:
         return bool(self._unfinished)
+
+    @property
+    def is_cancelled(self) -> bool:
+        """Whether the caller of the handler that is running has given up."""
+        call = self._running
+        return call is not None and (call.is_cancelled or not call.connection.is_open)
 
     def dispatch(self, connection: Connection, request: Request) -> None:
         try:
             self._take_fence(request.fence)
             if request.force and (pending := self._pending_mutation()):
                 self._cancel(pending, "gmcp gave up on it")
+            if request.command == "gmcp.cancel":
+                self._take_cancellation(connection, request)
             if (data := self._built_in(request.command)) is not None:
                 connection.send(_replies.success(request.id, data))
                 return
@@ -65,15 +75,22 @@ class Dispatcher:
         for call in list(self._unfinished):
             if time.monotonic() >= call.give_up_at:
                 self._cancel(call, "it ran past its time")
-            # A mutation runs to its end even if its client has gone.
-            elif call.connection.is_open or call.command.mutates:
+            # Only its handler knows whether a mutation can stop half way.
+            elif call.command.mutates or (call.connection.is_open and not call.is_cancelled):
                 self._run(call)
             else:
-                self._cancel(call, "its client has gone")
+                self._cancel(call, "its client has given up")
 
     def cancel_all(self) -> None:
         for call in list(self._unfinished):
             self._cancel(call, "the game is closing")
+
+    def _take_cancellation(self, connection: Connection, request: Request) -> None:
+        if "id" not in request.args:
+            raise Refusal("INVALID_PARAMS", "gmcp.cancel needs the argument id")
+        for call in self._unfinished:
+            if call.connection is connection and call.request.id == request.args["id"]:
+                call.is_cancelled = True
 
     def _take_fence(self, fence: int | None) -> None:
         if fence is None:
@@ -95,6 +112,8 @@ class Dispatcher:
                 return {"scanning": False, "busy": bool(self._pending_mutation()), "scene": None}
             case "gmcp.prompts":
                 return {"prompts": []}
+            case "gmcp.cancel":
+                return {}
         return None
 
     def _admit(self, connection: Connection, request: Request) -> Command:
@@ -113,7 +132,7 @@ class Dispatcher:
 
     def _run(self, call: _Call) -> None:
         self.runs += 1
-        id = call.request.id
+        id, self._running = call.request.id, call
         try:
             is_done, result = self._advance(call)
             # Inside the `try`, since reading a result can run the game's own code.
@@ -130,6 +149,8 @@ class Dispatcher:
             else:
                 self._answer(call, _replies.failure(id, _script_error(error)))
             raise
+        finally:
+            self._running = None
         if line:
             self._answer(call, line)
 

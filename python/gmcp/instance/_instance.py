@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeVar, overload
 from gmcp.instance import _commands, _entry, _launch
 from gmcp.instance._commands import Access, Handler
 from gmcp.instance._dispatcher import Dispatcher
-from gmcp.instance._outcomes import PublishError
+from gmcp.instance._outcomes import NoRoom, PublishError
 from gmcp.instance._registry import Publication
 from gmcp.instance._server import HOST, Server
 
@@ -38,6 +38,7 @@ class Instance:
 
     `project` is the folder in which gmcp looks for it. `port` is any free one by default, and under
     `gmcp run` the launcher's. Raises `PublishError` if it cannot listen or enter the registry.
+    On a full disk it logs a warning instead, and `poll` lists it once there is room.
     """
 
     def __init__(
@@ -80,7 +81,7 @@ class Instance:
             if not launch:
                 entry = _entry.encode(identity, self.id, token, self.address)
                 self._publication = Publication(self.id, entry)
-                self._publication.restore()
+                self._publish(is_first=True)
         except BaseException:
             self.close()
             raise
@@ -140,6 +141,11 @@ class Instance:
 
         return offer if handler is None else offer(handler)
 
+    @property
+    def is_cancelled(self) -> bool:
+        """In a handler that yields: whether its caller has cancelled, timed out or died."""
+        return self._dispatcher.is_cancelled
+
     def poll(self, timeout: float | None = 0) -> int:
         """Serves what has arrived, and returns how many handlers it started or resumed.
 
@@ -180,20 +186,22 @@ class Instance:
             now = time.monotonic()
             if now >= self._tidy_at:
                 self._tidy_at = now + _TIDY_EVERY
-                self._tidy()
+                self._server.tidy()
+                self._publish(is_first=False)
             runs_then = dispatcher.runs
             self._server.serve(max(0, min(started + timeout, self._tidy_at) - now), _BUDGET)
             if dispatcher.runs > runs_then or time.monotonic() >= started + timeout:
                 break
         return dispatcher.runs - runs_before
 
-    def _tidy(self) -> None:
-        self._server.tidy()
+    def _publish(self, *, is_first: bool) -> None:
         try:
             if self._publication:
                 self._publication.restore()
             self._is_lost = False
         except PublishError as error:
+            if is_first and not isinstance(error, NoRoom):
+                raise
             if not self._is_lost:
                 logger.warning("gmcp: %s", error)
             self._is_lost = True

@@ -47,3 +47,7 @@ class Refusal(CommandError):
 
 class PublishError(Exception):
     """The game cannot listen, or cannot enter the registry."""
+
+
+class NoRoom(PublishError):
+    """The registry's disk is full, or there are no descriptors left. That may pass."""

@@ -1,13 +1,15 @@
 """Keeps an entry in the registry, as registry_spec.md describes."""
 
+import errno
 import os
 import sys
 from pathlib import Path
 
 from gmcp.instance import _files
-from gmcp.instance._outcomes import PublishError
+from gmcp.instance._outcomes import NoRoom, PublishError
 
 _CHOOSE = "Set GMCP_REGISTRY_DIR to a folder of your own"
+_PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE)
 
 
 class Publication:
@@ -30,8 +32,10 @@ class Publication:
             if not self._is_written():
                 _files.write_whole(self._entry_path, self._entry)
         except OSError as cause:
-            message = f"cannot write to the registry {self._registry}: {cause}. {_CHOOSE}"
-            raise PublishError(message) from None
+            message = f"cannot write to the registry {self._registry}: {cause}"
+            if cause.errno in _PASSING:
+                raise NoRoom(f"{message}. The game is listed once there is room") from None
+            raise PublishError(f"{message}. {_CHOOSE}") from None
 
     def withdraw(self) -> None:
         for ending in (".json", ".seen", ".reached", ".lock"):

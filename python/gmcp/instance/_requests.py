@@ -2,6 +2,7 @@
 
 import hmac
 import json
+import re
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -14,7 +15,7 @@ MAX_DEPTH = 128
 #: Up to this depth a line is parsed all the same, so that its refusal can carry its id.
 _PARSED_DEPTH = 512
 #: A longer line is parsed only if the token is somewhere in it, since parsing stalls the game.
-_PARSED_WITHOUT_TOKEN = 64 << 10
+_PARSED_WITHOUT_TOKEN = 4 << 10
 
 #: As signed bytes, an opening bracket becomes 1 and a closing one -1.
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
@@ -50,11 +51,17 @@ class Rejected(Exception):
         self.hang_up = hang_up
 
 
-def parse(line: bytes, token: bytes) -> Request:
+def has_token(unparsed: bytes | bytearray, token: bytes) -> bool:
+    """Unlike `in`, this takes a time that says nothing about the token."""
+    candidates = re.findall(b'"([^"]{%d})(?=")' % len(token), unparsed)
+    return any(hmac.compare_digest(it, token) for it in candidates)
+
+
+def parse(line: bytes, token: bytes, *, knows_token: bool) -> Request:
     """Raises `Rejected` unless the line is a well-formed request with the token."""
     if len(line) > MAX_BYTES:
         raise Rejected(None, _over("64 MiB"), hang_up=True)
-    if len(line) > _PARSED_WITHOUT_TOKEN and token not in line:
+    if len(line) > _PARSED_WITHOUT_TOKEN and not knows_token:
         raise Rejected(None, _unauthorized(), hang_up=True)
     depth = _depth(line)
     if depth > _PARSED_DEPTH:

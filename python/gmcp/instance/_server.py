@@ -18,6 +18,8 @@ _FIRST_REQUEST_WITHIN = 30.0
 #: `select` takes 512 sockets on Windows. Further clients wait to be accepted.
 _MOST_CONNECTIONS = 500 if sys.platform == "win32" else sys.maxsize
 _ACCEPTS_PER_TURN = 16
+#: For all that have not shown the token, together. It may come last in a line of 64 MiB.
+_BUFFERED_WITHOUT_TOKEN = 128 << 20
 
 
 class Server:
@@ -113,7 +115,7 @@ class Server:
             peer.setblocking(False)
             with contextlib.suppress(OSError):
                 peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            connection = Connection(peer, self._watch)
+            connection = Connection(peer, self._token, self._watch)
             self._selector.register(peer, selectors.EVENT_READ, connection)
             self._connections.add(connection)
             self._due[connection] = None
@@ -128,21 +130,32 @@ class Server:
             line = connection.take_turn()
             if line and not line.isspace():
                 self._serve_line(connection, line)
+            if not connection.knows_token and connection.buffered_bytes:
+                self._make_room()
         finally:
             self._watch(connection)
 
+    def _make_room(self) -> None:
+        """The oldest go, so that those who stall cannot keep a newcomer out."""
+        strangers = [it for it in self._connections if not it.knows_token and it.buffered_bytes]
+        total = 0
+        for connection in sorted(strangers, key=lambda it: it.opened_at, reverse=True):
+            total += connection.buffered_bytes
+            if total > _BUFFERED_WITHOUT_TOKEN:
+                self._drop(connection)
+
     def _serve_line(self, connection: Connection, line: bytes) -> None:
         try:
-            request = parse(line, self._token)
+            request = parse(line, self._token, knows_token=connection.knows_token)
         except Rejected as rejected:
             if rejected.refusal:
                 connection.send(_replies.failure(rejected.id, rejected.refusal))
             if rejected.hang_up:
                 connection.hang_up()
             else:
-                connection.authorized = True
+                connection.authorized = connection.knows_token = True
         else:
-            connection.authorized = True
+            connection.authorized = connection.knows_token = True
             self._dispatch(connection, request)
 
     def _watch(self, connection: Connection) -> None:

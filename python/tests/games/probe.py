@@ -112,6 +112,13 @@ def until_released(args):
         raise
 
 
+@me.command("patient")
+def patient(args):
+    while not me.is_cancelled:
+        yield
+    raise CommandError("nobody waits", code="CANCELLED")
+
+
 me.command("lazy", lambda args: (number for number in (1, 2)), access="read")
 me.command("yields", lambda args: (yield 1), access="read")
 me.command("hold", until_released)

@@ -68,7 +68,7 @@ func _run(args: Dictionary, action: Callable) -> GmcpReply:
 	var was_held := _game.is_held
 	var deadline := GmcpDeadline.new(_game, args["timeout_ms"])
 	var reply: GmcpReply = await action.call(args, deadline)
-	if was_held and not deadline.is_cancelled:
+	if was_held and not deadline.is_undone:
 		_game.hold()
 	return reply
 
@@ -144,7 +144,7 @@ func _point_at(args: Dictionary, deadline: GmcpDeadline, is_fill: bool) -> GmcpR
 	# Hovering can change what is on screen, so a click needs two looks in a row that agree.
 	var pointed_at := 0
 	var spare_looks := LOOKS_TO_ACT
-	while not deadline.is_cancelled:
+	while deadline.may_act():
 		aims = _aim_at_all(query, is_fill)
 		usable = aims.filter(_is_usable)
 		var earlier := pointed_at
@@ -156,12 +156,14 @@ func _point_at(args: Dictionary, deadline: GmcpDeadline, is_fill: bool) -> GmcpR
 		if usable.size() == 1 and _approach(usable[0]):
 			pointed_at = usable[0].hit.node.get_instance_id()
 			if pointed_at == earlier and _is_confirmed(usable[0]):
-				return GmcpReply.ok(usable[0])
+				if deadline.may_act():
+					return GmcpReply.ok(usable[0])
+				break
 		if deadline.is_over():
 			spare_looks -= 1
 			if usable.size() != 1 or spare_looks == 0:
 				break
-		await _game.tree.process_frame
+		await deadline.next_frame()
 	var goal := "one match of %s that can be %s"
 	goal = goal % [query.describe(), "filled" if is_fill else "clicked"]
 	if usable.size() > 1:

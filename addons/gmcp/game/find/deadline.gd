@@ -5,7 +5,9 @@ extends RefCounted
 ## The time that one command may wait, and the moments at which it looks.
 
 signal ticked
+signal framed
 
+const GmcpCancellation := preload("../../core/cancellation.gd")
 const GmcpReply := preload("../../core/reply.gd")
 const GmcpGameState := preload("../game_state.gd")
 
@@ -20,21 +22,27 @@ const TIMEOUT := {
 ## For register_command: the longest wait, and time to act after it.
 const CALL_TIMEOUT_MS := MAX_MS + 10_000
 
-## Whether the game was handed on or reset meanwhile. The command must then do no more.
+## Whether the game was handed on or reset meanwhile.
+var is_undone := false
+## Whether that happened, or the caller gave up. The command must then do no more.
 var is_cancelled := false
 
+var _cancellation: GmcpCancellation
 var _game: GmcpGameState
 var _timeout_ms: int
 var _start_ms: float
 
 
+## To be made before the handler first awaits.
 func _init(game: GmcpGameState, timeout_ms: int) -> void:
 	_game = game
 	_timeout_ms = timeout_ms
 	_start_ms = game.now_ms()
-	game.undoing.connect(_cancel)
+	_cancellation = game.cancellation
+	_cancellation.requested.connect(_cancel)
+	game.undoing.connect(_undo)
 	game.tree.physics_frame.connect(_tick)
-	game.tree.process_frame.connect(_tick)
+	game.tree.process_frame.connect(_frame)
 
 
 func is_over() -> bool:
@@ -47,10 +55,22 @@ func next_step() -> void:
 	await ticked
 
 
+## Returns as the next process frame begins.
+func next_frame() -> void:
+	await framed
+
+
+## To ask just before acting, as the caller may have given up during a long frame.
+func may_act() -> bool:
+	return not (is_cancelled or _cancellation.is_requested())
+
+
 func failure(expected: String, seen: String, is_ambiguous: bool = false) -> GmcpReply:
-	if is_cancelled:
+	if is_undone:
 		var cause := "the game was reset or handed on during the wait for " + expected
 		return GmcpReply.fail("COMMAND_FAILED", cause)
+	if is_cancelled:
+		return GmcpReply.cancelled()
 	var message := "waited %d ms for %s; last seen: %s" % [_timeout_ms, expected, seen]
 	if is_ambiguous:
 		return GmcpReply.fail("AMBIGUOUS_NODE", message, "Narrow the query, or give an index.")
@@ -66,5 +86,17 @@ func _tick() -> void:
 	ticked.emit()
 
 
+func _frame() -> void:
+	ticked.emit()
+	framed.emit()
+
+
+func _undo() -> void:
+	is_undone = true
+	is_cancelled = true
+
+
+## Ends the wait without another frame, so that the next command finds the game free.
 func _cancel() -> void:
 	is_cancelled = true
+	_frame()
