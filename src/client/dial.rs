@@ -92,13 +92,12 @@ impl Client {
 
     fn stranger_on_port(&self, instance: &Instance) -> Option<Process> {
         let listeners = Listener::on(instance.address().port()).ok()?;
-        let listens = |process: &Process| listeners.iter().any(|it| it.is_held_by(process.pid));
-        let is_own = || listens(&instance.process) || instance.process.tree().iter().any(listens);
-        if listeners.is_empty() || is_own() {
+        let listens = |it: &Process| matches!(Process::holding(&listeners, &[*it]), Ok(Some(_)));
+        if listeners.is_empty() || instance.process.tree_holds(&listeners).ok()? {
             return None;
         }
         if instance.entry.slot.is_some() || instance.entry.held_port {
-            return Process::all().into_iter().find(listens);
+            return Process::all().ok()?.into_iter().find(listens);
         }
         // A port may always have been a proxy's. Then only another instance there is a stranger.
         let live = self.context.registry.list().ok()?.into_iter();

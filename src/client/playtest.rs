@@ -11,7 +11,9 @@ const PLAYTEST_OF: &str = "playtest-of";
 impl Context {
     /// The live games that `editor` has started.
     pub fn playtests(&self, editor: &Instance) -> Result<Vec<Instance>> {
-        let (mut live, children) = (self.registry.list()?, editor.process.tree());
+        let unlisted = |cause| crate::Error::system("list the processes", &cause);
+        let (mut live, children) =
+            (self.registry.list()?, editor.process.tree().map_err(unlisted)?);
         live.retain(|game| {
             let says_so = game.identity().labels.get(PLAYTEST_OF);
             game.identity().kind == Kind::Game

@@ -164,8 +164,9 @@ impl Context {
         else {
             return Ok(None);
         };
-        let owners = Process::all().into_iter().filter(|process| listener.is_held_by(process.pid));
-        let Some(owner) = owners.min_by_key(|process| process.start) else {
+        let owner = Process::oldest_holding(std::slice::from_ref(listener));
+        let Some(owner) = owner.map_err(|cause| Error::system("list the processes", &cause))?
+        else {
             return Err(Code::Unreachable
                 .error(format!("{address} belongs to a process that this user cannot see"))
                 .hint("start the game as this user, or on another port"));

@@ -84,8 +84,8 @@ pub trait Engine: Sync {
     }
 
     /// Whether an editor runs on `project`, though it may not be listed.
-    fn has_editor(&self, _project: &Path) -> bool {
-        false
+    fn has_editor(&self, _project: &Path) -> Result<bool> {
+        Ok(false)
     }
 
     /// How long it may take to listen, if that is longer than usual.

@@ -26,7 +26,7 @@ pub use preset::Preset;
 
 use crate::error::{Code, Error, Result};
 use crate::plan::{Plan, Start};
-use crate::platform::{self, Listener, Process};
+use crate::platform::{self, Listener};
 use crate::registry::{Address, Filter, Instance, Kind, Protocol, Registry};
 use crate::wire::mcp::Quirks;
 use crate::wire::{self, Wire};
@@ -134,8 +134,8 @@ pub fn opens(plan: &Plan) -> (Kind, PathBuf) {
     (plan.kind.or(kind).unwrap_or_default(), project)
 }
 
-pub fn has_editor(project: &Path) -> bool {
-    ENGINES.iter().any(|engine| engine.has_editor(project))
+pub fn has_editor(project: &Path) -> Result<bool> {
+    ENGINES.iter().try_fold(false, |found, engine| Ok(found || engine.has_editor(project)?))
 }
 
 /// How long a copy may take to listen.
@@ -201,9 +201,9 @@ pub fn check_port(instance: &Instance) -> Result<()> {
         return Ok(());
     }
     let (address, process) = (instance.address(), instance.process);
-    let listeners = Listener::on(address.port()).unwrap_or_default();
-    let holds = |of: &Process| listeners.iter().any(|listener| listener.is_held_by(of.pid));
-    if listeners.is_empty() || holds(&process) || process.tree().iter().any(holds) {
+    let unlisted = |cause| Error::system("list the ports", &cause);
+    let listeners = Listener::on(address.port()).map_err(unlisted)?;
+    if listeners.is_empty() || process.tree_holds(&listeners).map_err(unlisted)? {
         return Ok(());
     }
     Err(Code::Unreachable

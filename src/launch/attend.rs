@@ -105,7 +105,7 @@ impl SlotSupervisor<'_> {
                 () = self.rest() => continue,
                 never = &mut health => match never {},
             };
-            let heir = lineage.successor();
+            let heir = lineage.successor().await;
             // Where nothing follows, a wrapper may take as long as it likes.
             if !is_over && heir.is_none() && !plan.refills() {
                 is_only_wrapper_left = true;

@@ -231,7 +231,7 @@ impl Connecting<'_> {
             return Ok(None);
         }
         let limit = if client.has_hope() { self.timeout } else { Duration::ZERO };
-        if let Some(editor) = self.await_editor(project, limit, || true).await? {
+        if let Some(editor) = self.await_editor(project, limit, || Ok(true)).await? {
             return self.shared(editor).map(Some);
         }
         client.give_up_hope();
@@ -251,7 +251,7 @@ impl Connecting<'_> {
         let shown = project.display();
         match self.await_editor(&project, self.timeout, is_starting).await? {
             Some(editor) => self.shared(editor).map(Some),
-            None if is_starting() => Err(Code::Timeout
+            None if is_starting()? => Err(Code::Timeout
                 .error(format!(
                     "an editor is open on {shown}, and was not listed within {}",
                     text::duration(self.timeout)
@@ -278,7 +278,7 @@ impl Connecting<'_> {
         &self,
         project: &Path,
         limit: Duration,
-        may_come: impl Fn() -> bool,
+        may_come: impl Fn() -> Result<bool>,
     ) -> Result<Option<Instance>> {
         let scope = Some(Scope::Project(project.into()));
         let editors = Filter { scope, kind: Some(Kind::Editor), ..Filter::default() };
@@ -286,7 +286,7 @@ impl Connecting<'_> {
         loop {
             let live = self.client.context.registry.list()?;
             let found = editors.select(&live).pop();
-            if found.is_some() || until <= Moment::now() || !may_come() {
+            if found.is_some() || until <= Moment::now() || !may_come()? {
                 return Ok(found.cloned());
             }
             if !std::mem::replace(&mut is_told, true) {

@@ -14,7 +14,7 @@ use crate::engines::{self, cannot_start};
 use crate::error::{Code, Error, Result};
 use crate::plan::{Plan, Sighting, Start};
 use crate::platform::{self, Attachment, Listener, Moment, Process, Tether};
-use crate::registry::{Address, Entry, InstanceId, Protocol};
+use crate::registry::{Address, Entry, InstanceId, Kind, Protocol};
 use crate::text;
 
 /// How long a game has to end by itself once it is asked to.
@@ -44,6 +44,7 @@ pub enum StartFailure {
 impl Running {
     pub fn spawn(start: Start, display: Option<VirtualDisplay>, log: &Log) -> Result<Self> {
         let mut tether = Tether::new().map_err(|it| Error::system("start a guard process", &it))?;
+        tether.hold_strays(None);
         let pipe = || log.pipe().map_err(|cause| Error::system("make a pipe for its log", &cause));
         let ((output, of_output), (errors, of_errors)) = (pipe()?, pipe()?);
         let mut command = start::command(&start)?;
@@ -77,7 +78,12 @@ impl Running {
                 .map_err(|it| StartFailure::Unknown(Error::system("list the ports", &it)))?
             {
                 Sighting::Own(process, address) => {
-                    return Ok(self.entry(process, address, self.start.launch.read_report()));
+                    let entry = self.entry(process, address, self.start.launch.read_report());
+                    // A text editor or a browser that it opens may hold a person's work.
+                    if entry.identity.kind == Kind::Editor {
+                        self.tether.hold_strays(Some(process));
+                    }
+                    return Ok(entry);
                 }
                 // Our own child's socket looks foreign too, for the moment in which the child dies.
                 Sighting::Foreign => foreign_since = foreign_since.or(Some(Moment::now())),
@@ -165,22 +171,24 @@ impl Running {
 
 fn look_on(port: u16, tether: &Tether) -> io::Result<Sighting> {
     let listeners = Listener::on(port)?;
-    Ok(match own_listener(tether, &listeners) {
+    Ok(match own_listener(tether, &listeners)? {
         Some((process, address)) => Sighting::Own(process, address),
         None if listeners.is_empty() => Sighting::NotYet,
         None => Sighting::Foreign,
     })
 }
 
-fn own_listener(tether: &Tether, listeners: &[Listener]) -> Option<(Process, Address)> {
-    let owner = |of: &Listener| tether.tree().into_iter().find(|it| of.is_held_by(it.pid));
-    listeners.iter().find_map(|listener| {
-        let (process, address) = (owner(listener)?, Address::of(listener)?);
+fn own_listener(tether: &Tether, listeners: &[Listener]) -> io::Result<Option<(Process, Address)>> {
+    let owner = |of| Process::holding(std::slice::from_ref(of), &tether.tree()?);
+    let owners = listeners.iter().map(owner).collect::<io::Result<Vec<_>>>()?;
+    let owned = || listeners.iter().zip(&owners);
+    Ok(owned().find_map(|(listener, owner)| {
+        let (process, address) = ((*owner)?, Address::of(listener)?);
         // Windows and macOS let the child bind every address while a stranger has 127.0.0.1,
         // and it is the stranger who would answer.
-        let mut rivals = listeners.iter().filter(|it| it.address == address.socket());
-        rivals.all(|it| owner(it).is_some()).then_some((process, address))
-    })
+        let mut rivals = owned().filter(|(it, _)| it.address == address.socket());
+        rivals.all(|(_, owner)| owner.is_some()).then_some((process, address))
+    }))
 }
 
 impl StartFailure {

@@ -81,6 +81,7 @@ pub fn prepare(
         ports,
         named_ports,
         adapter: None,
+        log_cap: None,
         registry,
         slot,
     };

@@ -6,7 +6,7 @@ use std::io;
 use std::path::PathBuf;
 
 use super::{Plan, Port};
-use crate::platform::Process;
+use crate::platform::{Process, SizeCap};
 use crate::registry::{Address, Endpoint, Entry, InstanceId, Launch, Ports, Registry};
 
 pub struct Start {
@@ -22,6 +22,8 @@ pub struct Start {
     pub named_ports: Ports,
     /// Set by an engine that serves an endpoint of its own, and knows nothing of gmcp.
     pub adapter: Option<Box<dyn Adapter>>,
+    /// Bounds the files that the engine itself logs to, until the child has ended.
+    pub log_cap: Option<SizeCap>,
     pub registry: Registry,
     pub slot: InstanceId,
 }

@@ -12,8 +12,9 @@ use rustix::process::{Signal, kill_process, kill_process_group};
 use serde::{Deserialize, Serialize};
 
 use super::kill_switch::KillSwitch;
+use super::strays::Strays;
 use super::unix::{as_pid, restore_file_limit};
-use super::{Attachment, Life, Process, Stop};
+use super::{Attachment, Life, Process};
 
 /// How often the guard asks about the claim of a child that it has paused.
 const ASK_EVERY: Duration = Duration::from_millis(50);
@@ -21,10 +22,14 @@ const ASK_EVERY: Duration = Duration::from_millis(50);
 /// How often it looks for new descendants of a child that is not in its group.
 const ARM_EVERY: Duration = Duration::from_secs(1);
 
+/// How many times it looks for what to end, while the processes cannot be listed.
+const LAST_TRIES: u32 = 100;
+
 /// A line down the guard's pipe.
 #[derive(Serialize, Deserialize)]
 enum Order {
     Hold(Process),
+    HoldStrays(Strays),
     Vouch(String, Duration),
 }
 
@@ -34,6 +39,7 @@ const GUARD_ARGUMENT: &str = "__guard";
 /// Nothing else survives our own SIGKILL on every Unix and reaches grandchildren.
 pub struct Group {
     guard: Child,
+    strays: Option<Strays>,
 }
 
 impl Group {
@@ -50,7 +56,7 @@ impl Group {
         if let Some(pipe) = &guard.stdin {
             rustix::fs::fcntl_setfl(pipe, rustix::fs::OFlags::NONBLOCK)?;
         }
-        Ok(Self { guard })
+        Ok(Self { guard, strays: None })
     }
 
     /// The pid of a process that lives for as long as any member can.
@@ -67,6 +73,9 @@ impl Group {
         if attachment == Attachment::Background {
             command.process_group(self.guard.id() as i32);
         }
+        if let Some(strays) = &self.strays {
+            super::sys::set_mark(command.as_std_mut(), Some(strays.mark));
+        }
         restore_file_limit(command.as_std_mut());
         command.spawn()
     }
@@ -74,6 +83,19 @@ impl Group {
     /// Has the guard end the tree of `process` too, which need not be in the group.
     pub fn hold(&self, process: Process) {
         self.tell(&Order::Hold(process));
+    }
+
+    pub fn hold_strays(&mut self, like: Option<Process>) {
+        let strays = self.strays.get_or_insert_with(Strays::new);
+        // No process runs the empty program, so one that cannot be read spares them all.
+        let program = |like: Process| super::sys::program_of(like.pid).unwrap_or_default();
+        strays.program = like.map(|like| program(like).into());
+        let order = Order::HoldStrays(strays.clone());
+        self.tell(&order);
+    }
+
+    pub fn strays(&self) -> io::Result<Vec<Process>> {
+        self.strays.as_ref().map_or(Ok(Vec::new()), |it| Process::matching(|pid| it.include(pid)))
     }
 
     pub fn vouch(&self, claim: &str, span: Duration) {
@@ -91,14 +113,19 @@ impl Group {
 
     /// Kills every member, and leaves the anchor alive.
     pub fn clear(&self) {
-        members(self.guard.id()).for_each(|member| member.stop(Stop::Kill));
+        // Dropping this kills those that cannot be found now.
+        let find = || members(self.guard.id(), self.strays.as_ref());
+        let _ = signal_until_none_is_new(find, Signal::KILL, &mut Vec::new());
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
+        // If we cannot look for them, the guard does, once its pipe is closed by the wait.
+        let killed = signal_until_none_is_new(|| self.strays(), Signal::KILL, &mut Vec::new());
+        let signal = if killed.is_ok() { Signal::KILL } else { Signal::CONT };
         // The guard is our unreaped child, so the group's number cannot have been reused.
-        as_pid(self.guard.id()).map(|group| kill_process_group(group, Signal::KILL));
+        as_pid(self.guard.id()).map(|group| kill_process_group(group, signal));
         let _ = self.guard.wait();
     }
 }
@@ -122,45 +149,51 @@ pub fn guard_if_asked(is_lost: fn(&str) -> bool) {
         let lines = io::stdin().lock().lines().map_while(Result::ok);
         lines.filter_map(|line| serde_json::from_str(&line).ok()).try_for_each(|it| tell.send(it))
     });
-    let roots = watch(&orders, &mut outsiders, is_lost);
-    signal_all(&trees(&roots), Signal::KILL);
+    let held = watch(&orders, &mut outsiders, is_lost);
+    for _ in 0..LAST_TRIES {
+        match held.signal(Signal::KILL, &mut Vec::new()) {
+            Ok(()) => break,
+            Err(_) => std::thread::sleep(ASK_EVERY),
+        }
+    }
     let _ = kill_process_group(rustix::process::getpid(), Signal::KILL);
     std::process::exit(0);
 }
 
-/// Carries out the orders until their end, and returns the children.
+/// Carries out the orders until their end, and returns what is to be ended.
 fn watch(
     orders: &mpsc::Receiver<Order>,
     outsiders: &mut Outsiders,
     is_lost: fn(&str) -> bool,
-) -> Vec<Process> {
-    let (mut roots, mut paused) = (Vec::new(), Vec::new());
-    let (mut claim, mut patience) = (String::new(), Duration::MAX);
+) -> Held {
+    let (mut held, mut paused) = (Held::default(), Vec::new());
+    let (mut claim, mut patience, mut is_all_paused) = (String::new(), Duration::MAX, false);
     loop {
         match orders.recv_timeout(patience) {
             Ok(Order::Hold(root)) => {
-                roots.retain(|root: &Process| !root.is_dead());
-                roots.push(root);
-                outsiders.arm(&roots);
+                held.roots.retain(|root| !root.is_dead());
+                held.roots.push(root);
+                outsiders.arm(&held.roots);
             }
+            Ok(Order::HoldStrays(strays)) => held.strays = Some(strays),
             Ok(Order::Vouch(vouched, span)) => {
                 (claim, patience) = (vouched, span);
                 if outsiders.armed_at.is_some_and(|at| at.elapsed() > ARM_EVERY) {
-                    outsiders.arm(&roots);
+                    outsiders.arm(&held.roots);
                 }
                 signal_all(&std::mem::take(&mut paused), Signal::CONT);
             }
             Err(RecvTimeoutError::Timeout) if is_lost(&claim) => {
-                signal_all(&trees(&roots), Signal::KILL);
-                patience = Duration::MAX;
+                let killed = held.signal(Signal::KILL, &mut Vec::new());
+                patience = if killed.is_ok() { Duration::MAX } else { ASK_EVERY };
             }
             Err(RecvTimeoutError::Timeout) => {
-                if paused.is_empty() {
-                    paused = pause(&roots);
+                if paused.is_empty() || !is_all_paused {
+                    is_all_paused = held.signal(Signal::STOP, &mut paused).is_ok();
                 }
                 patience = ASK_EVERY;
             }
-            Err(RecvTimeoutError::Disconnected) => return roots,
+            Err(RecvTimeoutError::Disconnected) => return held,
         }
     }
 }
@@ -182,7 +215,8 @@ impl Outsiders {
                 continue;
             }
             // A daemon that has left the group is meant to live on.
-            for process in root.tree().into_iter().filter(|it| group_of(it.pid) == group) {
+            let tree = root.tree().unwrap_or_else(|_| vec![*root]);
+            for process in tree.into_iter().filter(|it| group_of(it.pid) == group) {
                 let target = if group == process.pid as i32 { -group } else { process.pid as i32 };
                 self.switches.entry(process).or_insert_with(|| KillSwitch::arm(target).ok());
             }
@@ -191,34 +225,48 @@ impl Outsiders {
     }
 }
 
-/// Stops the trees, until no member has started another meanwhile.
-fn pause(roots: &[Process]) -> Vec<Process> {
-    let mut paused = Vec::new();
-    loop {
-        let mut running = trees(roots);
-        running.retain(|process| !paused.contains(process));
-        if running.is_empty() {
-            return paused;
-        }
-        signal_all(&running, Signal::STOP);
-        paused.extend(running);
+/// What a guard answers for, besides its group.
+#[derive(Default)]
+struct Held {
+    roots: Vec<Process>,
+    strays: Option<Strays>,
+}
+
+impl Held {
+    fn signal(&self, signal: Signal, done: &mut Vec<Process>) -> io::Result<()> {
+        let find = || {
+            let mut all = members(std::process::id(), self.strays.as_ref())?;
+            // The walk finds those that left the group, as an editor's playtests do.
+            for root in &self.roots {
+                all.extend(root.tree()?);
+            }
+            Ok(all)
+        };
+        signal_until_none_is_new(find, signal, done)
     }
 }
 
-/// The walk finds those that left the group, as an editor's playtests do.
-fn trees(roots: &[Process]) -> Vec<Process> {
-    let mut all: Vec<_> =
-        roots.iter().flat_map(|root| root.tree()).chain(members(std::process::id())).collect();
-    all.sort_unstable();
-    all.dedup();
-    all
+/// One of those found may start another before the signal reaches it.
+fn signal_until_none_is_new(
+    find: impl Fn() -> io::Result<Vec<Process>>,
+    signal: Signal,
+    done: &mut Vec<Process>,
+) -> io::Result<()> {
+    loop {
+        let mut new = find()?;
+        new.retain(|process| !done.contains(process));
+        if new.is_empty() {
+            return Ok(());
+        }
+        signal_all(&new, signal);
+        done.extend(new);
+    }
 }
 
-/// Of the group that `guard` leads, without the guard.
-fn members(guard: u32) -> impl Iterator<Item = Process> {
-    let others = super::sys::parents().into_iter().filter(move |(pid, _)| *pid != guard);
-    let is_member = move |pid| group_of(pid) == guard as i32;
-    others.filter(move |(pid, _)| is_member(*pid)).filter_map(|(pid, _)| Process::find(pid).ok()?)
+/// Of the group that `guard` leads, with its strays and without the guard.
+fn members(guard: u32, strays: Option<&Strays>) -> io::Result<Vec<Process>> {
+    let is_stray = |pid| strays.is_some_and(|it| it.include(pid));
+    Process::matching(|pid| pid != guard && (group_of(pid) == guard as i32 || is_stray(pid)))
 }
 
 fn group_of(pid: u32) -> i32 {

@@ -1,6 +1,8 @@
 //! Knowing a program's successor: the copy of itself that it starts just before it exits.
 
+use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::{Process, sys, unix_time};
 
@@ -21,17 +23,31 @@ impl Lineage {
 
     /// For a process that has just ended. Unix gives an orphan another parent at once, so there the
     /// successor is known by the pipe that it has inherited.
-    pub fn successor(&self) -> Option<Process> {
-        let program = self.program.as_ref().filter(|_| self.process.is_dead())?;
+    pub async fn successor(&self) -> Option<Process> {
+        let lately = unix_time() - HANDS_OVER_WITHIN;
+        // One that is missed would be ended, so this waits until the processes can be listed.
+        loop {
+            match self.started_after(lately) {
+                Ok(heir) => return heir,
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }
+
+    fn started_after(&self, lately: f64) -> io::Result<Option<Process>> {
+        if self.program.is_none() || Process::find_visible(self.process.pid)? == Some(self.process)
+        {
+            return Ok(None);
+        }
         let is_heir = |&(pid, parent): &(u32, u32)| {
             let has_output = || self.output.is_some() && sys::output_of(pid) == self.output;
-            (parent == self.process.pid || has_output())
-                && sys::program_of(pid).as_ref() == Some(program)
+            (parent == self.process.pid || has_output()) && sys::program_of(pid) == self.program
         };
-        let heirs = sys::parents().into_iter().filter(is_heir);
-        let heirs = heirs.filter_map(|(pid, _)| Process::find(pid).ok()?);
-        let lately = unix_time() - HANDS_OVER_WITHIN;
-        let heirs = heirs.filter(|it| it.start > self.process.start && it.started_at() > lately);
-        heirs.min_by_key(|heir| heir.start)
+        let mut heirs = Vec::new();
+        for (pid, _) in sys::parents()?.into_iter().filter(is_heir) {
+            heirs.extend(Process::find_visible(pid)?);
+        }
+        heirs.retain(|it| it.start > self.process.start && it.started_at() > lately);
+        Ok(heirs.into_iter().min_by_key(|heir| heir.start))
     }
 }

@@ -12,9 +12,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
-use rustix::process::{PidfdFlags, pidfd_open};
+use rustix::process::{PidfdFlags, Resource, Rlimit, pidfd_open, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
+use super::process::if_visible;
 pub use super::unix::*;
 
 pub fn default_registry_dir() -> Option<PathBuf> {
@@ -52,14 +53,17 @@ pub fn take_name(name: &str) {
 }
 
 /// The command line of each process whose working directory is `folder`.
-pub fn commands_in(folder: &Path) -> Vec<Vec<OsString>> {
-    let is_there =
-        |pid: &u32| fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|it| it == folder);
-    let words = |pid| fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    let split = |words: Vec<u8>| {
-        words.split(|&byte| byte == 0).map(|word| OsString::from_vec(word.into())).collect()
-    };
-    parents().into_iter().map(|(pid, _)| pid).filter(is_there).map(words).map(split).collect()
+pub fn commands_in(folder: &Path) -> io::Result<Vec<Vec<OsString>>> {
+    let mut commands = Vec::new();
+    for (pid, _) in parents()? {
+        if if_visible(fs::read_link(format!("/proc/{pid}/cwd")))?.is_some_and(|it| it == folder)
+            && let Some(words) = if_visible(fs::read(format!("/proc/{pid}/cmdline")))?
+        {
+            let words = words.split(|&byte| byte == 0);
+            commands.push(words.map(|word| OsString::from_vec(word.into())).collect());
+        }
+    }
+    Ok(commands)
 }
 
 pub fn program_of(pid: u32) -> Option<PathBuf> {
@@ -70,6 +74,24 @@ pub fn program_of(pid: u32) -> Option<PathBuf> {
 pub fn output_of(pid: u32) -> Option<PathBuf> {
     let output = fs::read_link(format!("/proc/{pid}/fd/1")).ok()?;
     output.to_str()?.starts_with("pipe:").then_some(output)
+}
+
+/// Gives `command` a number that all its descendants inherit, whatever their parent, session and
+/// environment become. It is the limit on file locks, which Linux has ignored since 2.4.25.
+pub fn set_mark(command: &mut Command, mark: Option<usize>) {
+    let limit = Rlimit { current: mark.map(|mark| mark as u64), maximum: None };
+    // Where a hard limit forbids it, the child's group and tree are still ended.
+    let set = move || setrlimit(Resource::Locks, limit).or(Ok(()));
+    // SAFETY: `setrlimit` is a plain system call, and the closure allocates nothing.
+    unsafe { command.pre_exec(set) };
+}
+
+/// False for a process that has ended or is another user's, the only ways in which this fails.
+pub fn has_mark(pid: u32, mark: usize) -> bool {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is writable, and a null new limit only reads the present one.
+    unsafe { libc::prlimit(pid as i32, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) };
+    limit.rlim_cur == mark as libc::rlim_t
 }
 
 pub fn awake_time() -> Duration {
@@ -103,14 +125,15 @@ pub fn locker(path: &Path) -> Option<(u32, Vec<String>)> {
     };
     // The row's device is not the one that `stat` gives on every file system.
     let wanted = path.canonicalize().ok()?;
-    let pid = locks.lines().filter_map(pid_of).find(|&pid| has_open(pid, &wanted))?;
+    let pid =
+        locks.lines().filter_map(pid_of).find(|&pid| has_open(pid, &wanted).is_ok_and(|it| it))?;
     let words = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     Some((pid, String::from_utf8_lossy(&words).split_terminator('\0').map(Into::into).collect()))
 }
 
-fn has_open(pid: u32, what: &Path) -> bool {
-    let mut open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-    open.any(|descriptor| fs::read_link(descriptor.path()).is_ok_and(|to| to == what))
+fn has_open(pid: u32, what: &Path) -> io::Result<bool> {
+    let mut open = if_visible(fs::read_dir(format!("/proc/{pid}/fd")))?.into_iter().flatten();
+    Ok(open.any(|it| it.and_then(|it| fs::read_link(it.path())).is_ok_and(|to| to == what)))
 }
 
 struct Stat {
@@ -152,10 +175,14 @@ pub fn start_as_unix_time(start: u64) -> f64 {
 }
 
 /// Each running pid with its parent's.
-pub fn parents() -> Vec<(u32, u32)> {
-    let names = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = names.filter_map(|name| name.file_name().to_str()?.parse().ok());
-    pids.filter_map(|pid| Some((pid, stat(pid).ok()??.parent))).collect()
+pub fn parents() -> io::Result<Vec<(u32, u32)>> {
+    let mut all = Vec::new();
+    for name in fs::read_dir("/proc")? {
+        if let Ok(pid) = name?.file_name().to_string_lossy().parse() {
+            all.extend(if_visible(stat(pid))?.flatten().map(|stat| (pid, stat.parent)));
+        }
+    }
+    Ok(all)
 }
 
 pub fn watch_exit(pid: u32) -> io::Result<impl Future<Output = ()> + Send> {
@@ -171,27 +198,32 @@ pub struct Listener {
 
 impl Listener {
     pub fn on(port: u16) -> io::Result<Vec<Self>> {
-        Ok(listeners()?.filter(|listener| listener.address.port() == port).collect())
+        Self::each_on(port)?.collect()
     }
 
     /// Far quicker than [`Listener::on`] where there is one, as it need not read to the end.
     pub fn is_on(port: u16) -> io::Result<bool> {
-        Ok(listeners()?.any(|listener| listener.address.port() == port))
+        Ok(Self::each_on(port)?.next().transpose()?.is_some())
     }
 
-    pub fn is_held_by(&self, pid: u32) -> bool {
+    fn each_on(port: u16) -> io::Result<impl Iterator<Item = io::Result<Self>>> {
+        Ok(listeners()?.filter(move |it| !it.as_ref().is_ok_and(|it| it.address.port() != port)))
+    }
+
+    pub fn is_held_by(&self, pid: u32) -> io::Result<bool> {
         has_open(pid, format!("socket:[{}]", self.inode).as_ref())
     }
 }
 
 /// The kernel lists listeners first. To find the row after them it searches its whole table of
 /// connections, which takes milliseconds, so this reads no further ahead than one row.
-fn listeners() -> io::Result<impl Iterator<Item = Listener>> {
+fn listeners() -> io::Result<impl Iterator<Item = io::Result<Listener>>> {
     const ROW: usize = 150;
-    let tables = [File::open("/proc/net/tcp")?].into_iter().chain(File::open("/proc/net/tcp6"));
-    Ok(tables.flat_map(|table| {
+    // A machine without IPv6 has no table for it.
+    let tables = [Some(File::open("/proc/net/tcp")?), if_visible(File::open("/proc/net/tcp6"))?];
+    Ok(tables.into_iter().flatten().flat_map(|table| {
         let rows = BufReader::with_capacity(ROW, table).lines().skip(1);
-        rows.map_while(|row| parse_listener(&row.ok()?))
+        rows.map_while(|row| row.map(|row| parse_listener(&row)).transpose())
     }))
 }
 

@@ -39,8 +39,15 @@ pub fn output_of(_: u32) -> Option<PathBuf> {
 }
 
 /// Only Linux shows the working directory of another process simply.
-pub fn commands_in(_: &std::path::Path) -> Vec<Vec<std::ffi::OsString>> {
-    Vec::new()
+pub fn commands_in(_: &std::path::Path) -> io::Result<Vec<Vec<std::ffi::OsString>>> {
+    Ok(Vec::new())
+}
+
+/// No inherited number can be read from another process here.
+pub fn set_mark(_: &mut std::process::Command, _: Option<usize>) {}
+
+pub fn has_mark(_: u32, _: usize) -> bool {
+    false
 }
 
 pub fn awake_time() -> Duration {
@@ -114,7 +121,7 @@ pub fn start_as_unix_time(start: u64) -> f64 {
 }
 
 /// Each running pid with its parent's.
-pub fn parents() -> Vec<(u32, u32)> {
+pub fn parents() -> io::Result<Vec<(u32, u32)>> {
     // SAFETY: without a buffer the call only counts.
     let count = unsafe { libc::proc_listallpids(null_mut(), 0) };
     // With room for those that start in between.
@@ -122,8 +129,11 @@ pub fn parents() -> Vec<(u32, u32)> {
     let size = size_of_val(pids.as_slice()) as c_int;
     // SAFETY: `pids` has room for `size` bytes.
     let count = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size) };
-    pids.truncate(usize::try_from(count).unwrap_or(0));
-    pids.into_iter().filter_map(|pid| Some((pid as u32, parent_of(pid)?))).collect()
+    if count <= 0 {
+        return Err(io::Error::last_os_error());
+    }
+    pids.truncate(count as usize);
+    Ok(pids.into_iter().filter_map(|pid| Some((pid as u32, parent_of(pid)?))).collect())
 }
 
 fn parent_of(pid: c_int) -> Option<u32> {
@@ -171,7 +181,7 @@ impl Listener {
         Ok(!Self::on(port)?.is_empty())
     }
 
-    pub fn is_held_by(&self, pid: u32) -> bool {
-        self.pid == pid
+    pub fn is_held_by(&self, pid: u32) -> io::Result<bool> {
+        Ok(self.pid == pid)
     }
 }

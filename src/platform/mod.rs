@@ -14,7 +14,10 @@ mod life_lock;
 mod lineage;
 mod lock;
 mod process;
+mod size_cap;
 mod stamp;
+#[cfg(unix)]
+mod strays;
 mod suspend;
 mod tail;
 #[cfg(test)]
@@ -42,6 +45,7 @@ pub use life_lock::LifeLock;
 pub use lineage::Lineage;
 pub use lock::{FileLock, Probe};
 pub use process::{Life, Process, Stop};
+pub use size_cap::SizeCap;
 pub use stamp::Stamp;
 pub use sys::{
     Interrupts, Listener, allow_many_files, borrowed_home, commands_in, default_registry_dir,

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::sys;
+use super::{Listener, sys};
 
 /// A pid and what tells its users apart. Written `pid-start-boot-namespace`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -113,26 +113,61 @@ impl Process {
     }
 
     /// Every process on the machine that can be seen.
-    pub fn all() -> Vec<Self> {
-        sys::parents().into_iter().filter_map(|(pid, _)| Self::find(pid).ok()?).collect()
+    pub fn all() -> io::Result<Vec<Self>> {
+        Self::matching(|_| true)
+    }
+
+    /// Those of them whose pid is wanted.
+    pub(super) fn matching(is_wanted: impl Fn(u32) -> bool) -> io::Result<Vec<Self>> {
+        let wanted = sys::parents()?.into_iter().filter(|(pid, _)| is_wanted(*pid));
+        wanted.filter_map(|(pid, _)| Self::find_visible(pid).transpose()).collect()
+    }
+
+    pub(super) fn find_visible(pid: u32) -> io::Result<Option<Self>> {
+        Ok(if_visible(Self::find(pid))?.flatten())
     }
 
     /// This process and its descendants, parents first; nothing if it is dead.
-    pub fn tree(self) -> Vec<Self> {
+    pub fn tree(self) -> io::Result<Vec<Self>> {
         let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
-        for (pid, parent) in sys::parents() {
+        for (pid, parent) in sys::parents()? {
             children.entry(parent).or_default().push(pid);
         }
-        let mut tree = Vec::from_iter((self.life() == Life::Alive).then_some(self));
+        let mut tree = Vec::from_iter(Self::find_visible(self.pid)?.filter(|it| *it == self));
         let mut next = 0;
         while let Some(&parent) = tree.get(next) {
-            let found = children.remove(&parent.pid).unwrap_or_default().into_iter();
-            // A child older than its parent belongs to an earlier user of the parent's pid.
-            let found = found.filter_map(|pid| Self::find(pid).ok()?);
-            tree.extend(found.filter(|child| child.start >= parent.start));
+            for pid in children.remove(&parent.pid).unwrap_or_default() {
+                // A child older than its parent belongs to an earlier user of the parent's pid.
+                tree.extend(Self::find_visible(pid)?.filter(|child| child.start >= parent.start));
+            }
             next += 1;
         }
-        tree
+        Ok(tree)
+    }
+
+    /// The first of `candidates` that has one of `listeners` open.
+    pub fn holding(listeners: &[Listener], candidates: &[Self]) -> io::Result<Option<Self>> {
+        for candidate in candidates {
+            for listener in listeners {
+                if listener.is_held_by(candidate.pid)? {
+                    return Ok(Some(*candidate));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Of all that have one of `listeners` open. The others may have inherited it.
+    pub fn oldest_holding(listeners: &[Listener]) -> io::Result<Option<Self>> {
+        let mut all = if listeners.is_empty() { Vec::new() } else { Self::all()? };
+        all.sort_by_key(|process| process.start);
+        Self::holding(listeners, &all)
+    }
+
+    /// Whether it or one of its descendants has one of `listeners` open.
+    pub fn tree_holds(self, listeners: &[Listener]) -> io::Result<bool> {
+        Ok(Self::holding(listeners, &[self])?.is_some()
+            || Self::holding(listeners, &self.tree()?)?.is_some())
     }
 
     /// On Windows, does what the close button does, and says whether there was one.
@@ -145,6 +180,16 @@ impl Process {
         if self.life() == Life::Alive {
             sys::stop(self.pid, how);
         }
+    }
+}
+
+/// `None` for a process that has ended or is closed to us. Our own want of means is an error.
+pub(super) fn if_visible<T>(read: io::Result<T>) -> io::Result<Option<T>> {
+    match read {
+        Err(it) if sys::is_out_of_descriptors(&it) || it.kind() == io::ErrorKind::OutOfMemory => {
+            Err(it)
+        }
+        read => Ok(read.ok()),
     }
 }
 

@@ -59,8 +59,8 @@ fn a_child_is_in_our_tree_and_started_when_we_started_it() {
     let before = unix_time();
     let (mut child, process) = idler();
     assert!((before - 1.0..unix_time() + 1.0).contains(&process.started_at()));
-    assert!(Process::current().unwrap().tree().contains(&process));
-    assert_eq!(process.tree().first(), Some(&process));
+    assert!(Process::current().unwrap().tree().unwrap().contains(&process));
+    assert_eq!(process.tree().unwrap().first(), Some(&process));
     child.wait().unwrap();
 }
 
@@ -74,8 +74,10 @@ fn a_listener_is_found_with_its_holder() {
         let _ = socket.ttl();
         let found = Listener::on(address.port()).unwrap();
         let ours = found.iter().find(|listener| listener.address == address).unwrap();
-        assert!(ours.is_held_by(std::process::id()) || (cfg!(windows) && address.is_ipv6()));
-        assert!(!ours.is_held_by(u32::MAX));
+        assert!(
+            ours.is_held_by(std::process::id()).unwrap() || (cfg!(windows) && address.is_ipv6())
+        );
+        assert!(!ours.is_held_by(u32::MAX).unwrap());
         assert!(Listener::is_on(address.port()).unwrap());
     }
     assert!(!Listener::is_on(0).unwrap());

@@ -53,11 +53,18 @@ impl Tether {
     }
 
     pub fn spawn(&mut self, command: &mut Command, attachment: Attachment) -> io::Result<Child> {
-        let child = self.group.spawn(command, attachment)?;
-        if let Some(root) = child.id().and_then(|pid| Process::find(pid).ok()?) {
+        let mut child = self.group.spawn(command, attachment)?;
+        let root = child.id().map_or(Ok(None), Process::find);
+        if let Some(root) = root.inspect_err(|_| drop(child.start_kill()))? {
             self.adopt(root);
         }
         Ok(child)
+    }
+
+    /// Called before [`Tether::spawn`], holds the descendants that leave the child's group and
+    /// tree too. A later call may narrow those to the ones that run the same program as `like`.
+    pub fn hold_strays(&mut self, like: Option<Process>) {
+        self.group.hold_strays(like);
     }
 
     /// Holds `process` too, in place of any that has ended.
@@ -68,20 +75,28 @@ impl Tether {
     }
 
     /// The child and its descendants, parents first.
-    pub fn tree(&self) -> Vec<Process> {
-        self.roots.iter().filter(|root| !root.is_dead()).flat_map(|root| root.tree()).collect()
+    pub fn tree(&self) -> io::Result<Vec<Process>> {
+        let trees = self.roots.iter().filter(|root| !root.is_dead()).map(|root| root.tree());
+        Ok(trees.collect::<io::Result<Vec<_>>>()?.concat())
+    }
+
+    /// As much of the tree as can be found. The group's end takes the rest.
+    fn to_end(&self) -> Vec<Process> {
+        self.tree().unwrap_or_else(|_| self.roots.clone())
     }
 
     /// Asks the tree to end, and kills what is left of it after `grace`. The anchor lives on.
     pub async fn end(&self, child: &mut Child, grace: Duration) -> io::Result<ExitStatus> {
-        let tree = self.tree();
+        let mut tree = self.to_end();
+        let strays = self.group.strays().into_iter().flatten();
+        tree.extend(Vec::from_iter(strays.filter(|stray| !tree.contains(stray))));
         let all_exited = || futures_util::future::join_all(tree.iter().map(|one| one.exited()));
         // On Windows a wrapper that is ended may take its game with it, before that has closed.
         let closing: Vec<_> = tree.iter().map(|process| process.close_windows()).collect();
         let spared = closing.iter().rposition(|&is_closing| is_closing).map_or(0, |last| last + 1);
         tree[spared..].iter().for_each(|process| process.stop(Stop::Ask));
         let _ = tokio::time::timeout(grace, all_exited()).await;
-        self.tree().iter().chain(&tree).for_each(|process| process.stop(Stop::Kill));
+        self.to_end().iter().chain(&tree).for_each(|process| process.stop(Stop::Kill));
         self.group.clear();
         // Bounded, since a process stuck in the kernel outlasts even a kill.
         let _ = tokio::time::timeout(Duration::from_secs(5), all_exited()).await;
@@ -91,6 +106,6 @@ impl Tether {
 
 impl Drop for Tether {
     fn drop(&mut self) {
-        self.tree().into_iter().for_each(|process| process.stop(Stop::Kill));
+        self.to_end().into_iter().for_each(|process| process.stop(Stop::Kill));
     }
 }

@@ -154,6 +154,7 @@ pub fn find_program(program: &Path, _folder: &Path) -> PathBuf {
 /// the pipes and locks that our own caller left open. Here it always will, so it is true.
 pub fn detach(command: &mut Command) -> bool {
     restore_file_limit(command);
+    super::sys::set_mark(command, None);
     // A listing, since macOS and Linux before 5.11 have no call that marks a range.
     let open = super::files::list(Path::new("/dev/fd")).unwrap_or_default();
     let numbers = open.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok());

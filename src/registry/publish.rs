@@ -75,7 +75,7 @@ impl Registry {
         }
         entry.added = true;
         let listeners = Listener::on(address.port()).unwrap_or_default();
-        entry.held_port = listeners.iter().any(|listener| listener.is_held_by(entry.pid));
+        entry.held_port = listeners.iter().any(|it| it.is_held_by(entry.pid).is_ok_and(|it| it));
         self.write_entry(&entry)?;
         let added = self.list()?.into_iter().find(|it| it.answers_to(entry.identity.id.as_str()));
         added.ok_or_else(|| Code::InstanceGone.error(format!("pid {} has ended", entry.pid)))

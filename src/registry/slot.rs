@@ -178,10 +178,11 @@ impl Registry {
         slots
     }
 
-    /// Whether `gmcp run` is about to publish `process`, under a name of its own choosing.
+    /// Whether `gmcp run` is about to publish `process`, under a name of its own choosing, or that
+    /// cannot be ruled out.
     pub fn is_launching(&self, process: Process, live: &[Instance]) -> bool {
         let mut starting = self.vacancies(live).into_iter().filter(|slot| !slot.is_spare());
-        starting.any(|slot| slot.supervisor.tree().contains(&process))
+        starting.any(|slot| slot.supervisor.tree().map_or(true, |it| it.contains(&process)))
     }
 
     /// What is not in `live` now, but that a supervisor is starting, or would start if asked.

@@ -56,6 +56,8 @@ mod run;
 mod sandboxed;
 mod seeing;
 mod selection;
+#[cfg(target_os = "linux")]
+mod strays;
 mod subagents;
 mod watchdog;
 #[cfg(windows)]

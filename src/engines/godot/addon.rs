@@ -73,12 +73,13 @@ fn install(folder: &Path) -> Result<Installed> {
     let path = project.join(PROJECT_FILE);
     let old = files::read(&path, FILE_LIMIT).at("read", &path)?.unwrap_or_default();
     // Worked out first, so that a project that is refused is left as it was.
-    let new = enable(old.clone(), &project).map_err(|cause| {
+    let uid = read_text(&project.join(FOLDER).join("runtime.gd.uid"))?.unwrap_or_default();
+    let new = enable(old.clone(), uid.trim()).map_err(|cause| {
         Code::InvalidConfig
             .error(format!("cannot enable the addon in {}: {cause}", path.display()))
             .hint("correct that and run `gmcp init godot` again; nothing was changed")
     })?;
-    let before = match is_outdated(&project) {
+    let before = match is_outdated(&project)? {
         true => Before::Outdated,
         false if is_installed(&project) => Before::Current,
         false => Before::Missing,
@@ -97,9 +98,8 @@ pub fn is_installed(project: &Path) -> bool {
 }
 
 /// Whether `project` has the addon, and it differs from the one that this gmcp installs.
-fn is_outdated(project: &Path) -> bool {
-    let folder = project.join(FOLDER);
-    is_installed(project) && addon_files(&ADDON).iter().any(|file| !is_current(file, &folder))
+fn is_outdated(project: &Path) -> Result<bool> {
+    Ok(is_installed(project) && !differing(&project.join(FOLDER))?.is_empty())
 }
 
 /// Fails if `project` is a Godot project without the addon.
@@ -115,8 +115,8 @@ pub fn require(project: &Path) -> Result<()> {
 /// Fails if `project` has an addon from before the stepped clock, which would ignore it in silence.
 pub fn require_clock(project: &Path) -> Result<()> {
     require(project)?;
-    let state = fs::read_to_string(project.join(FOLDER).join("game/game_state.gd"));
-    if state.is_ok_and(|script| !script.contains(Clock::VARIABLE)) {
+    let state = read_text(&project.join(FOLDER).join("game/game_state.gd"))?;
+    if state.is_some_and(|script| !script.contains(Clock::VARIABLE)) {
         return Err(Code::InvalidConfig
             .error(format!("the addon in {} is too old for a clock or a seed", project.display()))
             .hint("run `gmcp init godot` there"));
@@ -124,11 +124,16 @@ pub fn require_clock(project: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn examine(project: &Path) -> Option<Complaint> {
+pub fn examine(project: &Path) -> Result<Option<Complaint>> {
     let error = Code::InvalidConfig
         .error(format!("the addon in {} is not the one that this gmcp installs", project.display()))
         .hint("run `gmcp init godot` in that folder, and restart its editor and games");
-    is_outdated(project).then_some(Complaint { check: "addon", is_problem: false, error })
+    Ok(is_outdated(project)?.then_some(Complaint { check: "addon", is_problem: false, error }))
+}
+
+fn read_text(path: &Path) -> Result<Option<String>> {
+    let bytes = files::read(path, FILE_LIMIT).at("read", path)?;
+    Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into()))
 }
 
 fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -146,13 +151,13 @@ fn find_project(folder: &Path) -> Result<PathBuf> {
     })
 }
 
-fn enable(bytes: Vec<u8>, project: &Path) -> Result<Vec<u8>, String> {
+fn enable(bytes: Vec<u8>, uid: &str) -> Result<Vec<u8>, String> {
     let mut file = ProjectFile::parse(bytes)?;
     if file.get("config_version").and_then(|it| it.parse::<u32>().ok()).is_some_and(|it| it < 5) {
         return Err("the project is for Godot 3, and the addon needs Godot 4".into());
     }
     let is_enabled = file.strings("editor_plugins/enabled").iter().any(|it| it == PLUGIN);
-    if !has_autoload(&file, project, is_enabled)? {
+    if !has_autoload(&file, uid, is_enabled)? {
         file = file.set("autoload", "Gmcp", &format!("\"*{AUTOLOAD}\""))?;
     }
     if !is_enabled {
@@ -162,12 +167,11 @@ fn enable(bytes: Vec<u8>, project: &Path) -> Result<Vec<u8>, String> {
 }
 
 /// The editor may have respelled the autoload's path as a uid, which is kept beside the script.
-fn has_autoload(file: &ProjectFile, project: &Path, is_enabled: bool) -> Result<bool, String> {
+fn has_autoload(file: &ProjectFile, uid: &str, is_enabled: bool) -> Result<bool, String> {
     let Some(value) = file.get("autoload/Gmcp") else { return Ok(false) };
     let target = value.trim_matches('"').trim_start_matches('*');
-    let uid = fs::read_to_string(project.join(FOLDER).join("runtime.gd.uid")).unwrap_or_default();
     match target {
-        _ if target == AUTOLOAD || (!uid.is_empty() && target == uid.trim()) => Ok(true),
+        _ if target == AUTOLOAD || (!uid.is_empty() && target == uid) => Ok(true),
         // A clone without the addon: that uid was ours, and now names nothing.
         _ if is_enabled && target.starts_with("uid://") => Ok(false),
         _ => Err(format!("another autoload is named Gmcp ({value})")),
@@ -177,12 +181,12 @@ fn has_autoload(file: &ProjectFile, project: &Path, is_enabled: bool) -> Result<
 fn write_addon(folder: &Path) -> Result<usize> {
     let wanted = addon_files(&ADDON);
     let mut changed = 0;
-    for file in wanted.iter().filter(|file| !is_current(file, folder)) {
+    for file in differing(folder)? {
         replace_file(&folder.join(file.path()), file.contents())?;
         changed += 1;
     }
     let manifest = folder.join(MANIFEST);
-    let earlier = fs::read_to_string(&manifest).unwrap_or_default();
+    let earlier = read_text(&manifest)?.unwrap_or_default();
     for name in earlier.lines().filter(|name| !ADDON.contains(name)) {
         let is_inside = Path::new(name).components().all(|it| matches!(it, Component::Normal(_)));
         if is_inside && fs::remove_file(folder.join(name)).is_ok() {
@@ -205,9 +209,15 @@ fn addon_files(folder: &Dir<'static>) -> Vec<&'static File<'static>> {
     files.collect()
 }
 
-/// Git may have changed the line ends of either copy.
-fn is_current(file: &File<'_>, folder: &Path) -> bool {
-    let installed = fs::read_to_string(folder.join(file.path()));
-    let embedded = String::from_utf8_lossy(file.contents());
-    installed.is_ok_and(|installed| installed.lines().eq(embedded.lines()))
+/// The addon's files that `folder` lacks or has otherwise. Git may have changed the line ends.
+fn differing(folder: &Path) -> Result<Vec<&'static File<'static>>> {
+    let mut differing = Vec::new();
+    for file in addon_files(&ADDON) {
+        let embedded = String::from_utf8_lossy(file.contents());
+        if !read_text(&folder.join(file.path()))?.is_some_and(|it| it.lines().eq(embedded.lines()))
+        {
+            differing.push(file);
+        }
+    }
+    Ok(differing)
 }

@@ -31,7 +31,7 @@ pub async fn check(plan: &Plan) -> Result<()> {
     }
     // A script that the command names can be anywhere.
     let runs_script = plan.command.iter().any(|word| word == "--script" || word == "-s");
-    if runs_script || !ProjectSettings::read(&project).has_main_scene() {
+    if runs_script || !ProjectSettings::read(&project)?.has_main_scene() {
         return Ok(());
     }
     let may_listen = tokio::task::spawn_blocking(move || may_listen(&project)).await;
@@ -41,12 +41,18 @@ pub async fn check(plan: &Plan) -> Result<()> {
 fn may_listen(project: &Path) -> bool {
     let is_shown =
         |it: &DirEntry| it.depth() == 0 || !it.file_name().as_encoded_bytes().starts_with(b".");
-    let entries = WalkDir::new(project).follow_links(true).into_iter().filter_entry(is_shown);
-    entries.flatten().any(|entry| match entry.path().extension().and_then(|it| it.to_str()) {
+    let mut entries = WalkDir::new(project).follow_links(true).into_iter().filter_entry(is_shown);
+    // What cannot be read may hold anything, unlike a link to nothing.
+    let is_hidden = |cause: &std::io::Error| cause.kind() != std::io::ErrorKind::NotFound;
+    entries.any(|it| it.map_or_else(|it| it.io_error().is_some_and(is_hidden), file_may_listen))
+}
+
+fn file_may_listen(entry: DirEntry) -> bool {
+    match entry.path().extension().and_then(|it| it.to_str()) {
         Some(kind) if TEXT.contains(&kind) => match files::read(entry.path(), 16 << 20) {
             Ok(Some(bytes)) => String::from_utf8_lossy(&bytes).contains("TCPServer"),
             _ => true,
         },
         kind => kind.is_some_and(|kind| OPAQUE.contains(&kind)),
-    })
+    }
 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use super::{PRESET, ProjectSettings, Words, addon, pin_variable};
 use crate::engines::start_limit;
 use crate::env::{misset, parse_port};
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::plan::{Clock, Display, Plan, Port, Reset, Start};
-use crate::platform::Moment;
+use crate::platform::{self, Moment, SizeCap};
 use crate::registry::{Address, Endpoint, ErrorPolicy, Kind, Protocol, canonical};
 
 /// Programs that run the rest of their command line.
@@ -49,10 +49,12 @@ pub fn engine_and_project(plan: &Plan) -> Option<(&[OsString], PathBuf)> {
 }
 
 /// Whether a Godot with such arguments runs on `project`, which it makes its working directory.
-pub fn runs_in(project: &Path, is_such: impl Fn(Words<'_>) -> bool) -> bool {
-    crate::platform::commands_in(project).iter().any(|words| {
+pub fn runs_in(project: &Path, is_such: impl Fn(Words<'_>) -> bool) -> Result<bool> {
+    let commands = platform::commands_in(project)
+        .map_err(|cause| Error::system("list the processes", &cause))?;
+    Ok(commands.iter().any(|words| {
         words.first().is_some_and(|program| names_godot(program)) && is_such(Words(words))
-    })
+    }))
 }
 
 /// Headless copies with saves of their own, each used once, in which an error fails a test.
@@ -108,28 +110,39 @@ pub fn adapt(start: &mut Start) -> Result<()> {
     plan.kind.get_or_insert(godot.kind());
     let flags = match godot.kind() {
         Kind::Editor => own_servers(start, godot)?,
-        Kind::Game => [own_log(start, godot, &project), clock(start, godot, &project)].concat(),
+        Kind::Game => [own_log(start, godot, &project)?, clock(start, godot, &project)?].concat(),
     };
     start.plan.command.splice(at..at, flags);
     Ok(())
 }
 
-/// The addon reads it for the errors from before its own start.
-fn own_log(start: &mut Start, godot: Words<'_>, project: &Path) -> Vec<OsString> {
-    let given = godot.value("--log-file");
-    let file = given.map_or_else(|| start.file("godot.log"), |given| project.join(given));
+/// The addon reads it for the errors from before its own start. Godot cannot be told to stop
+/// writing it, and crashes if given the null device.
+fn own_log(start: &mut Start, godot: Words<'_>, project: &Path) -> Result<Vec<OsString>> {
+    let (given, own) = (godot.value("--log-file"), start.file("godot.log"));
+    let mut logs = vec![own.clone()];
+    // A Godot that the game starts logs among the saves, which may be in the registry too.
+    if let Some(data) = start.env.get("GMCP_DATA_DIR").map(PathBuf::from) {
+        let homes = [data.join("Library/Application Support"), data];
+        let settings = ProjectSettings::read(project)?;
+        let saves = homes.iter().flat_map(|home| settings.user_dirs(home));
+        logs.extend(saves.map(|it| it.join("logs/godot.log")));
+    }
+    let cap = SizeCap::new(logs).map_err(|cause| Error::system("start a thread", &cause))?;
+    start.log_cap = Some(cap);
+    let file = given.map_or(own, |given| project.join(given));
     start.env.insert("GMCP_GODOT_LOG".into(), file.clone().into());
-    if given.is_some() { Vec::new() } else { vec!["--log-file".into(), file.into()] }
+    Ok(if given.is_some() { Vec::new() } else { vec!["--log-file".into(), file.into()] })
 }
 
 /// The flags for the stepped clock, under which every frame is one step of physics.
-fn clock(start: &mut Start, godot: Words<'_>, project: &Path) -> Vec<OsString> {
+fn clock(start: &mut Start, godot: Words<'_>, project: &Path) -> Result<Vec<OsString>> {
     if start.plan.clock != Clock::Stepped {
-        return Vec::new();
+        return Ok(Vec::new());
     }
     start.env.insert(Clock::VARIABLE.into(), "stepped".into());
-    let ticks = ProjectSettings::read(project).physics_ticks_per_second().to_string();
-    if godot.has("--fixed-fps") { Vec::new() } else { vec!["--fixed-fps".into(), ticks.into()] }
+    let ticks = ProjectSettings::read(project)?.physics_ticks_per_second().to_string();
+    Ok(if godot.has("--fixed-fps") { Vec::new() } else { vec!["--fixed-fps".into(), ticks.into()] })
 }
 
 /// The flags to add. Godot hides them from scripts, so only the launcher can publish the ports.

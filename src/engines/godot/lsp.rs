@@ -2,8 +2,8 @@
 
 use crate::engines::Complaint;
 use crate::env::{parse_port, parsed};
-use crate::error::{Code, Result};
-use crate::platform::Listener;
+use crate::error::{Code, Error, Result};
+use crate::platform::{Listener, Process};
 use crate::registry::{Address, Filter, Instance};
 
 pub const ENDPOINT: &str = "lsp";
@@ -50,11 +50,12 @@ fn check_claim(editor: Option<&Instance>, port: u16, live: &[Instance]) -> Resul
     let is_rival = |other: &&Instance| {
         claims(other) && editor.is_none_or(|own| !claims(own) || started(other) < started(own))
     };
-    let listeners = Listener::on(port).unwrap_or_default();
-    let has_port = |it: &&Instance| {
-        it.entry.foreign_namespace().is_none()
-            && listeners.iter().any(|listener| listener.is_held_by(it.process.pid))
-    };
+    // An editor comes before its playtests, which may have inherited the socket.
+    let here = editor.into_iter().chain(live).filter(|it| it.entry.foreign_namespace().is_none());
+    let here = Vec::from_iter(here.map(|it| it.process));
+    let holder = Listener::on(port).and_then(|listeners| Process::holding(&listeners, &here));
+    let holder = holder.map_err(|cause| Error::system("list the ports", &cause))?;
+    let has_port = |it: &&Instance| Some(it.process) == holder;
     if editor.as_ref().is_some_and(has_port) {
         return Ok(());
     }

@@ -94,7 +94,8 @@ impl Engine for Godot {
     fn examine(&self, live: &[Instance], projects: &BTreeSet<&PathBuf>) -> Vec<Complaint> {
         let conflicts = live.iter().filter_map(|editor| lsp::examine(editor, live));
         let of_projects = projects.iter().flat_map(|it| [addon::examine(it), import::examine(it)]);
-        conflicts.chain(of_projects.flatten()).collect()
+        let unreadable = |error| Some(Complaint { check: "project", is_problem: true, error });
+        conflicts.chain(of_projects.filter_map(|it| it.unwrap_or_else(unreadable))).collect()
     }
 
     fn preset(&self) -> Option<&'static Preset> {
@@ -105,7 +106,7 @@ impl Engine for Godot {
         launch::kind(plan).zip(launch::engine_and_project(plan).map(|(_, project)| project))
     }
 
-    fn has_editor(&self, project: &Path) -> bool {
+    fn has_editor(&self, project: &Path) -> Result<bool> {
         launch::runs_in(project, |words| words.kind() == Kind::Editor)
     }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use crate::error::{FileContext, Result};
 use crate::platform::files;
 use crate::text;
 
@@ -10,13 +11,14 @@ use crate::text;
 pub struct ProjectSettings(HashMap<String, String>);
 
 impl ProjectSettings {
-    /// A file that is missing or unreadable has no settings.
-    pub fn read(project: &Path) -> Self {
+    /// A file that is missing has no settings.
+    pub fn read(project: &Path) -> Result<Self> {
         let mut found = HashMap::new();
-        for file in ["project.godot", "override.cfg"] {
-            let bytes =
-                files::read(&project.join(file), 16 << 20).ok().flatten().unwrap_or_default();
-            let text = text::decode(&bytes).unwrap_or_default();
+        for file in ["project.godot", "override.cfg"].map(|name| project.join(name)) {
+            let Some(bytes) = files::read(&file, 16 << 20).at("read", &file)? else { continue };
+            // Godot reads on past a byte that is no UTF-8.
+            let lossy = String::from_utf8_lossy(&bytes);
+            let text = text::decode(&bytes).map_or(lossy.into_owned(), String::from);
             let mut section = "";
             for line in text.lines().map(str::trim) {
                 if let Some(name) = line.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
@@ -32,7 +34,7 @@ impl ProjectSettings {
                 found.insert(format!("{section}/{}", key.trim()), value);
             }
         }
-        Self(found)
+        Ok(Self(found))
     }
 
     fn get(&self, key: &str) -> &str {

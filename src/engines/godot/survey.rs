@@ -5,14 +5,15 @@
 
 use std::fs::{File, Metadata};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::ProjectSettings;
+use crate::error::{FileContext, Result};
 use crate::platform::files;
-use crate::registry::{read_json, write_json};
+use crate::registry::write_json;
 
 /// What Godot's own importers take. A plugin's are known by the `.import` file beside them.
 const ASSETS: [&str; 32] = [
@@ -70,16 +71,16 @@ struct Stamp {
 }
 
 impl Survey {
-    pub fn of(project: &Path) -> Self {
-        let cache = project.join(ProjectSettings::read(project).cache_folder());
+    pub fn of(project: &Path) -> Result<Self> {
+        let cache = project.join(ProjectSettings::read(project)?.cache_folder());
         let (mut files, mut folders) = (Vec::new(), vec![project.to_owned()]);
         let mut seen = std::collections::HashSet::new();
         while let Some(folder) = folders.pop() {
             // Godot follows links, which can form a loop.
-            if !folder.canonicalize().is_ok_and(|real| seen.insert(real)) {
+            if !if_open(folder.canonicalize(), &folder)?.is_some_and(|real| seen.insert(real)) {
                 continue;
             }
-            for path in files::list(&folder).unwrap_or_default() {
+            for path in if_open(files::list(&folder), &folder)?.into_iter().flatten() {
                 let is_hidden =
                     path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
                 match path.metadata() {
@@ -93,12 +94,13 @@ impl Survey {
                     Ok(found) if found.is_file() && (is_source(&path) || is_asset(&path)) => {
                         files.push((path, found));
                     }
-                    _ => {}
+                    Err(_) if path.is_symlink() => {}
+                    other => _ = if_open(other, &path)?,
                 }
             }
         }
         files.sort_by(|a, b| a.0.cmp(&b.0));
-        Self { files, stamp: cache.join("imported/gmcp.stamp") }
+        Ok(Self { files, stamp: cache.join("imported/gmcp.stamp") })
     }
 
     /// Whether gmcp has imported it before, whatever has changed since.
@@ -107,34 +109,40 @@ impl Survey {
     }
 
     /// Whether no editor has ever imported it, though it needs that.
-    pub fn is_fresh_clone(&self) -> bool {
-        !self.stamp.parent().is_some_and(Path::exists) && self.declared().is_some()
+    pub fn is_fresh_clone(&self) -> Result<bool> {
+        Ok(!self.stamp.parent().is_some_and(Path::exists) && self.declared()?.is_some())
     }
 
-    pub fn needs_import(&self) -> bool {
-        let last: Stamp = read_json(&self.stamp, 256).unwrap_or_default();
+    pub fn needs_import(&self) -> Result<bool> {
+        let stamp = files::read(&self.stamp, TOP).at("read", &self.stamp)?;
+        // A damaged stamp vouches for nothing.
+        let last: Stamp = stamp.and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
         if last.dates == self.dates() {
-            return false;
+            return Ok(false);
         }
-        let declared = self.declared();
+        let declared = self.declared()?;
         if declared.is_some() && declared == last.declared {
             // So that the next launch need not read the files again.
-            self.note_imported();
+            self.note_imported()?;
         }
-        declared.is_some() && declared != last.declared
+        Ok(declared.is_some() && declared != last.declared)
     }
 
-    pub fn note_imported(&self) {
+    pub fn note_imported(&self) -> Result<()> {
         // Without the stamp it is only imported again.
-        let _ = write_json(&self.stamp, &Stamp { dates: self.dates(), declared: self.declared() });
+        let _ = write_json(&self.stamp, &Stamp { dates: self.dates(), declared: self.declared()? });
+        Ok(())
     }
 
     /// The assets that the importer has given up on.
-    pub fn failures(&self) -> Vec<PathBuf> {
-        let records =
-            self.files.iter().map(|file| &file.0).filter(|it| has_ending(it, &["import"]));
-        let failed = records.filter(|record| top(record).lines().any(|line| line == "valid=false"));
-        failed.map(|record| record.with_extension("")).collect()
+    pub fn failures(&self) -> Result<Vec<PathBuf>> {
+        let mut failed = Vec::new();
+        for (record, _) in self.files.iter().filter(|(it, _)| has_ending(it, &["import"])) {
+            if top(record)?.lines().any(|line| line == "valid=false") {
+                failed.push(record.with_extension(""));
+            }
+        }
+        Ok(failed)
     }
 
     fn dates(&self) -> u64 {
@@ -145,11 +153,11 @@ impl Survey {
         digest.finish()
     }
 
-    fn declared(&self) -> Option<u64> {
+    fn declared(&self) -> Result<Option<u64>> {
         let (mut digest, mut is_empty) = (DefaultHasher::new(), true);
         for (path, found) in &self.files {
             let declares = match is_source(path) {
-                true => declarations(path),
+                true => declarations(path, top(path)?),
                 false => format!("{} {:?}", found.len(), found.modified().ok()),
             };
             if !declares.is_empty() {
@@ -157,7 +165,7 @@ impl Survey {
                 is_empty = false;
             }
         }
-        (!is_empty).then(|| digest.finish())
+        Ok((!is_empty).then(|| digest.finish()))
     }
 }
 
@@ -173,15 +181,23 @@ fn is_asset(path: &Path) -> bool {
     has_ending(path, &ASSETS) || path.with_added_extension("import").exists()
 }
 
-fn top(path: &Path) -> String {
+/// `None` for what Godot cannot open either, and so does not import.
+fn if_open<T>(read: io::Result<T>, path: &Path) -> Result<Option<T>> {
+    use io::ErrorKind::{NotFound, PermissionDenied};
+    match read {
+        Err(cause) if matches!(cause.kind(), NotFound | PermissionDenied) => Ok(None),
+        read => read.map(Some).at("read", path),
+    }
+}
+
+fn top(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
-    let _ = File::open(path).and_then(|file| file.take(TOP).read_to_end(&mut bytes));
-    encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.into()
+    if_open(File::open(path).and_then(|file| file.take(TOP).read_to_end(&mut bytes)), path)?;
+    Ok(encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.into())
 }
 
 /// What the cache holds of a source file; nothing, for most.
-fn declarations(path: &Path) -> String {
-    let text = top(path);
+fn declarations(path: &Path, text: String) -> String {
     if has_ending(path, &["tscn", "tres"]) {
         let header = text.lines().next().unwrap_or_default();
         return header
@@ -209,15 +225,34 @@ mod tests {
     use super::*;
 
     #[test]
+    fn what_cannot_be_read_is_an_error_and_no_answer() {
+        for unreadable in ["project.godot", ".godot/imported/gmcp.stamp", "a.gd"] {
+            let project = tempfile::tempdir().unwrap();
+            std::fs::write(project.path().join("a.gd"), "class_name A").unwrap();
+            let earlier = Survey::of(project.path()).unwrap();
+            let path = project.path().join(unreadable);
+            files::remove(&path);
+            std::fs::create_dir_all(&path).unwrap();
+            let survey =
+                if unreadable == "a.gd" { Ok(earlier) } else { Survey::of(project.path()) };
+            // Windows calls opening a folder a matter of permission.
+            if !(cfg!(windows) && unreadable == "a.gd") {
+                let error = survey.and_then(|it| it.needs_import()).unwrap_err();
+                assert!(error.message.starts_with("cannot read"), "{unreadable}: {error}");
+            }
+        }
+    }
+
+    #[test]
     fn only_a_change_to_what_the_cache_holds_calls_for_an_import() {
         let project = tempfile::tempdir().unwrap();
         let after = |path: &str, text: &str| {
             let path = project.path().join(path);
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, text).unwrap();
-            let survey = Survey::of(project.path());
-            let is_needed = survey.needs_import();
-            survey.note_imported();
+            let survey = Survey::of(project.path()).unwrap();
+            let is_needed = survey.needs_import().unwrap();
+            survey.note_imported().unwrap();
             is_needed
         };
         for (path, text, is_needed) in [

@@ -87,10 +87,10 @@ fn adopt(registry: &Registry, place: &Place, live: &mut Vec<Instance>) -> io::Re
     {
         return Ok(());
     }
-    let settings = ProjectSettings::read(&row.project);
+    let settings = ProjectSettings::read(&row.project).map_err(io::Error::other)?;
     let token_path = match place.kind {
         Kind::Editor => row.token_path,
-        Kind::Game => place.game_token(&settings, process),
+        Kind::Game => place.game_token(&settings, process)?,
     };
     let folder = row.project.file_name().unwrap_or_default().to_string_lossy().into();
     let name = settings.name().map_or(folder, String::from);
@@ -136,18 +136,18 @@ impl<'a> Place<'a> {
     }
 
     /// A playtest has its editor's token file, wherever that is. Any other game has the usual one.
-    fn game_token(&self, settings: &ProjectSettings, game: Process) -> Option<PathBuf> {
+    fn game_token(&self, settings: &ProjectSettings, game: Process) -> io::Result<Option<PathBuf>> {
         let editor_file = self.file.with_file_name(format!("{}.json", self.hash));
         let editor = read_json::<Row>(&editor_file, ENTRY_LIMIT);
         let process = editor.as_ref().and_then(|editor| editor.process().ok()?);
         let editors = editor.and_then(|editor| editor.token_path);
-        if process.is_some_and(|editor| editor.tree().contains(&game)) {
-            return editors;
+        if process.map(Process::tree).transpose()?.is_some_and(|tree| tree.contains(&game)) {
+            return Ok(editors);
         }
         let inside = format!("addons/godot_mcp_toolkit/project_instance_{}/mcp_token", self.hash);
         let usual = settings.user_dirs(self.data_dir).into_iter().map(|dir| dir.join(&inside));
         let places: Vec<_> = usual.chain(editors).collect();
-        places.iter().find(|path| path.is_file()).or(places.first()).cloned()
+        Ok(places.iter().find(|path| path.is_file()).or(places.first()).cloned())
     }
 }
 

@@ -58,10 +58,9 @@ impl Halves {
     /// The toolkit's entry outlives it, and another editor or game may have its port by now.
     fn toolkit_listens(&self) -> bool {
         let Ok(listeners) = Listener::on(self.toolkit.address().port()) else { return true };
-        let listens = |process: &Process| listeners.iter().any(|it| it.is_held_by(process.pid));
-        let process = self.toolkit.process;
-        let is_own = || listens(&process) || process.tree().iter().any(listens);
-        !listeners.is_empty() && (is_own() || !Process::all().iter().any(listens))
+        let is_anothers = || matches!(Process::oldest_holding(&listeners), Ok(Some(_)));
+        let is_own = || self.toolkit.process.tree_holds(&listeners).unwrap_or(true);
+        !listeners.is_empty() && (is_own() || !is_anothers())
     }
 }
 

@@ -104,13 +104,8 @@ impl Announcement {
         let written_at = since_epoch.unwrap_or_default().as_secs_f64();
         let process = match self.pid {
             Some(pid) => Process::find(pid)?,
-            None => {
-                let listeners = Listener::on(self.control.address.port())?;
-                let mut holders = if listeners.is_empty() { Vec::new() } else { Process::all() };
-                holders.retain(|of| listeners.iter().any(|listener| listener.is_held_by(of.pid)));
-                // Its import workers may inherit the socket.
-                holders.into_iter().min_by_key(|process| process.start)
-            }
+            // Its import workers may inherit the socket.
+            None => Process::oldest_holding(&Listener::on(self.control.address.port())?)?,
         };
         Ok(process.filter(|&process| started_in_time(process, written_at)))
     }

@@ -65,7 +65,7 @@ fn adopt(registry: &Registry, found: &Announcement, live: &mut Vec<Instance>) ->
     found.describe(&mut entry);
     entry.started_at = process.started_at();
     let listeners = Listener::on(found.control.address.port()).unwrap_or_default();
-    entry.held_port = listeners.iter().any(|listener| listener.is_held_by(process.pid));
+    entry.held_port = listeners.iter().any(|it| it.is_held_by(process.pid).is_ok_and(|it| it));
     registry.adopt(entry, process, live);
     Ok(())
 }

@@ -184,6 +184,13 @@ impl Group {
     /// A child's successor is in the job already.
     pub fn hold(&self, _process: Process) {}
 
+    /// Nothing strays from a job.
+    pub fn hold_strays(&mut self, _like: Option<Process>) {}
+
+    pub fn strays(&self) -> io::Result<Vec<Process>> {
+        Ok(Vec::new())
+    }
+
     /// Nothing here suspends us and leaves the child running.
     pub fn vouch(&self, _claim: &str, _span: std::time::Duration) {}
 

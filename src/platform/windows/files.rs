@@ -23,7 +23,7 @@ use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, GetFileInformationByHandle, LOCKFILE_EXCLUSIVE_LOCK,
     LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, UnlockFile,
 };
-use windows_sys::Win32::System::IO::OVERLAPPED;
+use windows_sys::Win32::System::IO::{DeviceIoControl, OVERLAPPED};
 
 use super::checked;
 
@@ -37,6 +37,17 @@ pub fn private_dirs() -> DirBuilder {
 /// The standard library's default lets others read, write, rename and delete an open file.
 pub fn private_file() -> OpenOptions {
     OpenOptions::new()
+}
+
+/// Without this, a write beyond the end of `file` fills the gap with zeroes that take room.
+pub fn allow_holes(file: &File) -> io::Result<()> {
+    /// From `<winioctl.h>`.
+    const FSCTL_SET_SPARSE: u32 = 0x0009_00c4;
+    let (handle, none, mut returned) = (file.as_raw_handle(), null_mut(), 0);
+    // SAFETY: the handle is open, the request takes no buffers, and `returned` is writable.
+    checked(unsafe {
+        DeviceIoControl(handle, FSCTL_SET_SPARSE, none, 0, none, 0, &mut returned, null_mut())
+    })
 }
 
 /// The owner, if it is not this user.

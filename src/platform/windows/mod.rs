@@ -47,8 +47,8 @@ pub fn borrowed_home(_: &std::path::Path) -> Option<String> {
 }
 
 /// Only Linux shows the working directory of another process simply.
-pub fn commands_in(_: &std::path::Path) -> Vec<Vec<std::ffi::OsString>> {
-    Vec::new()
+pub fn commands_in(_: &std::path::Path) -> io::Result<Vec<Vec<std::ffi::OsString>>> {
+    Ok(Vec::new())
 }
 
 pub fn awake_time() -> Duration {

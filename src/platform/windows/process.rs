@@ -99,8 +99,8 @@ fn running() -> io::Result<Vec<Running>> {
 }
 
 /// Each running pid with its parent's.
-pub fn parents() -> Vec<(u32, u32)> {
-    running().unwrap_or_default().iter().map(|it| (it.pid, it.parent)).collect()
+pub fn parents() -> io::Result<Vec<(u32, u32)>> {
+    Ok(running()?.iter().map(|it| (it.pid, it.parent)).collect())
 }
 
 pub fn parent_pid() -> Option<u32> {

@@ -64,8 +64,8 @@ impl Listener {
         Ok(!Self::on(port)?.is_empty())
     }
 
-    pub fn is_held_by(&self, pid: u32) -> bool {
-        self.pid == pid
+    pub fn is_held_by(&self, pid: u32) -> io::Result<bool> {
+        Ok(self.pid == pid)
     }
 }
 

@@ -93,3 +93,16 @@ fn a_project_in_which_nothing_would_listen_is_refused_before_anything_starts() {
     let started = agent.tool("game_connect", json!({}));
     assert!(texts(&started)[0].contains("cannot start missing-godot"), "{started}");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_project_is_not_imported_while_the_registry_cannot_say_whether_its_editor_is_open() {
+    use std::os::unix::fs::PermissionsExt;
+    let sandbox = fresh_clone();
+    let engine = sandbox.write("godot", "#!/bin/sh\ntouch started\n");
+    std::fs::set_permissions(&engine, PermissionsExt::from_mode(0o700)).unwrap();
+    sandbox.write("registry/instances", "not a folder");
+    let run = Finished::of(sandbox.command("run -- godot --path .").env("GODOT_PATH", engine));
+    run.fails(1, &["cannot read", "instances"]);
+    assert!(!sandbox.path("work/started").exists());
+}
