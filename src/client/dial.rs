@@ -92,17 +92,15 @@ impl Contact<'_> {
 
 fn stranger_on_port(registry: &Registry, instance: &Instance) -> Result<Option<Process>> {
     let listeners = Listener::on(instance.address().port()).map_err(no_ports)?;
-    let listens = |process: &Process| listeners.iter().any(|it| it.is_held_by(process.pid));
-    let is_own = || listens(&instance.process) || instance.process.tree().iter().any(listens);
-    if listeners.is_empty() || is_own() {
+    if listeners.is_empty() || instance.process.tree_holds(&listeners).map_err(no_ports)? {
         return Ok(None);
     }
     if instance.entry.slot.is_some() || instance.entry.held_port {
-        return Ok(Process::all().into_iter().find(listens));
+        return Process::oldest_holding(&listeners).map_err(no_ports);
     }
     // A port may always have been a proxy's. Then only another instance there is a stranger.
-    let live = registry.list()?.into_iter();
-    Ok(live.filter(|it| it.address() == instance.address()).map(|it| it.process).find(listens))
+    let others = registry.list()?.into_iter().filter(|it| it.address() == instance.address());
+    Process::holding(&listeners, &Vec::from_iter(others.map(|it| it.process))).map_err(no_ports)
 }
 
 pub(super) fn no_ports(cause: std::io::Error) -> Error {

@@ -83,7 +83,7 @@ impl SlotSupervisor<'_> {
                 () = instance.process.exited(), if !is_only_wrapper_left => false,
                 () = orders.rest() => continue,
             };
-            let heir = lineage.successor();
+            let heir = lineage.successor().await;
             // Where nothing follows, a wrapper may take as long as it likes.
             if !is_over && heir.is_none() && !plan.refills() {
                 is_only_wrapper_left = true;

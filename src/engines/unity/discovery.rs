@@ -67,7 +67,7 @@ fn adopt(registry: &Registry, found: &Announcement, live: &mut Vec<Instance>) ->
     found.describe(&mut entry);
     entry.started_at = process.started_at();
     let listeners = Listener::on(found.control.address.port())?;
-    entry.held_port = listeners.iter().any(|listener| listener.is_held_by(process.pid));
+    entry.held_port = Process::holding(&listeners, &[process])?.is_some();
     registry.adopt(entry, process, live);
     Ok(())
 }
