@@ -27,7 +27,7 @@ export async function machine(test) {
   const client = new Client({ cwd: folder, env });
   test.after(async () => {
     await client.close();
-    await run(GMCP, ["stop", "--all"], options);
+    await run(GMCP, ["stop", "--all", "--force"], options);
     await rm(folder, { recursive: true, force: true, maxRetries: 10 });
   });
   const start = (...words) => gmcp("run", "--detach", "--owner", `${process.pid}`, ...words);

@@ -11,7 +11,7 @@ def box(machine, tmp_path, monkeypatch, suite):
     machine.gmcp("remote", "add", "box", "--", "gmcp", "link", registry)
     monkeypatch.setenv("GMCP_REMOTE", "box")
     yield lambda *words: machine.gmcp(registry, *words)
-    machine.gmcp(registry, "stop", "--all")
+    machine.gmcp(registry, "stop", "--all", "--force")
 
 
 def test_a_suite_uses_the_hosts_games_of_its_profile_and_starts_none(suite, machine, box):

@@ -14,8 +14,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use worker::{is_own_thread, on_own_thread};
 use worker::{Retry, SharedStore};
+pub use worker::{is_own_thread, on_own_thread};
 
 use crate::error::{Code, Error, Result};
 use crate::lease::{self, Acted, Action, Activity, Fault, Handle, Known, Lease, Lock, Operation};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Target};
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::lease::{Handle, State, Usage};
 use crate::registry::{Address, Entry, Filter, Instance, InstanceId, Kind, Selector};
 
@@ -79,7 +79,8 @@ impl Context {
     /// Fails if a playtest of `editor`, which `what` would end, has a holder other than `own`.
     pub async fn spare_playtests(&self, editor: &Target, own: &str, what: &str) -> Result<()> {
         let (live, Target { instance, lease }) = (self.live().await?, editor);
-        let children = instance.process.tree();
+        let children =
+            instance.process.tree().map_err(|it| Error::system("list the processes", &it))?;
         let is_playtest = |game: &Instance| {
             let says_so = game.identity().labels.get(PLAYTEST_OF);
             game.identity().kind == Kind::Game

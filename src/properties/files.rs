@@ -244,7 +244,7 @@ fn faults(store: &mut Store, live: &[Instance]) -> [Option<String>; 4] {
     let faults = [
         store.is_awaited(live[0].identity()).err(),
         store.demand().err(),
-        store.condition(live[0].process).err(),
+        store.condition(&live[0]).err(),
         store.overview(live).err(),
     ];
     faults.map(|fault| fault.map(|fault| format!("{fault:?}")))

@@ -192,7 +192,8 @@ impl Registry {
 
     /// Whether `gmcp run` may be about to publish `process`, under a name of its own choosing.
     pub fn may_be_launching(&self, process: Process, live: &[Instance]) -> bool {
-        let starts_it = |slot: &Slot| !slot.is_spare() && slot.supervisor.tree().contains(&process);
+        let has_it = |of: Process| of.tree().map_or(true, |tree| tree.contains(&process));
+        let starts_it = |slot: &Slot| !slot.is_spare() && has_it(slot.supervisor);
         self.vacancies(live).map_or(true, |slots| slots.iter().any(starts_it))
     }
 

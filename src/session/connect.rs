@@ -282,7 +282,7 @@ impl<'a> Connecting<'a> {
             return Ok(None);
         }
         let limit = if is_expected { self.timeout } else { Duration::ZERO };
-        if let Some(editor) = self.await_editor(project, limit, || true).await? {
+        if let Some(editor) = self.await_editor(project, limit, || Ok(true)).await? {
             return self.shared(editor).map(Some);
         }
         holder.state().is_given_up = true;
@@ -302,7 +302,7 @@ impl<'a> Connecting<'a> {
         let shown = project.display();
         match self.await_editor(&project, self.timeout, is_starting).await? {
             Some(editor) => self.shared(editor).map(Some),
-            None if is_starting() => Err(Code::Timeout
+            None if is_starting()? => Err(Code::Timeout
                 .error(format!(
                     "an editor is open on {shown}, and was not listed within {}",
                     text::duration(self.timeout)
@@ -329,7 +329,7 @@ impl<'a> Connecting<'a> {
         &self,
         project: &Path,
         limit: Duration,
-        may_come: impl Fn() -> bool,
+        may_come: impl Fn() -> Result<bool>,
     ) -> Result<Option<Instance>> {
         let scope = Some(Scope::Project(project.into()));
         let editors = Filter { scope, kind: Some(Kind::Editor), ..Filter::default() };
@@ -337,7 +337,7 @@ impl<'a> Connecting<'a> {
         loop {
             let found = editors.select(&self.holder.context().live().await?).pop().cloned();
             let awaited = format!("the editor of {}", project.display());
-            if found.is_some() || !may_come() || !poll.again(awaited).await {
+            if found.is_some() || !may_come()? || !poll.again(awaited).await {
                 return Ok(found);
             }
         }

@@ -90,7 +90,7 @@ class Scratch:
 
     def close(self) -> None:
         # Stopped in good order, a virtual display removes its socket.
-        stop = ["gmcp", "stop", "--all"]
+        stop = ["gmcp", "stop", "--all", "--force"]
         subprocess.run(stop, cwd=self.root, env=self.env, capture_output=True, check=False)
         while left := self._processes():
             for process in left:

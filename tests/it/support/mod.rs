@@ -196,6 +196,6 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        let _ = self.command("stop --all").current_dir(&self.root).output();
+        let _ = self.command("stop --all --force").current_dir(&self.root).output();
     }
 }
