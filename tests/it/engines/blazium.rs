@@ -159,10 +159,8 @@ fn a_slow_editor_is_found_idle_after_a_lost_reply() {
     let bench = Bench::new();
     bench.run("unfocused", "--engine blazium --kind editor");
     let lose_a_reply_and_go_on = |options: &str| {
-        let run =
-            |words: String| Finished::of(bench.command(&words).env("CONNECT_TIMEOUT_MS", "60000"));
-        run(troubled(options, "hang-up")).fails(5, &["OUTCOME_UNKNOWN"]);
-        run(format!("call {options} blazium_add_node")).ok();
+        bench.gmcp(&troubled(options, "hang-up")).fails(5, &["OUTCOME_UNKNOWN"]);
+        bench.gmcp(&format!("call {options} blazium_add_node")).ok();
     };
     lose_a_reply_and_go_on("");
     lose_a_reply_and_go_on(&format!("--lease {}", bench.acquire("--ttl 5m")));
