@@ -105,7 +105,6 @@ def work(connection, folder, subagents):
 def test_every_file_and_game_ends_with_only_its_owners_changes(project, tmp_path, monkeypatch):
     monkeypatch.setenv("GMCP_MAX_INSTANCES", "16")
     monkeypatch.setenv("GMCP_SCAN_IDLE_TIMEOUT", "5m")
-    monkeypatch.setenv("CONNECT_TIMEOUT_MS", str(LONG))
     files = {"main.gd": MAIN, "a.tscn": SCENE, "b.tscn": SCENE, "gmcp.toml": PROFILES}
     root = project(files | {"test_game.py": SUITE, "pytest.ini": "[pytest]"}, name="ann").root
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-C", root]
