@@ -43,16 +43,16 @@ pub fn lines<T: Send + 'static>(
 /// Writes messages to stdout in order, and whole even if the sender is cancelled.
 pub struct Outbox<T> {
     messages: mpsc::Sender<(T, oneshot::Sender<io::Result<()>>)>,
+    /// Each request under way has a receiver of it.
     unwritten: watch::Sender<usize>,
     room: Arc<Semaphore>,
-    /// Each request under way has a clone.
-    count: Arc<()>,
 }
 
 /// A request's share of what may be under way. Keep it until the request has been answered.
 pub struct Room {
+    is_past_limit: bool,
     permit: Mutex<Option<OwnedSemaphorePermit>>,
-    count: Arc<()>,
+    unwritten: watch::Receiver<usize>,
     /// It takes much memory, so it always counts.
     is_large: bool,
 }
@@ -64,7 +64,7 @@ impl Room {
 
     /// A request that ends a wait should be let past this.
     pub fn check_limit(&self) -> Result<()> {
-        if Arc::strong_count(&self.count) <= 1 + MOST_REQUESTS {
+        if !self.is_past_limit {
             return Ok(());
         }
         let error = Code::Busy.error("this connection is at its limit of 4,096 requests under way");
@@ -76,14 +76,19 @@ impl Room {
         lock(&self.permit).take_if(|_| !self.is_large);
     }
 
-    /// Steps aside if `work` lasts.
+    /// Steps aside if `work` lasts, unless that is for want of a client that reads.
     pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
-        let mut work = std::pin::pin!(work);
-        if let Ok(done) = tokio::time::timeout(STEPS_ASIDE_AFTER, &mut work).await {
-            return done;
+        let step_aside = async {
+            tokio::time::sleep(STEPS_ASIDE_AFTER).await;
+            let _ = self.unwritten.clone().wait_for(|unwritten| *unwritten == 0).await;
+            self.step_aside();
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            done = work => done,
+            never = step_aside => never,
         }
-        self.step_aside();
-        work.await
     }
 }
 
@@ -101,7 +106,7 @@ impl<T: Serialize + Send + 'static> Outbox<T> {
             }
         })?;
         let room = Arc::new(Semaphore::new(UNANSWERED));
-        Ok(Self { messages, unwritten, room, count: Arc::default() })
+        Ok(Self { messages, unwritten, room })
     }
 
     /// The message is written whether or not the outcome is awaited.
@@ -121,8 +126,10 @@ impl<T: Serialize + Send + 'static> Outbox<T> {
     pub async fn room(&self) -> Option<Room> {
         let permit = Arc::clone(&self.room).acquire_owned().await.ok()?;
         let is_room = |unwritten: &usize| *unwritten <= self.room.available_permits();
-        self.unwritten.subscribe().wait_for(is_room).await.ok()?;
-        Some(Room { permit: Some(permit).into(), count: self.count.clone(), is_large: false })
+        let mut unwritten = self.unwritten.subscribe();
+        unwritten.wait_for(is_room).await.ok()?;
+        let is_past_limit = self.unwritten.receiver_count() > MOST_REQUESTS;
+        Some(Room { permit: Some(permit).into(), unwritten, is_past_limit, is_large: false })
     }
 
     pub async fn drained(&self) {

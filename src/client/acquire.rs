@@ -52,6 +52,8 @@ pub struct Ask {
     pub ttl: Option<Duration>,
     pub tied_to: Option<Process>,
     pub wait: Wait,
+    /// When it was made, if that was not just now.
+    pub since: Option<Moment>,
     /// For the first look, if the caller has just made one.
     pub listing: Option<Listing>,
     pub in_place_of: Option<InPlaceOf>,
@@ -60,8 +62,8 @@ pub struct Ask {
 /// Whose place in the queue a request takes, if not its own.
 #[derive(Clone, Debug)]
 pub enum InPlaceOf {
-    /// A client on another machine that has waited since then, for which the grant will be kept.
-    Visitor(Moment),
+    /// A client on another machine, for which the grant will be kept.
+    Visitor,
     /// The holder of this lease, which has kept the instances for the asker.
     Keeper(Handle),
 }
@@ -69,9 +71,20 @@ pub enum InPlaceOf {
 impl Ask {
     /// For instances alone, tied to this process.
     pub fn new(needs: Vec<Need>, purpose: Purpose, wait: Wait, of: &Context) -> Self {
-        let (resources, continues, ttl, listing, in_place_of) = Default::default();
+        let (resources, continues, ttl, since, listing, in_place_of) = Default::default();
         let tied_to = Some(of.process);
-        Self { needs, resources, purpose, continues, ttl, tied_to, wait, listing, in_place_of }
+        Self {
+            needs,
+            resources,
+            purpose,
+            continues,
+            ttl,
+            tied_to,
+            wait,
+            since,
+            listing,
+            in_place_of,
+        }
     }
 
     /// For `instance` and no other, tied to this process.
@@ -119,7 +132,7 @@ impl Ask {
                 Seen::Progress(lease::Progress::Granted(lease, notices)) => {
                     if let Some(instances) = waiting.take_up(&lease, &listing, context).await? {
                         notices.into_iter().for_each(|notice| client.notify(notice));
-                        joined.is_handed_over = !matches!(in_place_of, Some(InPlaceOf::Visitor(_)));
+                        joined.is_handed_over = !matches!(in_place_of, Some(InPlaceOf::Visitor));
                         return Ok(Held { claim: joined, lease, instances });
                     }
                     // Another may do, and the place is kept.
@@ -173,8 +186,7 @@ impl Ask {
         let needs: Vec<_> = resources.chain(self.needs).collect();
         let since = match (self.purpose, &self.in_place_of) {
             (Purpose::Maintenance, _) | (_, Some(InPlaceOf::Keeper(_))) => Moment::default(),
-            (_, Some(InPlaceOf::Visitor(since))) => *since,
-            _ => client.leases.take_place(&needs),
+            _ => client.leases.take_place(&needs).or(self.since).unwrap_or_else(Moment::now),
         };
         // Otherwise it would wait for itself.
         if self.purpose == Purpose::Explicit && client.leases.yield_implicit(None) > 0 {

@@ -105,10 +105,10 @@ impl Leases {
         *lock(&self.timed_out) = Some(TimedOut { needs, since, left_at: Moment::now() });
     }
 
-    /// Since when a request for `needs` counts as waiting: a prompt retry keeps its place.
-    pub(super) fn take_place(&self, needs: &[Need]) -> Moment {
+    /// A prompt retry keeps its place.
+    pub(super) fn take_place(&self, needs: &[Need]) -> Option<Moment> {
         let (last, now) = (lock(&self.timed_out).take(), Moment::now());
         let is_retry = |it: &TimedOut| it.needs == needs && now < it.left_at + PLACE_KEPT_FOR;
-        last.filter(is_retry).map_or(now, |it| it.since)
+        last.filter(is_retry).map(|it| it.since)
     }
 }

@@ -39,7 +39,8 @@ impl Offer {
         let ask = Ask {
             resources,
             ttl: Some(Self::LIMIT + HANDOVER_LIMIT),
-            in_place_of: Some(InPlaceOf::Visitor(since)),
+            since: Some(since),
+            in_place_of: Some(InPlaceOf::Visitor),
             ..Ask::new(needs, Purpose::Explicit, Wait::ForTurn, context)
         };
         let held = ask.acquire(&Client::new(context.clone(), keeper), &|_| ()).await?;

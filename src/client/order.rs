@@ -47,6 +47,8 @@ struct Arrival {
     /// `None` until they are known.
     instances: Option<Vec<Process>>,
     stage: Stage,
+    /// Since when no earlier request of its client has held it back.
+    since: Moment,
 }
 
 /// A client's requests that are under way.
@@ -68,7 +70,10 @@ impl Arrivals {
         let mut all = lock(&self.all);
         let number = all.last_key_value().map_or(0, |(last, _)| last + 1);
         let name = super::short(name);
-        all.insert(number, Arrival { role, name, instances: None, stage: Stage::Ready });
+        all.insert(
+            number,
+            Arrival { role, name, instances: None, stage: Stage::Ready, since: Moment::now() },
+        );
         Place { arrivals: Arc::clone(self), number }
     }
 }
@@ -101,6 +106,11 @@ impl Arrival {
 impl Place {
     pub fn concerns(&self, instances: Vec<Process>) {
         self.change(|own| own.instances = Some(instances));
+    }
+
+    /// Its place in the queue, which does not depend on how long its files took to read.
+    pub fn since(&self) -> Option<Moment> {
+        lock(&self.arrivals.all).get(&self.number).map(|own| own.since)
     }
 
     pub fn set_role(&self, role: Role) {
@@ -209,6 +219,7 @@ impl Place {
                 progress(told.insert(news));
             }
             let _ = tokio::time::timeout(passes_at.min(until).left(), changed).await;
+            lock(&self.arrivals.all).entry(self.number).and_modify(|it| it.since = Moment::now());
         }
     }
 

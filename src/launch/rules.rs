@@ -266,7 +266,8 @@ impl State {
             self.empty_since = now;
         }
         match run {
-            Run::Ended(Reason::Stopped | Reason::Abandoned) => Next::Finish { status: 0 },
+            Run::Ended(Reason::Stopped) => Next::Finish { status: 0 },
+            Run::Ended(Reason::Abandoned) if !refills => Next::Finish { status: 0 },
             Run::Ended(Reason::Idle) => Next::StandBy,
             Run::Exited { status, was_leased } if !policy.follows(status, was_leased) => {
                 Next::Finish { status: status.code() }

@@ -60,6 +60,16 @@ impl LifeLock {
         }
     }
 
+    /// For a process that is known to have taken one, whose file goes when it ends in good order.
+    pub fn is_still_held(folder: &Path, process: Process) -> io::Result<bool> {
+        Ok(match process.life() {
+            Life::Unknown => {
+                matches!(FileLock::probe(&folder.join(file_name(process)))?, Probe::Held)
+            }
+            known => known == Life::Alive,
+        })
+    }
+
     /// Records a death that was proved some other way, or takes that back.
     pub fn set_dead(folder: &Path, process: Process, is_dead: bool) {
         let path = folder.join(file_name(process));

@@ -10,7 +10,7 @@ use super::listing::is_stale;
 use super::{Identity, Instance, InstanceId, Registry};
 use super::{entry::ENTRY_LIMIT, read_json, write_json};
 use crate::error::{FileContext, Result};
-use crate::platform::{self, BellPort, Life, Process, files};
+use crate::platform::{self, BellPort, Life, LifeLock, Process, files};
 
 /// How many slots of crashed games keep their logs.
 const KEPT_AFTER_FAILURE: usize = 32;
@@ -230,13 +230,19 @@ impl Registry {
         write_json(&self.slot_file(id, &format!("user.{client}")), instance)
     }
 
-    /// For each user of the slot that is not known to be dead, the instance that it connected to.
+    /// For each user of the slot that is still there, the instance that it connected to.
     pub fn users(&self, id: &InstanceId, but: Option<Process>) -> Result<Vec<Option<InstanceId>>> {
         let start = format!("{id}.user.");
         let user = |path: &PathBuf| path.file_name()?.to_str()?.strip_prefix(&start)?.parse().ok();
-        let mut paths = self.slot_files()?;
-        paths.retain(|path| user(path).is_some_and(|it| Some(it) != but && !self.is_dead(it)));
-        paths.iter().map(|path| read_json(path, 256)).collect()
+        let (locks, mut users) = (self.processes_dir(), Vec::new());
+        for path in self.slot_files()? {
+            if let Some(user) = user(&path).filter(|&it| Some(it) != but)
+                && LifeLock::is_still_held(&locks, user).at("read", &locks)?
+            {
+                users.push(read_json(&path, 256)?);
+            }
+        }
+        Ok(users)
     }
 
     pub fn remove_slot(&self, id: &InstanceId) {

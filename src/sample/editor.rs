@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Outcome;
 use crate::game::{Access, Call, Command};
@@ -25,7 +25,7 @@ impl Default for Editor {
 }
 
 impl Editor {
-    pub fn commands() -> [Command; 7] {
+    pub fn commands() -> [Command; 8] {
         [
             Command::new("scene_open", "Opens a scene, new or old")
                 .arg("file_path", "string")
@@ -34,6 +34,7 @@ impl Editor {
             Command::new("scene_tree", "The nodes of the open scene").access(Access::SceneRead),
             Command::new("node_add", "Adds a node to the open scene").arg("name", "string"),
             Command::new("files", "What has been saved or written").access(Access::Read),
+            Command::new("unsaved_edits", "The scenes that are not saved").access(Access::Read),
             Command::new("file_write", "Writes a file")
                 .arg("file_path", "string")
                 .arg("text", "string")
@@ -52,11 +53,19 @@ impl Editor {
         Instant::now() < self.scan_ends
     }
 
+    /// It does not know its clients apart, so every edit is another's.
+    fn unsaved(&self) -> Vec<Value> {
+        let saved = |path| self.files.get(path).map_or("", String::as_str);
+        let unsaved = self.scenes.iter().filter(|(path, nodes)| saved(*path) != nodes.join("\n"));
+        unsaved.map(|(path, _)| json!({"by": "a client", "file": path})).collect()
+    }
+
     /// `None` for a command that is not the editor's.
     pub fn run(&mut self, call: &Call) -> Option<Outcome> {
         let nodes = self.scenes.entry(self.open.clone()).or_default();
         let done = match call.command() {
             "files" => return Some(Ok(json!(self.files))),
+            "unsaved_edits" => return Some(Ok(json!({"others": self.unsaved()}))),
             "scene_tree" => Ok(()),
             "scene_open" => call.arg("file_path").map(|path| self.open = path),
             "node_add" => call.arg("name").map(|name| nodes.push(name)),

@@ -62,6 +62,7 @@ pub async fn acquire(
     let ask = Ask {
         resources: wants.resources.clone(),
         continues: matches!(matches.as_slice(), [only] if holder.is_attached_to(only)),
+        since: place.since(),
         ttl: ttl.or(is_agent.then_some(AGENT_TTL)),
         tied_to: (!request.detached).then(|| request.anchor.unwrap_or(context.process)),
         listing: Some(Listing { instances: Arc::clone(&live), is_whole: true }),

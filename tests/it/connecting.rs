@@ -15,7 +15,7 @@ fn a_game_that_is_starting_is_waited_for_and_not_launched_again() {
     for start in [1, 2] {
         wait_until("the start", || starts() == start);
         let early = agent.tool("game_connect", json!({"timeout_ms": 100}));
-        assert!(texts(&early)[0].contains("pool is still starting"), "{early}");
+        assert!(texts(&early)[0].contains("still waiting for pool to start"), "{early}");
         let call = agent.start("game_connect", json!({}));
         sandbox.write("work/go", "");
         let greeting = data(&agent.result(call));

@@ -55,7 +55,8 @@ fn twenty_clients_on_a_pool_of_0_to_4_are_served_in_order_and_leave_nothing() {
     wait_until("every copy to be stopped", || sandbox.ls().is_empty());
 
     let events = events(&sandbox);
-    let grants = events.iter().filter(|event| event["event"] == "grant");
+    let grants =
+        events.iter().filter(|event| event["event"] == "grant" && event["explicit"] == true);
     let served = grants.map(|grant| grant["holder"].as_str().unwrap().parse::<u32>().unwrap());
     assert_eq!(Vec::from_iter(served), Vec::from_iter(0..20));
     assert_eq!(peak(&events), 4);
@@ -130,6 +131,7 @@ fn a_command_or_an_agent_gets_a_copy_from_an_empty_pool_and_starts_no_second_poo
     assert_eq!(data(&agent.tool("game_connect", json!({})))["instance"]["name"], "pool-1");
     data(&agent.command("reset", json!({})));
     data(&agent.tool("lease_release", json!({})));
+    drop(agent);
     wait_until("the copy to be stopped", || sandbox.ls().is_empty());
 
     sandbox.gmcp("call reset").ok();
@@ -149,7 +151,7 @@ fn what_an_agent_launches_counts_against_the_cap() {
     let refused = agent.tool("game_connect", json!({"timeout_ms": 300}));
     assert_eq!(error_code(&refused), "BUSY");
     assert!(texts(&refused)[0].contains("GMCP_MAX_INSTANCES"), "{refused}");
-    sandbox.gmcp("stop -i other").ok();
+    sandbox.gmcp("stop -i other --force").ok();
     assert_eq!(data(&agent.tool("game_connect", json!({})))["launched"], true);
 }
 

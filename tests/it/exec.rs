@@ -33,7 +33,7 @@ fn the_program_goes_on_when_the_game_merely_exits() {
     sandbox.sample("");
     let mut exec = sandbox.spawn("exec --ttl 40ms -- GMCP serve");
     sandbox.await_row("the grant", |row| row["lease"].is_object());
-    sandbox.gmcp("stop").ok();
+    sandbox.gmcp("stop --force").ok();
     sandbox.sample("");
     assert!(!exec.has_ended());
     exec.finish().ok();

@@ -75,8 +75,8 @@ fn imports(text: &str) -> Vec<String> {
 #[test]
 fn imports_point_down_only() {
     assert_eq!(
-        imports("use crate::{cli, text::x};\nlet a = crate::api::b;"),
-        ["cli", "text", "api"]
+        imports("use crate::{cli, text::x};\nlet a = crate::wire::b;"),
+        ["cli", "text", "wire"]
     );
     for Source { path, module, text } in sources() {
         let own = layer(&module).unwrap_or_else(|| panic!("{module} is in no layer"));

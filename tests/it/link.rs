@@ -110,7 +110,7 @@ fn a_log_and_the_journal_can_be_followed() {
     link.ask("call", json!({"command": "reset"}));
     assert_eq!(link.notified("events")["events"][0]["event"], "grant");
     while !link.notified("lines")["lines"].as_array().unwrap().contains(&json!("reset {}")) {}
-    sandbox.gmcp("stop").ok();
+    sandbox.gmcp("stop --force").ok();
     link.result(log);
     link.ask("cancel", json!({"id": events}));
     link.error(events);

@@ -56,6 +56,7 @@ mod run;
 mod sandboxed;
 mod seeing;
 mod selection;
+mod stopping;
 #[cfg(target_os = "linux")]
 mod stored;
 #[cfg(target_os = "linux")]

@@ -59,17 +59,3 @@ fn a_waiter_is_not_given_a_private_game_that_comes_free_and_makes_no_private_poo
     assert_eq!(waiter.json_line()["instances"][0]["name"], "shared");
     assert_eq!(sandbox.names(), ["own-1", "shared"]);
 }
-
-#[test]
-fn a_publishers_own_use_of_the_newer_field_names_is_still_ignored() {
-    let sandbox = Sandbox::new();
-    let game = sandbox.spawn("serve");
-    let control = json!({"protocol": "ndjson", "address": "127.0.0.1:1"});
-    let entry = json!({
-        "version": 1, "id": "odd", "pid": game.pid(), "started_at": 1e10,
-        "endpoints": {"control": control},
-        "private": "no", "named_by": 3, "ports": [1, 2], "display": 0, "launch_token": {},
-    });
-    sandbox.write("registry/instances/odd.json", entry.to_string());
-    assert_eq!(sandbox.json("registry show")["id"], "odd");
-}

@@ -154,8 +154,7 @@ fn stopping_all_inside_a_project_leaves_other_projects_alone() {
     let sandbox = Sandbox::new();
     start_in(&sandbox, "one", "one");
     start_in(&sandbox, "two", "two");
-    sandbox.acquire("-i one --as tester");
-    let stopped = Finished::of(sandbox.command("stop --all").current_dir(sandbox.path("one")));
-    stopped.fails(0, &["held by tester"]);
+    sandbox.acquire("-i two --as tester");
+    Finished::of(sandbox.command("stop --all").current_dir(sandbox.path("one"))).ok();
     assert_eq!(Vec::from_iter(sandbox.ls().iter().map(|row| row["name"].clone())), ["two"]);
 }

@@ -53,10 +53,13 @@ fn each_holder_has_its_own_turn_and_its_own_scene() {
 }
 
 #[test]
-fn with_two_holders_whatever_needs_a_lease_must_say_whose_it_is() {
+fn beside_a_named_holder_whatever_needs_a_lease_must_say_whose_it_is() {
     let (_sandbox, mut agent) = editor();
     let first = acquire(&mut agent, "a");
-    data(&agent.command("node_add", json!({"name": "by the only holder"})));
+    // It may be the parent's.
+    assert_eq!(error_code(&agent.command("scene_save", json!({}))), "INVALID_PARAMS");
+    assert_eq!(error_code(&agent.tool("lease_release", json!({}))), "INVALID_PARAMS");
+    under(&mut agent, &first, "node_add", json!({"name": "by the only holder"}));
     let busy = agent.tool("lease_acquire", json!({"holder": "b", "wait_ms": 0}));
     assert_eq!(error_code(&busy), "BUSY");
     for (tool, arguments) in [

@@ -27,6 +27,20 @@ impl Sandbox {
         name: &str,
         answer: impl Fn(&Value, &mut TcpStream) -> Option<()> + Send + Sync + 'static,
     ) -> Fake {
+        self.fake_listing(name, || json!({"commands": []}), answer)
+    }
+
+    /// `listing` gives the data of each reply to `list_commands`.
+    pub fn fake_listing(
+        &self,
+        name: &str,
+        listing: impl Fn() -> Value + Send + Sync + 'static,
+        answer: impl Fn(&Value, &mut TcpStream) -> Option<()> + Send + Sync + 'static,
+    ) -> Fake {
+        let answer = move |request: &Value, stream: &mut TcpStream| match &request["command"] {
+            command if command == "list_commands" => Fake::reply(request, stream, listing()),
+            _ => answer(request, stream),
+        };
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (port, process) = (listener.local_addr().unwrap().port(), self.spawn("serve"));
         let commands = Arc::<Mutex<Vec<String>>>::default();
@@ -38,12 +52,7 @@ impl Sandbox {
                     BufReader::new(stream.try_clone().ok()?).lines().try_for_each(|line| {
                         let request: Value = serde_json::from_str(&line.ok()?).ok()?;
                         seen.lock().unwrap().push(request["command"].as_str()?.into());
-                        match request["command"].as_str()? {
-                            "list_commands" => {
-                                Fake::reply(&request, &mut stream, json!({"commands": []}))
-                            }
-                            _ => answer(&request, &mut stream),
-                        }
+                        answer(&request, &mut stream)
                     })
                 });
             }
