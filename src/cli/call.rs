@@ -137,16 +137,11 @@ impl Commands {
         if shell.output.json {
             return shell.output.data(&catalog.commands);
         }
-        let mut table = table::plain(["COMMAND", "ACCESS", "ARGUMENTS", "DESCRIPTION"]);
-        for spec in &catalog.commands {
-            let cells = [
-                &spec.name,
-                &spec.access.to_string(),
-                &spec.argument_names().join(" "),
-                &spec.description,
-            ];
-            table.add_row(cells.map(|cell| text::printable(cell)));
-        }
+        let rows = catalog.commands.iter().map(|spec| {
+            let arguments = spec.argument_names().join(" ");
+            [spec.name.clone(), spec.access.to_string(), arguments, spec.description.clone()]
+        });
+        let mut table = table::of_texts(["COMMAND", "ACCESS", "ARGUMENTS", "DESCRIPTION"], rows);
         table.set_constraints([comfy_table::ColumnConstraint::ContentWidth; 2]);
         shell.output.raw(&(table.trim_fmt() + "\n"))
     }

@@ -7,6 +7,7 @@ use clap::Args;
 use serde_json::{Map, Value, json};
 use tokio::process::{Child, Command};
 
+use super::output::Output;
 use super::{Shell, table};
 use crate::client::{Context, Listed};
 use crate::error::{Code, Error, Result};
@@ -35,8 +36,8 @@ pub struct Worker {
 }
 
 /// The demo's processes, which end when this is dropped, and then their registry.
-struct Stage<'a> {
-    shell: &'a Shell,
+struct Stage {
+    output: Output,
     context: Context,
     children: Vec<(String, Child, Tether)>,
     scratch: tempfile::TempDir,
@@ -44,7 +45,7 @@ struct Stage<'a> {
 
 impl Demo {
     pub async fn run(self, shell: &Shell) -> Result<()> {
-        let mut stage = Stage::new(shell)?;
+        let mut stage = Stage::new(shell.output)?;
         stage.tell(&format!(
             "Starting {GAMES} games, each a process that publishes its own port."
         ))?;
@@ -82,14 +83,14 @@ fn games() -> Selector {
     Selector::new().instance("demo")
 }
 
-impl<'a> Stage<'a> {
-    fn new(shell: &'a Shell) -> Result<Self> {
+impl Stage {
+    fn new(output: Output) -> Result<Self> {
         let scratch = tempfile::Builder::new().prefix("gmcp-demo-").tempdir();
         let scratch = scratch.map_err(|cause| Error::system("make a scratch folder", &cause))?;
         let registry = Registry::open(Some(scratch.path().join("registry")))?;
         let settings = Settings::read(Some(scratch.path()))?;
         let context = Context::new(registry, settings)?;
-        Ok(Self { shell, context, children: Vec::new(), scratch })
+        Ok(Self { output, context, children: Vec::new(), scratch })
     }
 
     fn start(&mut self, name: &str, words: &[&str]) -> Result<()> {
@@ -105,7 +106,7 @@ impl<'a> Stage<'a> {
     }
 
     fn tell(&self, line: &str) -> Result<()> {
-        if self.shell.output.json { Ok(()) } else { self.shell.output.line(line) }
+        if self.output.json { Ok(()) } else { self.output.line(line) }
     }
 
     fn live(&self) -> Result<Vec<Instance>> {
@@ -127,7 +128,7 @@ impl<'a> Stage<'a> {
 
     async fn show(&self, ready: impl Fn(&[Listed]) -> bool) -> Result<()> {
         let table = table::instances(&self.rows(ready).await?);
-        if self.shell.output.json { Ok(()) } else { self.shell.output.raw(&format!("\n{table}\n")) }
+        if self.output.json { Ok(()) } else { self.output.raw(&format!("\n{table}\n")) }
     }
 
     async fn count(&self, game: &Instance) -> Result<(String, Value)> {
@@ -203,9 +204,7 @@ impl<'a> Stage<'a> {
             }
             games.push(json!({"name": name, "writes": writes, "score": score}));
         }
-        self.shell
-            .output
-            .either(&json!({"overlapped": false, "games": games}), "\nNo turns overlapped.")
+        self.output.either(&json!({"overlapped": false, "games": games}), "\nNo turns overlapped.")
     }
 }
 

@@ -56,9 +56,8 @@ impl Events {
                 }
             };
             std::fs::write(path, trace.to_string()).at("write", path)?;
-            return shell
-                .output
-                .either(&json!({"trace": path}), &format!("wrote {}", path.display()));
+            let line = format!("wrote {}", path.display());
+            return shell.output.either(&json!({"trace": path}), &line);
         }
         let journal = session.ask(request, &note).await?;
         let mut batches = protocol::batches(journal.events, journal.more);
@@ -78,12 +77,8 @@ fn describe(event: &Event) -> String {
     let instance = event.instance.as_ref().map_or("-".into(), ToString::to_string);
     let about: Vec<_> = [&event.holder, &event.detail].into_iter().flatten().cloned().collect();
     let host = event.host.as_ref().map(|host| format!("{host:<12}  ")).unwrap_or_default();
-    let line = format!(
-        "{time}  {host}{:<8}  {instance:<24}  {}",
-        event.event.to_string(),
-        about.join(": ")
-    );
-    line.trim_end().into()
+    let (kind, about) = (event.event.to_string(), about.join(": "));
+    format!("{time}  {host}{kind:<8}  {instance:<24}  {about}").trim_end().into()
 }
 
 /// Unix seconds.

@@ -1,7 +1,5 @@
 //! `gmcp farm`.
 
-use std::sync::Arc;
-
 use clap::Subcommand;
 use serde_json::json;
 
@@ -9,10 +7,9 @@ use super::output::note;
 use super::{Shell, table};
 use crate::client::Context;
 use crate::error::{Code, Result};
-use crate::remote::farm::{self, Farm, Survey};
+use crate::remote::farm::{self, Survey};
 use crate::remote::{Hosts, SshAddress, book};
 use crate::settings::Settings;
-use crate::text::printable;
 
 /// Of the queue, and of a host's holders.
 const MOST_SHOWN: usize = 32;
@@ -46,13 +43,10 @@ impl Command {
         // A farm is the whole machine's, whatever project the environment names.
         let mut settings = Settings::read_leniently(None)?;
         settings.project = None;
-        let farm: Arc<Farm> = match shell.hosts(&settings)? {
-            Some(Hosts::Farm(farm)) => farm,
-            _ => {
-                return Err(Code::InvalidParams
-                    .error("no farm is named")
-                    .hint("give its etcd with --farm or GMCP_FARM"));
-            }
+        let Some(Hosts::Farm(farm)) = shell.hosts(&settings)? else {
+            return Err(Code::InvalidParams
+                .error("no farm is named")
+                .hint("give its etcd with --farm or GMCP_FARM"));
         };
         match self {
             Self::Join { name, reach } => {
@@ -68,10 +62,8 @@ impl Command {
             }
             Self::Resume { name } => {
                 farm.set_draining(&name, false).await?;
-                shell.output.either(
-                    &json!({"host": name, "draining": false}),
-                    &format!("{name} takes requests"),
-                )
+                let line = format!("{name} takes requests");
+                shell.output.either(&json!({"host": name, "draining": false}), &line)
             }
         }
     }
@@ -81,29 +73,19 @@ pub fn tables(Survey { hosts, queue }: &Survey) -> String {
     if hosts.is_empty() && queue.is_empty() {
         return "No host has joined. Run `gmcp farm join` on each.\n".into();
     }
-    let mut table = table::plain(["HOST", "REACH", "STATE", "GAMES", "HOLDERS"]);
-    for host in hosts {
-        let holders = host
-            .holders
-            .iter()
-            .take(MOST_SHOWN)
-            .map(|it| format!("{}: {}", it.instance, it.holder));
-        let holders = Some(Vec::from_iter(holders).join(", ")).filter(|all| !all.is_empty());
+    let hosts = hosts.iter().map(|host| {
+        let shown = host.holders.iter().take(MOST_SHOWN);
+        let holders = Vec::from_iter(shown.map(|it| format!("{}: {}", it.instance, it.holder)));
+        let holders = if holders.is_empty() { "-".into() } else { holders.join(", ") };
         let state = if host.draining { "draining" } else { "serving" };
-        let games = host.games.len().to_string();
-        let cells = [&host.name, &host.reach, state, &games, holders.as_deref().unwrap_or("-")];
-        table.add_row(cells.map(printable));
-    }
-    let mut waiters = table::plain(["PLACE", "WAITING", "FOR", "OFFERED BY"]);
-    for (place, waiter) in (1..).zip(queue.iter().take(MOST_SHOWN)) {
-        let cells = [
-            &format!("{place}"),
-            &waiter.holder,
-            &waiter.wants,
-            waiter.host.as_deref().unwrap_or("-"),
-        ];
-        waiters.add_row(cells.map(printable));
-    }
+        [host.name.clone(), host.reach.clone(), state.into(), host.games.len().to_string(), holders]
+    });
+    let table = table::of_texts(["HOST", "REACH", "STATE", "GAMES", "HOLDERS"], hosts);
+    let waiters = (1..=MOST_SHOWN).zip(queue).map(|(place, waiter)| {
+        let host = waiter.host.as_deref().unwrap_or("-");
+        [place.to_string(), waiter.holder.clone(), waiter.wants.clone(), host.into()]
+    });
+    let waiters = table::of_texts(["PLACE", "WAITING", "FOR", "OFFERED BY"], waiters);
     let queue = match queue.len() {
         0 => "Nobody is waiting.".into(),
         1..=MOST_SHOWN => waiters.trim_fmt(),

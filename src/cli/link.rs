@@ -4,11 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::client::Context;
+use super::Shell;
 use crate::error::Result;
-use crate::registry::Registry;
-use crate::remote::{Choice, Hosts};
-use crate::settings::Settings;
 
 /// Serve one program over stdin and stdout, in JSON-RPC: what bindings and remotes stand on
 ///
@@ -24,22 +21,11 @@ pub struct Link {
 }
 
 impl Link {
-    pub async fn run(
-        self,
-        registry: Result<Registry>,
-        choice: Result<Option<Choice>>,
-    ) -> Result<()> {
-        let begin = || {
-            let settings = Settings::read(self.project.as_deref())?;
-            let hosts = choice?.map(|choice| Hosts::new(&choice, &settings)).transpose()?;
-            Ok((Context::new(registry?, settings)?, hosts))
-        };
-        let begun = begin();
-        let hosts = begun.as_ref().ok().and_then(|(_, hosts)| hosts.clone());
-        let served = crate::link::serve(begun).await;
-        if let Some(hosts) = hosts {
-            hosts.leave().await;
-        }
-        served
+    pub async fn run(self, shell: &Shell) -> Result<()> {
+        let begun = shell.context(self.project.as_deref()).and_then(|context| {
+            let hosts = shell.hosts(&context.settings())?;
+            Ok((context, hosts))
+        });
+        crate::link::serve(begun).await
     }
 }

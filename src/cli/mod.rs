@@ -38,7 +38,7 @@ use crate::protocol::{Handler, Peer};
 use crate::registry::Registry;
 use crate::remote::{Choice, Hosts, Venue};
 use crate::settings::Settings;
-use output::Output;
+use output::{Output, note};
 
 /// Finds running games and game editors, and decides which client may drive which.
 #[derive(Parser)]
@@ -158,9 +158,7 @@ impl Cli {
                             .hint("run it on the host, or unset GMCP_REMOTE for the games here"));
                     }
                     // A host has that set too.
-                    Some(Choice::Farm(_)) => {
-                        output::note("this is about this machine, not the farm")
-                    }
+                    Some(Choice::Farm(_)) => note("this is about this machine, not the farm"),
                     None => {}
                 }
                 Ok(None)
@@ -242,11 +240,11 @@ fn run_to_end(cli: Cli, output: Output) -> Result<i32> {
     let outcome = runtime.block_on(async {
         let (choice, registry) = (cli.choice(), crate::engines::open_registry(cli.registry));
         let (registry, choice, command) = match (registry, choice, cli.command) {
-            (registry, Ok(None), Command::Doctor(doctor)) if registry.is_err() => {
-                return doctor.report(&crate::doctor::examine(registry).await, output);
+            (Err(error), Ok(None), Command::Doctor(doctor)) => {
+                return doctor.report(&crate::doctor::examine(Err(error)).await, output);
             }
-            (registry, choice, Command::Link(link)) if registry.is_err() || choice.is_err() => {
-                return link.run(registry, choice).await.map(|()| 0);
+            (_, Err(error), Command::Link(_)) | (Err(error), _, Command::Link(_)) => {
+                return crate::link::serve(Err(error)).await.map(|()| 0);
             }
             (registry, choice, command) => (registry?, choice?, command),
         };
@@ -299,7 +297,7 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<i32> {
         Command::Commands(commands) => commands.run(shell).await,
         Command::Lease(command) => command.run(shell).await,
         Command::Serve(serve) => serve.run(shell).await,
-        Command::Link(link) => link.run(Ok(shell.registry.clone()), Ok(shell.choice.clone())).await,
+        Command::Link(link) => link.run(shell).await,
         Command::Remote(command) => command.run(shell),
         #[cfg(feature = "farm")]
         Command::Farm(command) => command.run(shell).await,

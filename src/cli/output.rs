@@ -25,9 +25,8 @@ impl Output {
     /// Prints text that is already safe to show.
     pub fn raw(self, text: &str) -> Result<()> {
         let mut stdout = std::io::stdout().lock();
-        stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|cause| match cause
-            .kind()
-        {
+        let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+        written.map_err(|cause| match cause.kind() {
             std::io::ErrorKind::BrokenPipe => Code::Game(CLOSED_PIPE.into()).error(""),
             _ => Error::system("write the output", &cause),
         })
@@ -125,11 +124,8 @@ struct Say;
 
 impl<S: Subscriber> Layer<S> for Say {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut line = String::from(if *event.metadata().level() <= Level::WARN {
-            "warning:"
-        } else {
-            "gmcp:"
-        });
+        let is_warning = *event.metadata().level() <= Level::WARN;
+        let mut line = String::from(if is_warning { "warning:" } else { "gmcp:" });
         event.record(&mut |_: &tracing::field::Field, value: &dyn std::fmt::Debug| {
             let _ = write!(line, " {value:?}");
         });

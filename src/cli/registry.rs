@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::args::{Select, protocol_parser};
 use super::output::say;
+use super::table::rough;
 use super::{Shell, table};
-use crate::client::{Context, Listed};
+use crate::client::Listed;
 use crate::env::{parse_duration, parse_port};
 use crate::error::{Code, Error, Result};
 use crate::platform::{Listener, Process};
@@ -121,10 +122,8 @@ impl Command {
                 let address =
                     select.lenient_context(shell)?.resolve(&select.selector(), &endpoint).await?;
                 let (host, port) = (address.socket().ip(), address.port());
-                output.either(
-                    &json!({"address": address, "host": host, "port": port}),
-                    &address.to_string(),
-                )
+                let parts = json!({"address": address, "host": host, "port": port});
+                output.either(&parts, &address.to_string())
             }
             Self::Wait { count, timeout, select } => {
                 let context = select.lenient_context(shell)?;
@@ -144,43 +143,39 @@ impl Command {
 
 impl Ls {
     pub async fn run(self, shell: &Shell) -> Result<()> {
-        let (context, filter) =
-            (self.select.listing_context(shell)?, self.select.selector().everywhere());
-        let venue = shell.venue(context.clone())?;
+        let (context, selector) = (self.select.listing_context(shell)?, self.select.selector());
+        let (venue, filter) = (shell.venue(context.clone())?, selector.everywhere());
         if self.watch {
-            return super::watch::run(shell, &venue, &self.select.selector()).await;
+            return super::watch::run(shell, &venue, &selector).await;
         }
         let session = venue.open(Peer::unnamed("gmcp ls"));
         let warn = |notice: &str| say(&format!("warning: {notice}"));
-        let rows = session.ask(List { selector: self.select.selector() }, &warn).await?.instances;
-        if let Some(Choice::Remote(place) | Choice::Farm(place)) = &shell.choice {
-            return match rows.is_empty() && !shell.output.json {
-                true => shell.output.line(&format!("No live instances{filter} on {place}")),
-                false => print(shell, &rows),
-            };
+        let rows = session.ask(List { selector }, &warn).await?.instances;
+        if shell.choice.is_none() {
+            context.tidy().await;
         }
-        context.tidy().await;
-        if rows.is_empty() && !shell.output.json {
-            let mut spare = context.registry.slots()?;
-            spare.retain(|slot| {
-                slot.is_running() && slot.is_spare() && filter.admits(&slot.identity)
-            });
-            if let Some(crate::registry::Slot { identity, .. }) = spare.first() {
-                return shell.output.line(&format!(
-                    "No live instances{filter}; {} can start on demand, such as {}",
-                    spare.len(),
-                    crate::text::printable(&identity.name)
-                ));
-            }
-            return shell.output.line(&format!(
+        if shell.output.json || !rows.is_empty() {
+            return print(shell, &rows);
+        }
+        if let Some(Choice::Remote(place) | Choice::Farm(place)) = &shell.choice {
+            return shell.output.line(&format!("No live instances{filter} on {place}"));
+        }
+        let mut spare = context.registry.slots()?;
+        spare.retain(|slot| slot.is_running() && slot.is_spare() && filter.admits(&slot.identity));
+        shell.output.line(&match spare.first() {
+            Some(slot) => format!(
+                "No live instances{filter}; {} can start on demand, such as {}",
+                spare.len(),
+                text::printable(&slot.identity.name)
+            ),
+            None => format!(
                 "No live instances{filter} in {}\n\
                  Start one with `gmcp run -- COMMAND` (to try it: `gmcp run -- gmcp sample`), \
                  or publish a\nrunning one with `gmcp registry add`. \
                  A Godot project appears by itself after `gmcp init godot`.",
                 shell.registry.dir().display()
-            ));
-        }
-        print(shell, &rows)
+            ),
+        })
     }
 }
 
@@ -206,7 +201,7 @@ impl Add {
                 .hint("give the port that it listens on, or --protocol none")
         })?;
         let name = if is_bare { format!("pid-{}", self.pid) } else { format!("port-{port}") };
-        let context: Context = shell.lenient_context(self.project.as_deref())?;
+        let context = shell.lenient_context(self.project.as_deref())?;
         let process =
             Process::find(self.pid).map_err(|it| Error::system("look up the pid", &it))?;
         let process = process.ok_or_else(|| {
@@ -240,44 +235,29 @@ fn show(shell: &Shell, row: &Listed) -> Result<()> {
         whole["queue"] = json!(usage.queue);
         return shell.output.data(&whole);
     }
-    let span = |ms| table::rough(Duration::from_millis(ms));
-    let mut lines = vec![
-        ("id", entry.identity.id.to_string()),
-        ("name", entry.identity.name.clone()),
-        ("kind", entry.identity.kind.to_string()),
-        ("pid", entry.pid.to_string()),
-    ];
-    lines.extend(entry.engine.clone().map(|engine| ("engine", engine)));
-    lines.extend(entry.identity.project.iter().map(|it| ("project", it.display().to_string())));
-    lines.extend(
-        entry.identity.labels.iter().map(|(key, value)| ("label", format!("{key}={value}"))),
-    );
-    let others = entry.endpoints.others.iter().map(|(name, endpoint)| (name.as_str(), endpoint));
-    let endpoints = [("control", &entry.endpoints.control)].into_iter().chain(others);
-    lines.extend(endpoints.map(|(name, it)| (name, format!("{} ({})", it.address, it.protocol))));
-    lines.push(("state", usage.state.to_string()));
-    lines.extend(usage.lease.iter().map(|it| {
-        (
-            "holder",
-            format!(
-                "{}, for {}, {} left, fence {}",
-                it.holder,
-                span(it.held_ms),
-                span(it.left_ms),
-                it.fence.0
-            ),
-        )
-    }));
-    lines.extend(usage.mutation.iter().map(|it| {
-        let (running, left) = (span(it.running_ms), span(it.left_ms));
-        ("mutation", format!("{} of {}, for {running}, watchdog in {left}", it.command, it.holder))
-    }));
-    lines.extend(
-        usage
-            .queue
-            .iter()
-            .map(|it| ("waiting", format!("{}, for {}", it.holder, span(it.waited_ms)))),
-    );
-    let line = |(key, value): &(&str, String)| text::printable(&format!("{key:<9} {value}"));
-    shell.output.line(&lines.iter().map(line).collect::<Vec<_>>().join("\n"))
+    let mut lines = Vec::new();
+    let mut add = |key: &str, value| lines.push(text::printable(&format!("{key:<9} {value}")));
+    add("id", entry.identity.id.to_string());
+    add("name", entry.identity.name.clone());
+    add("kind", entry.identity.kind.to_string());
+    add("pid", entry.pid.to_string());
+    entry.engine.iter().for_each(|engine| add("engine", engine.clone()));
+    entry.identity.project.iter().for_each(|project| add("project", project.display().to_string()));
+    entry.identity.labels.iter().for_each(|(key, value)| add("label", format!("{key}={value}")));
+    let reach = |endpoint: &Endpoint| format!("{} ({})", endpoint.address, endpoint.protocol);
+    add("control", reach(&entry.endpoints.control));
+    entry.endpoints.others.iter().for_each(|(name, endpoint)| add(name, reach(endpoint)));
+    add("state", usage.state.to_string());
+    if let Some(it) = &usage.lease {
+        let (held, left) = (rough(it.held_ms), rough(it.left_ms));
+        add("holder", format!("{}, for {held}, {left} left, fence {}", it.holder, it.fence.0));
+    }
+    if let Some(it) = &usage.mutation {
+        let (command, running, left) = (&it.command, rough(it.running_ms), rough(it.left_ms));
+        add("mutation", format!("{command} of {}, for {running}, watchdog in {left}", it.holder));
+    }
+    for waiter in &usage.queue {
+        add("waiting", format!("{}, for {}", waiter.holder, rough(waiter.waited_ms)));
+    }
+    shell.output.line(&lines.join("\n"))
 }

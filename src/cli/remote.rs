@@ -9,7 +9,6 @@ use crate::error::{Code, FileContext, Result};
 use crate::platform::files;
 use crate::remote::SshAddress;
 use crate::remote::book::{self, Remote};
-use crate::text;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -38,14 +37,13 @@ impl Command {
         let output = shell.output;
         match self {
             Self::Add { name, address, command } => {
-                if address.is_none() {
-                    let fault = |cause| Code::InvalidParams.error(cause).hint("give it after --");
-                    book::Remote::Command(command.clone()).command().map_err(fault)?;
-                }
                 let mut remote = Table::new();
-                match address {
-                    Some(address) => remote["ssh"] = value(address.to_string()),
-                    None => remote["command"] = value(Array::from_iter(command)),
+                if let Some(address) = address {
+                    remote["ssh"] = value(address.to_string());
+                } else {
+                    let fault = |cause| Code::InvalidParams.error(cause).hint("give it after --");
+                    let words = Remote::Command(command).command().map_err(fault)?;
+                    remote["command"] = value(Array::from_iter(words));
                 }
                 edit(|remotes| match remotes.insert(&name, remote.into()) {
                     Some(_) => Err(Code::InvalidParams
@@ -53,10 +51,8 @@ impl Command {
                         .hint(format!("to replace it, first run `gmcp remote rm {name}`"))),
                     None => Ok(()),
                 })?;
-                output.either(
-                    &json!({"added": name}),
-                    &format!("added {name}; try `gmcp ls --remote {name}`"),
-                )
+                let line = format!("added {name}; try `gmcp ls --remote {name}`");
+                output.either(&json!({"added": name}), &line)
             }
             Self::Rm { name } => {
                 let none = Code::InvalidParams.error(format!("there is no remote {name:?}"));
@@ -67,18 +63,18 @@ impl Command {
             }
             Self::Ls if output.json => output.data(&book::read()?),
             Self::Ls => {
-                let mut table = table::plain(["NAME", "REACHED BY"]);
-                for (name, remote) in book::read()? {
-                    let reach = match remote {
-                        Remote::Ssh(address) => address,
-                        Remote::Command(words) => {
-                            shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
-                        }
-                    };
-                    table.add_row([name, text::printable(&reach)]);
-                }
-                output.raw(&(table.trim_fmt() + "\n"))
+                let rows = book::read()?.into_iter().map(|(name, remote)| [name, reach(remote)]);
+                output.raw(&(table::of_texts(["NAME", "REACHED BY"], rows).trim_fmt() + "\n"))
             }
+        }
+    }
+}
+
+fn reach(remote: Remote) -> String {
+    match remote {
+        Remote::Ssh(address) => address,
+        Remote::Command(words) => {
+            shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
         }
     }
 }

@@ -107,12 +107,9 @@ impl Run {
         let (context, detach) = (shell.context(self.project.as_deref())?, self.detach);
         let plan = self.plan(&context.settings())?;
         if detach {
-            let Some(launched) =
-                shell.interrupted.run_until_cancelled(launch::detach(&context, &plan, &note)).await
-            else {
-                return Ok(1);
-            };
-            let launched = launched?;
+            let launching = launch::detach(&context, &plan, &note);
+            let launched = shell.interrupted.run_until_cancelled(launching).await;
+            let Some(launched) = launched.transpose()? else { return Ok(1) };
             launched.warning.inspect(|warning| note(&format!("warning: {warning}")));
             if plan.copies() == 0 && !shell.output.json {
                 note(&format!("up to {} will start on demand", plan.most_copies()));
@@ -124,9 +121,8 @@ impl Run {
         }
         let report = |news| match news {
             Report::Live(identity, address) if shell.output.json => {
-                let _ = shell
-                    .output
-                    .data(&json!({"id": identity.id, "name": identity.name, "address": address}));
+                let live = json!({"id": identity.id, "name": identity.name, "address": address});
+                let _ = shell.output.data(&live);
             }
             Report::Live(identity, address) => note(&format!("{identity} is live on {address}")),
             Report::Note(text) => note(&text),
@@ -155,14 +151,10 @@ impl Run {
                 let known =
                     if known.is_empty() { known } else { format!(", or a profile: {known}") };
                 let file = settings.root.join("gmcp.toml");
-                return Err(Code::InvalidParams
-                    .error(format!(
-                        "there is no command, and no profile {name:?} in {}",
-                        file.display()
-                    ))
-                    .hint(format!(
-                        "give the command after --, as in `gmcp run -- ./game`{known}"
-                    )));
+                let file = file.display();
+                let message = format!("there is no command, and no profile {name:?} in {file}");
+                let hint = format!("give the command after --, as in `gmcp run -- ./game`{known}");
+                return Err(Code::InvalidParams.error(message).hint(hint));
             }
         };
         plan.command.extend(self.command);

@@ -1,7 +1,6 @@
 //! Tables that fit the terminal.
 
 use std::io::IsTerminal;
-use std::time::Duration;
 
 use comfy_table::{
     Attribute, Cell, Color, ColumnConstraint, ContentArrangement, Row, Table, Width,
@@ -35,7 +34,7 @@ enum Column {
 }
 
 /// A table without borders. Off a terminal it has no colour and no limit on its width.
-pub fn plain(header: impl IntoIterator<Item = impl ToString>) -> Table {
+fn plain(header: impl IntoIterator<Item = impl ToString>) -> Table {
     let mut table = Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_truncation_indicator("…");
     let bold = |title| styled(Cell::new(title), |cell| cell.add_attribute(Attribute::Bold));
@@ -46,6 +45,16 @@ pub fn plain(header: impl IntoIterator<Item = impl ToString>) -> Table {
     if table.is_tty() {
         table.set_content_arrangement(ContentArrangement::Dynamic);
     }
+    table
+}
+
+/// A [`plain`] table of texts from anywhere.
+pub fn of_texts<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Table {
+    let mut table = plain(header);
+    table.add_rows(rows.map(|cells| cells.map(|cell| printable(&cell))));
     table
 }
 
@@ -111,7 +120,6 @@ fn fit(widths: &[(Column, u16)], dispensable: &[Column], terminal: u16) -> Vec<C
 impl Column {
     fn cell(self, row: &Listed) -> Cell {
         let (identity, usage) = (&row.entry.identity, &row.usage);
-        let span = |ms| rough(Duration::from_millis(ms));
         let text = match self {
             State if row.entry.start_errors.is_some() && usage.state == lease::State::Free => {
                 return styled(Cell::new("broken"), |cell| cell.fg(Color::Red));
@@ -126,14 +134,14 @@ impl Column {
             Kind => Some(identity.kind.to_string()),
             Address => row.entry.has_endpoint().then(|| row.address.to_string()),
             Pid => Some(row.entry.pid.to_string()),
-            Age => Some(span(((platform::unix_time() - row.entry.started_at) * 1000.0) as u64)),
+            Age => Some(rough(((platform::unix_time() - row.entry.started_at) * 1000.0) as u64)),
             Holder => usage.lease.as_ref().map(|lease| lease.holder.clone()),
             Left => usage.lease.as_ref().map(|lease| match lease.left_ms {
                 0 => "lapsed".into(),
-                left => span(left.saturating_add(999)),
+                left => rough(left.saturating_add(999)),
             }),
             Mutation => {
-                usage.mutation.as_ref().map(|it| format!("{} {}", span(it.running_ms), it.command))
+                usage.mutation.as_ref().map(|it| format!("{} {}", rough(it.running_ms), it.command))
             }
             Waiters => Some(usage.waiters.to_string()),
             Queue => (usage.waiters > 0).then(|| {
@@ -158,8 +166,8 @@ fn colour(state: lease::State) -> Color {
 }
 
 /// A duration in its largest unit.
-pub fn rough(span: Duration) -> String {
-    match span.as_secs() {
+pub fn rough(millis: u64) -> String {
+    match millis / 1000 {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3600),

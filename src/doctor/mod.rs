@@ -53,13 +53,15 @@ impl Findings {
 
 pub async fn examine(registry: Result<Registry>) -> Vec<Finding> {
     let mut found = Findings::default();
-    let registry = match registry {
-        Ok(registry) => registry,
-        Err(error) => {
-            found.note("registry", Level::Problem, Err(error));
-            return found.0;
-        }
-    };
+    if let Err(error) = check_all(registry, &mut found).await {
+        found.note("registry", Level::Problem, Err(error));
+    }
+    found.0
+}
+
+/// Fails if the registry is of no use for further checks.
+async fn check_all(registry: Result<Registry>, found: &mut Findings) -> Result<()> {
+    let registry = registry?;
     // A listing that fails is reported with the instances.
     let live = registry.survey(None).unwrap_or_default().0;
     let sandbox = Sandbox::detect(registry.dir(), &live);
@@ -67,21 +69,18 @@ pub async fn examine(registry: Result<Registry>) -> Vec<Finding> {
         found.note("sandbox", Level::Problem, Err(sandbox.complaint()));
     }
     // These checks write, and their failures would blame the folder.
-    if !sandbox.as_ref().is_some_and(|sandbox| sandbox.is_read_only)
-        && let Err(error) = check_registry(&registry, &mut found).await
-    {
-        found.note("registry", Level::Problem, Err(error));
-        return found.0;
+    if !sandbox.as_ref().is_some_and(|sandbox| sandbox.is_read_only) {
+        check_registry(&registry, found).await?;
     }
     let context = Settings::read(None).and_then(|settings| Context::new(registry, settings));
     let root = |it: &Context| format!("valid, for the project {}", it.settings().root.display());
     found.note("settings", Level::Problem, context.as_ref().map(root).map_err(Error::clone));
     if let Ok(context) = context
-        && let Err(error) = check_instances(&context, sandbox.as_ref(), &mut found).await
+        && let Err(error) = check_instances(&context, sandbox.as_ref(), found).await
     {
         found.note("instances", Level::Problem, Err(error));
     }
-    found.0
+    Ok(())
 }
 
 async fn check_registry(registry: &Registry, found: &mut Findings) -> Result<()> {

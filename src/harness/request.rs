@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use super::Lease;
@@ -14,6 +14,7 @@ use crate::protocol::{self, Acquire, Handler, Peer, Wish};
 use crate::registry::{Resource, Selector};
 use crate::remote::{Choice, Hosts, Venue};
 use crate::settings::Settings;
+use crate::sync::lock;
 use crate::{engines, text};
 
 /// What to lease. It can be used any number of times.
@@ -151,7 +152,7 @@ impl Request {
         let venue = match choice {
             Some(choice) => {
                 let hosts = Hosts::new(&choice, &settings)?;
-                let mut links = LINKS.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut links = lock(&LINKS);
                 Venue::Far(links.entry((choice, settings.command_timeout)).or_insert(hosts).clone())
             }
             None => {

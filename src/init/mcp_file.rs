@@ -8,7 +8,7 @@ use toml_edit::{DocumentMut, Item};
 /// The name under which gmcp is listed.
 pub const SERVER: &str = "gmcp";
 
-type Fields = Map<String, Value>;
+pub type Fields = Map<String, Value>;
 
 #[derive(Clone, Copy)]
 pub enum Format {

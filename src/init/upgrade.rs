@@ -1,10 +1,9 @@
 //! Bringing an entry up to date, and keeping what its user has added.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
+use super::mcp_file::Fields;
 use crate::engines;
-
-type Fields = Map<String, Value>;
 
 /// The keys of an entry for a URL, which a client may refuse beside a command.
 const URL_KEYS: [&str; 6] =

@@ -137,8 +137,9 @@ impl Router {
     async fn serve(self: Arc<Self>, stream: TcpStream) {
         // An event stream is written in small pieces, and none should wait for an ACK.
         let _ = stream.set_nodelay(true);
-        let service =
-            service_fn(|request| async { Ok::<_, Infallible>(self.answer(request).await) });
+        let service = service_fn(|request| async {
+            Ok::<_, Infallible>(self.answer(request).await.unwrap_or_else(Refusal::into_response))
+        });
         // With a timer, hyper hangs up on a caller that never finishes its headers.
         let mut builder = http1::Builder::new();
         let connection = builder.timer(TokioTimer::new());
@@ -151,14 +152,9 @@ impl Router {
         self.bound.visit(headers.get(HEADER_SESSION_ID)?.to_str().ok()?).await
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> Response {
-        if let Err(refusal) = self.guard.admit(&request) {
-            return refusal.into_response();
-        }
-        let mut request = match without_bulk(request).await {
-            Ok(request) => request,
-            Err(refusal) => return refusal.into_response(),
-        };
+    async fn answer(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
+        self.guard.admit(&request)?;
+        let mut request = without_bulk(request).await?;
         let (closed, streams) = (CancellationToken::new(), accepts_stream(&request));
         let on_close = closed.clone().drop_guard();
         let mut visit = self.visit(request.headers()).await;
@@ -177,13 +173,11 @@ impl Router {
         }
         // hyper drops the body when the caller hangs up. rmcp would let a session's call go on, for
         // the caller to resume, and a queued command would then run with nobody listening.
-        response.map(|body| {
-            let keep_guard = move |frame| {
-                let _alive = (&on_close, &visit);
-                frame
-            };
-            body.map_frame(keep_guard).boxed()
-        })
+        let keep_guard = move |frame| {
+            let _alive = (&on_close, &visit);
+            frame
+        };
+        Ok(response.map(|body| body.map_frame(keep_guard).boxed()))
     }
 }
 

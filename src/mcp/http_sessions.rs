@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::session::{SessionId, SessionManager};
 
 use crate::platform;
+use crate::sync::lock;
 
 /// How many idle sessions of each kind are kept, where descriptors are plentiful.
 const MOST_IDLE: u64 = 256;
@@ -36,7 +37,7 @@ impl Visit {
 
 impl Drop for Visit {
     fn drop(&mut self) {
-        *self.0.last.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        *lock(&self.0.last) = Instant::now();
     }
 }
 
@@ -49,8 +50,7 @@ impl Sessions {
     pub async fn visit(&self, id: &str) -> Option<Visit> {
         let id = self.manager.sessions.read().await.get_key_value(id)?.0.clone();
         let new = || SessionUse { last: Instant::now().into(), has_leased: false.into() };
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        Some(Visit(known.entry(id).or_insert_with(|| new().into()).clone()))
+        Some(Visit(lock(&self.known).entry(id).or_insert_with(|| new().into()).clone()))
     }
 
     /// Ends the sessions that have been idle longest, as far as there are too many.
@@ -63,7 +63,7 @@ impl Sessions {
 
     async fn surplus(&self) -> Vec<SessionId> {
         let live = self.manager.sessions.read().await;
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.known);
         known.retain(|id, _| live.contains_key(id));
         let most = platform::open_file_limit().map_or(MOST_IDLE, |files| MOST_IDLE.min(files / 8));
         let mut surplus = Vec::new();
@@ -72,7 +72,7 @@ impl Sessions {
             let mut idle = Vec::from_iter(known.iter().filter(|(_, it)| {
                 Arc::strong_count(it) == 1 && it.has_leased.load(Ordering::Relaxed) == has_leased
             }));
-            idle.sort_by_key(|(_, it)| *it.last.lock().unwrap_or_else(PoisonError::into_inner));
+            idle.sort_by_key(|(_, it)| *lock(&it.last));
             idle.truncate(idle.len().saturating_sub(most as usize));
             surplus.extend(idle.into_iter().map(|(id, _)| id.clone()));
         }

@@ -29,16 +29,12 @@ impl Overflow {
     /// Shortens `data` and `notices` to fit. Whatever happens, `data` stays valid JSON.
     pub fn fit(&self, data: &mut String, notices: &mut Vec<String>, images: &[Image]) {
         for image in images {
-            let kind = image
-                .mime_type
-                .strip_prefix("image/")
-                .filter(|it| it.chars().all(char::is_alphanumeric));
-            notices.push(
-                match image.bytes().and_then(|it| self.save(kind.unwrap_or("bin"), &it)) {
-                    Ok(path) => format!("the image is also in {}", path.display()),
-                    Err(error) => format!("the image was not saved: {error}"),
-                },
-            );
+            let kind = image.mime_type.strip_prefix("image/");
+            let kind = kind.filter(|it| it.chars().all(char::is_alphanumeric)).unwrap_or("bin");
+            notices.push(match image.bytes().and_then(|bytes| self.save(kind, &bytes)) {
+                Ok(path) => format!("the image is also in {}", path.display()),
+                Err(error) => format!("the image was not saved: {error}"),
+            });
         }
         if length(data) + length_of_all(notices) <= self.limit {
             return;

@@ -1,7 +1,7 @@
 //! Serving one client over stdin and stdout, until it goes.
 
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Poll, ready};
 use std::time::Duration;
 
@@ -19,6 +19,7 @@ use super::Server;
 use super::large::{Lifted, lift};
 use crate::error::{Code, Result};
 use crate::pipe::{self, Outbox};
+use crate::sync::lock;
 use crate::wire::MESSAGE_LIMIT;
 
 /// How long calls may go on after stdin ends, for a script that pipes its requests in.
@@ -84,7 +85,7 @@ fn stdin(ended: CancellationToken, lifted: LastLifted) -> Result<impl AsyncRead 
             return Poll::Ready(None);
         };
         // The library reads a line only once it has dealt with the one before.
-        *lifted.lock().unwrap_or_else(PoisonError::into_inner) = bulk;
+        *lock(&lifted) = bulk;
         Poll::Ready(Some(io::Result::Ok(Bytes::from(line))))
     })))
 }
@@ -109,7 +110,7 @@ impl<T: Transport<RoleServer, Error = io::Error>> Transport<RoleServer> for Stdi
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
         let room = self.outbox.room().await?;
         let mut message = self.library.receive().await?;
-        let lifted = self.lifted.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let lifted = lock(&self.lifted).take();
         if let JsonRpcMessage::Request(request) = &mut message {
             let extensions = request.request.extensions_mut();
             extensions.insert(Arc::new(room.for_request(lifted.is_some())));

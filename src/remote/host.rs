@@ -1,6 +1,6 @@
 //! One other machine.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{Pipe, SshAddress, book};
 use crate::error::{Code, Result};
@@ -8,6 +8,7 @@ use crate::json::Json;
 use crate::protocol::{Instances, List, Listed, read_part};
 use crate::registry::Selector;
 use crate::settings::Visitor;
+use crate::sync::lock;
 
 pub struct Host {
     /// As it is shown.
@@ -34,13 +35,8 @@ impl Host {
         let command = command.map_err(|cause| {
             Code::InvalidConfig.error(cause).hint("name one with `gmcp remote add NAME ssh://HOST`")
         })?;
-        Ok(Self {
-            name: name.into(),
-            word: word.into(),
-            command: Ok(command),
-            visitor,
-            pipe: Mutex::default(),
-        })
+        let (name, word) = (name.into(), word.into());
+        Ok(Self { name, word, command: Ok(command), visitor, pipe: Mutex::default() })
     }
 
     /// One for which there is no command, so that each request fails with `fault`.
@@ -52,8 +48,7 @@ impl Host {
 
     #[cfg(feature = "farm")]
     pub fn has_pipe(&self) -> bool {
-        let pipe = self.pipe.lock().unwrap_or_else(PoisonError::into_inner);
-        pipe.as_ref().is_some_and(|pipe| pipe.fault().is_none())
+        lock(&self.pipe).as_ref().is_some_and(|pipe| pipe.fault().is_none())
     }
 
     pub async fn list(&self, selector: &Selector) -> Result<Vec<Listed>> {
@@ -63,7 +58,7 @@ impl Host {
 
     /// The one pipe of this process, which is made anew once it has broken.
     pub(super) fn pipe(&self) -> Arc<Pipe> {
-        let mut pipe = self.pipe.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pipe = lock(&self.pipe);
         pipe.take_if(|pipe| pipe.fault().is_some());
         let open = || Pipe::open(&self.name, self.command.clone(), self.visitor.clone());
         Arc::clone(pipe.get_or_insert_with(open))

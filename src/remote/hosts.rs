@@ -47,6 +47,7 @@ pub enum Hosts {
 /// Asks a host for the lease: for the offer with this id, or else through its own queue.
 pub type Take<'a, T> = &'a (dyn Fn(Arc<Host>, Option<String>) -> BoxFuture<'a, Result<T>> + Sync);
 
+#[cfg_attr(not(feature = "farm"), allow(unused_variables))]
 impl Hosts {
     /// It connects to nothing yet.
     pub fn new(choice: &Choice, settings: &Settings) -> Result<Self> {
@@ -78,7 +79,6 @@ impl Hosts {
     }
 
     /// The host of the one instance that `selector` means. `own` are those that the client is on.
-    #[cfg_attr(not(feature = "farm"), allow(unused_variables))]
     pub async fn find(&self, selector: &Selector, own: &[Arc<Host>]) -> Result<Arc<Host>> {
         match self {
             Self::One(host) => Ok(Arc::clone(host)),
@@ -88,7 +88,6 @@ impl Hosts {
     }
 
     /// The host that has granted `lease`.
-    #[cfg_attr(not(feature = "farm"), allow(unused_variables))]
     pub fn of_lease(&self, lease: &Handle) -> Result<Arc<Host>> {
         match self {
             Self::One(host) => Ok(Arc::clone(host)),
@@ -111,7 +110,6 @@ impl Hosts {
     }
 
     /// Has `take` ask the host that is to serve `request`.
-    #[cfg_attr(not(feature = "farm"), allow(unused_variables))]
     pub async fn place<T>(
         &self,
         (request, wait, holder): (&Acquire, Wait, &str),

@@ -1,7 +1,7 @@
 //! Starting a remote's command, up to the point where gmcp at its far end has agreed to serve us.
 
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -13,6 +13,7 @@ use crate::error::{Code, Error, Result};
 use crate::json::Json;
 use crate::protocol::LINK_VERSION;
 use crate::settings::Visitor;
+use crate::sync::lock;
 use crate::wire::jsonrpc::Message;
 use crate::wire::lines::{self, LineReader};
 use crate::{platform, text};
@@ -67,7 +68,7 @@ pub fn start(
 }
 
 fn keep(printed: &Mutex<Vec<u8>>, more: &[u8]) {
-    let mut printed = printed.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut printed = lock(printed);
     printed.extend(&more[more.len().saturating_sub(KEPT)..]);
     let excess = printed.len().saturating_sub(KEPT);
     printed.drain(..excess);
@@ -183,8 +184,7 @@ impl Process {
 
     /// The end of what it has printed besides messages, on lines of their own.
     pub fn last_words(&self) -> String {
-        let printed = self.printed.lock().unwrap_or_else(PoisonError::into_inner);
-        let printed = crate::plan::shown(&printed);
+        let printed = crate::plan::shown(&lock(&self.printed));
         let lines = Vec::from_iter(printed.lines().filter(|line| !line.trim().is_empty()));
         lines[lines.len().saturating_sub(4)..].iter().map(|line| format!("\n  {line}")).collect()
     }

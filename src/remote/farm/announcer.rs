@@ -9,7 +9,7 @@ use super::Farm;
 use super::etcd::Tenant;
 use super::mirror::{Mirror, mirror};
 use super::offering::Offering;
-use super::records::{Game, HOSTS, Holding, Member, ORDERS, QUEUE, USAGE};
+use super::records::{Game, HOSTS, Holding, Member, ORDERS, USAGE};
 use crate::client::{Context, Offer, Progress};
 use crate::error::{Code, FileContext, Result};
 use crate::platform::{FileLock, Moment};
@@ -20,13 +20,13 @@ use crate::text;
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const USAGE_EVERY: Duration = Duration::from_secs(1);
 
-struct Announcer<'a> {
-    farm: &'a Farm,
-    context: &'a Context,
-    name: &'a str,
-    members: Mirror<Member>,
+pub struct Announcer<'a> {
+    pub farm: &'a Farm,
+    pub context: &'a Context,
+    pub name: &'a str,
+    pub members: Mirror<Member>,
+    pub own: &'a watch::Sender<Member>,
     orders: Mirror<bool>,
-    own: &'a watch::Sender<Member>,
     /// What was last put, on which lease, and when.
     usage: Option<(Vec<Holding>, i64, Moment)>,
     has_joined: bool,
@@ -54,16 +54,9 @@ pub async fn announce(
         &watch::Sender::new(Member { id, reach: reach.to_string(), draining, games: Vec::new() });
     let (members, orders) =
         (mirror(&farm.etcd, HOSTS.into()), mirror(&farm.etcd, format!("{ORDERS}{name}")));
-    let offering = Offering::new(
-        farm,
-        context,
-        name,
-        own.subscribe(),
-        members.clone(),
-        mirror(&farm.etcd, QUEUE.into()),
-    );
     let announcer =
         Announcer { farm, context, name, members, orders, own, usage: None, has_joined: false };
+    let offering = Offering::beside(&announcer);
     tokio::select! {
         ended = announcer.run(tell) => ended,
         never = offering.run() => Ok(never),
@@ -76,11 +69,7 @@ impl Announcer<'_> {
         loop {
             let own_lease = *lease.borrow_and_update();
             let news = match self.keep_up(own_lease).await {
-                Ok(None) => None,
-                Ok(Some(true)) => {
-                    Some(format!("joined the farm as {}, and is draining", self.name))
-                }
-                Ok(Some(false)) => Some(format!("joined the farm as {}", self.name)),
+                Ok(news) => news,
                 Err(error) if error.code == Code::InvalidConfig && !self.has_joined => {
                     return Err(error);
                 }
@@ -98,8 +87,8 @@ impl Announcer<'_> {
         }
     }
 
-    /// Whether it is draining, once etcd has its record.
-    async fn keep_up(&mut self, lease: Option<i64>) -> Result<Option<bool>> {
+    /// What to tell the user, once etcd has its record.
+    async fn keep_up(&mut self, lease: Option<i64>) -> Result<Option<String>> {
         let (stored, is_current, fault) = {
             let members = self.members.borrow();
             (members.entries.get(self.name).cloned(), members.is_current, members.fault.clone())
@@ -134,19 +123,16 @@ impl Announcer<'_> {
         self.has_joined = true;
         if self.usage.as_ref().is_none_or(|(.., at)| *at + USAGE_EVERY <= Moment::now()) {
             let usages = self.context.arbiter.overview(&live).await?;
-            let holding = |(instance, usage): (&crate::registry::Instance, crate::lease::Usage)| {
-                Some(Holding {
-                    instance: instance.identity().name.clone(),
-                    holder: usage.lease?.holder,
-                })
-            };
-            let holders: Vec<_> = live.iter().zip(usages).filter_map(holding).collect();
+            let holders = Vec::from_iter(live.iter().zip(usages).filter_map(|(it, usage)| {
+                Some(Holding { instance: it.identity().name.clone(), holder: usage.lease?.holder })
+            }));
             if self.usage.as_ref().is_none_or(|(told, on, _)| (told, *on) != (&holders, lease)) {
                 self.farm.etcd.put(&format!("{USAGE}{}", self.name), &holders, lease).await?;
                 self.usage = Some((holders, lease, Moment::now()));
             }
         }
-        Ok(Some(own.draining))
+        let draining = if own.draining { ", and is draining" } else { "" };
+        Ok(Some(format!("joined the farm as {}{draining}", self.name)))
     }
 
     /// Also after the registry has been deleted.

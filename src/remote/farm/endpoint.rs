@@ -82,9 +82,8 @@ impl Endpoint {
 
     pub async fn connect(&self) -> Result<Sender> {
         let stream = TcpStream::connect((self.host.as_str(), self.port)).await;
-        let stream = stream
-            .and_then(|it| it.set_nodelay(true).map(|()| it))
-            .map_err(|it| self.fault(&it))?;
+        let stream = stream.map_err(|it| self.fault(&it))?;
+        stream.set_nodelay(true).map_err(|it| self.fault(&it))?;
         let Some(tls) = &self.tls else { return self.begin(stream).await };
         let name = ServerName::try_from(self.host.clone()).map_err(|it| self.fault(&it))?;
         self.begin(tls.connect(name, stream).await.map_err(|it| self.fault(&it))?).await
@@ -119,23 +118,18 @@ impl Endpoint {
 /// It trusts the farm's own authority, and no public one.
 fn connector() -> Result<TlsConnector> {
     let mut roots = RootCertStore::empty();
-    let authorities = pem::<CertificateDer>(CACERT)?;
-    for authority in
-        authorities.ok_or_else(|| misset(CACERT, "https needs it, and it is not set"))?
-    {
+    let unset = || misset(CACERT, "https needs it, and it is not set");
+    for authority in pem::<CertificateDer>(CACERT)?.ok_or_else(unset)? {
         roots.add(authority).map_err(|cause| misset(CACERT, &cause.to_string()))?;
     }
     #[allow(deprecated, reason = "for lacking post-quantum key exchange; it builds in seconds")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = ClientConfig::builder_with_provider(provider);
-    let config = config
+    let config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
-        .map_err(|it| misset(CACERT, &it.to_string()))?;
-    let config = config.with_root_certificates(roots);
-    let config = match (
-        pem::<CertificateDer>(CERT)?,
-        pem::<PrivateKeyDer>(KEY)?.and_then(|mut keys| keys.pop()),
-    ) {
+        .map_err(|it| misset(CACERT, &it.to_string()))?
+        .with_root_certificates(roots);
+    let (chain, keys) = (pem::<CertificateDer>(CERT)?, pem::<PrivateKeyDer>(KEY)?);
+    let config = match (chain, keys.and_then(|mut keys| keys.pop())) {
         (Some(chain), Some(key)) => {
             config.with_client_auth_cert(chain, key).map_err(|it| misset(KEY, &it.to_string()))?
         }

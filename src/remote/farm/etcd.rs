@@ -3,7 +3,7 @@
 //! A request that fails is tried on each other endpoint. Every one here is safe to repeat.
 
 use std::io;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use base64::Engine;
@@ -20,7 +20,8 @@ use tokio::sync::watch;
 use tokio_util::io::StreamReader;
 
 use super::endpoint::{Endpoint, Sender};
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
+use crate::sync::lock;
 use crate::text;
 use crate::wire::MESSAGE_LIMIT;
 use crate::wire::lines::LineReader;
@@ -136,24 +137,18 @@ impl Etcd {
         watched["start_revision"] = (revision + 1).to_string().into();
         let request = json!({"create_request": watched});
         let opened =
-            async { post(endpoint, &mut endpoint.connect().await?, "watch", &request).await };
-        let body = in_time(endpoint, opened).await?.into_body().into_data_stream();
+            async { endpoint.post(&mut endpoint.connect().await?, "watch", &request).await };
+        let body = endpoint.in_time(opened).await?.into_body().into_data_stream();
         Ok((LineReader::new(StreamReader::new(body.map_err(io::Error::other))), stale))
     }
 
     /// Each endpoint's own word on whether it can serve.
     pub async fn check_each(&self) -> Vec<Result<String>> {
+        let request = json!({"key": encoded("gmcp")});
         let check = async |endpoint: &Endpoint| {
-            let asked = async {
-                ask(
-                    endpoint,
-                    &mut endpoint.connect().await?,
-                    "kv/range",
-                    &json!({"key": encoded("gmcp")}),
-                )
-                .await
-            };
-            in_time(endpoint, asked).await.map(|_| format!("{} answers", endpoint.authority))
+            let asked =
+                async { endpoint.ask(&mut endpoint.connect().await?, "kv/range", &request).await };
+            endpoint.in_time(asked).await.map(|_| format!("{} answers", endpoint.authority))
         };
         futures_util::future::join_all(self.endpoints.iter().map(check)).await
     }
@@ -166,8 +161,7 @@ impl Etcd {
         let (_room, mut faults) = (self.room.acquire().await, Vec::new());
         for _ in &self.endpoints {
             let failures = *self.failures.borrow();
-            match in_time(self.endpoint(failures), self.call_once(failures, method, request)).await
-            {
+            match self.endpoint(failures).in_time(self.call_once(failures, method, request)).await {
                 Err(error) if error.code != Code::CommandFailed => faults.push(error),
                 outcome => return outcome,
             }
@@ -185,16 +179,15 @@ impl Etcd {
     }
 
     async fn call_once(&self, failures: usize, method: &str, request: &Value) -> Result<Value> {
-        let (endpoint, idle) =
-            (self.endpoint(failures), || self.idle.lock().unwrap_or_else(PoisonError::into_inner));
-        idle().retain(|(made, sender)| *made == failures && !sender.is_closed());
-        let kept = idle().pop();
+        let endpoint = self.endpoint(failures);
+        lock(&self.idle).retain(|(made, sender)| *made == failures && !sender.is_closed());
+        let kept = lock(&self.idle).pop();
         let mut sender = match kept {
             Some((_, sender)) => sender,
             None => endpoint.connect().await?,
         };
-        let answer = ask(endpoint, &mut sender, method, request).await?;
-        idle().push((failures, sender));
+        let answer = endpoint.ask(&mut sender, method, request).await?;
+        lock(&self.idle).push((failures, sender));
         Ok(answer)
     }
 }
@@ -208,56 +201,47 @@ fn putting(key: &str, value: &impl Serialize, on: Tenant) -> Value {
     put
 }
 
-async fn in_time<T>(endpoint: &Endpoint, step: impl Future<Output = Result<T>>) -> Result<T> {
-    let silent = |_| {
-        Err(endpoint
-            .fault(&io::Error::other(format!("no answer within {}", text::duration(PATIENCE)))))
-    };
-    tokio::time::timeout(PATIENCE, step).await.unwrap_or_else(silent)
-}
-
-async fn post(
-    endpoint: &Endpoint,
-    sender: &mut Sender,
-    method: &str,
-    body: &Value,
-) -> Result<Response<Incoming>> {
-    // A member that is cut off from its leader then says so, and does not go on with old data.
-    let request = Request::post(format!("/v3/{method}")).header("grpc-metadata-hasleader", "true");
-    let request = request.header("host", &endpoint.authority).body(Full::from(body.to_string()));
-    let request = request.map_err(|cause| endpoint.fault(&cause))?;
-    sender.ready().await.map_err(|cause| endpoint.fault(&cause))?;
-    sender.send_request(request).await.map_err(|cause| endpoint.fault(&cause))
-}
-
-async fn ask(
-    endpoint: &Endpoint,
-    sender: &mut Sender,
-    method: &str,
-    body: &Value,
-) -> Result<Value> {
-    let response = post(endpoint, sender, method, body).await?;
-    let status = response.status();
-    let body = Limited::new(response.into_body(), MESSAGE_LIMIT).collect().await;
-    let body = body.map_err(|cause| endpoint.fault(&*cause))?.to_bytes();
-    let answer = serde_json::from_slice::<Value>(&body).unwrap_or_default();
-    if status.is_success() && (answer["header"].is_object() || answer["result"].is_object()) {
-        return Ok(answer);
+impl Endpoint {
+    async fn in_time<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
+        let silence = || io::Error::other(format!("no answer within {}", text::duration(PATIENCE)));
+        tokio::time::timeout(PATIENCE, step).await.map_err(|_| self.fault(&silence()))?
     }
-    let said = answer["message"].as_str().or(answer["error"]["message"].as_str());
-    let message = format!(
-        "etcd at {} answered {status}: {}",
-        endpoint.authority,
-        said.map_or_else(|| text::excerpt(&body), Into::into)
-    );
-    Err(match said {
-        // It has understood, and another member would say the same.
-        Some(_) if status.is_client_error() && status.as_u16() != 408 => {
-            Error::new(Code::CommandFailed, message).hint("see etcd's own log")
+
+    async fn post(
+        &self,
+        on: &mut Sender,
+        method: &str,
+        body: &Value,
+    ) -> Result<Response<Incoming>> {
+        let request = Request::post(format!("/v3/{method}")).header("host", &self.authority);
+        // A member that is cut off from its leader then says so, and does not go on with old data.
+        let request = request.header("grpc-metadata-hasleader", "true");
+        let request = request.body(Full::from(body.to_string())).map_err(|it| self.fault(&it))?;
+        on.ready().await.map_err(|cause| self.fault(&cause))?;
+        on.send_request(request).await.map_err(|cause| self.fault(&cause))
+    }
+
+    async fn ask(&self, on: &mut Sender, method: &str, body: &Value) -> Result<Value> {
+        let response = self.post(on, method, body).await?;
+        let status = response.status();
+        let body = Limited::new(response.into_body(), MESSAGE_LIMIT).collect().await;
+        let body = body.map_err(|cause| self.fault(&*cause))?.to_bytes();
+        let answer = serde_json::from_slice::<Value>(&body).unwrap_or_default();
+        if status.is_success() && (answer["header"].is_object() || answer["result"].is_object()) {
+            return Ok(answer);
         }
-        Some(_) => Code::Unreachable.error(message).hint("check the health of its cluster"),
-        None => Code::Unreachable
-            .error(message)
-            .hint("check the farm's URL; it needs etcd 3.4 or later, with its JSON gateway"),
-    })
+        let said = answer["message"].as_str().or(answer["error"]["message"].as_str());
+        let shown = said.map_or_else(|| text::excerpt(&body), Into::into);
+        let message = format!("etcd at {} answered {status}: {shown}", self.authority);
+        Err(match said {
+            // It has understood, and another member would say the same.
+            Some(_) if status.is_client_error() && status.as_u16() != 408 => {
+                Code::CommandFailed.error(message).hint("see etcd's own log")
+            }
+            Some(_) => Code::Unreachable.error(message).hint("check the health of its cluster"),
+            None => Code::Unreachable
+                .error(message)
+                .hint("check the farm's URL; it needs etcd 3.4 or later, with its JSON gateway"),
+        })
+    }
 }

@@ -16,10 +16,10 @@ mod records;
 mod survey;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub use announcer::announce;
-use etcd::Etcd;
+use etcd::{Etcd, Stored};
 use placing::Watches;
 use presence::Presence;
 use records::{HOSTS, Member};
@@ -31,6 +31,7 @@ use crate::lease::Handle;
 use crate::protocol::Wants;
 use crate::registry::Selector;
 use crate::settings::Visitor;
+use crate::sync::lock;
 use crate::text;
 
 pub struct Farm {
@@ -68,10 +69,8 @@ impl Farm {
         prefix: &str,
     ) -> Result<BTreeMap<String, T>> {
         let (stored, _) = self.etcd.range(prefix).await?;
-        Ok(stored
-            .iter()
-            .filter_map(|it| Some((it.key.strip_prefix(prefix)?.into(), it.read()?)))
-            .collect())
+        let named = |it: &Stored| Some((it.key.strip_prefix(prefix)?.into(), it.read()?));
+        Ok(stored.iter().filter_map(named).collect())
     }
 
     /// The way to a host that etcd has named: the user's remote of that name, or else plain ssh.
@@ -92,8 +91,7 @@ impl Farm {
     }
 
     fn known(&self, is_meant: impl Fn(&Host) -> bool) -> Option<Arc<Host>> {
-        let hosts = self.hosts.lock().unwrap_or_else(PoisonError::into_inner);
-        hosts.iter().rfind(|host| is_meant(host)).cloned()
+        lock(&self.hosts).iter().rfind(|host| is_meant(host)).cloned()
     }
 
     /// A handle may give only an address, which is then the name too.
@@ -103,7 +101,7 @@ impl Farm {
         let visitor =
             Visitor { lease, expects: book::parse_name(name).ok(), ..self.visitor.clone() };
         let host = Arc::new(Host::new(name, word, visitor)?);
-        self.hosts.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::clone(&host));
+        lock(&self.hosts).push(Arc::clone(&host));
         Ok(host)
     }
 
@@ -146,13 +144,12 @@ impl Farm {
             return Ok(Arc::clone(only));
         }
         let (members, wants) = (self.read::<Member>(HOSTS).await?, Wants::one(selector));
-        let able = members.iter().filter(|(_, member)| member.could_serve(&wants));
-        let mut found = Vec::new();
-        for (name, member) in
-            able.clone().filter(|(_, it)| !it.draining || able.clone().all(|it| it.1.draining))
-        {
-            found.push(self.host(name, &member.reach)?);
+        let mut able = Vec::from_iter(members.iter().filter(|(_, it)| it.could_serve(&wants)));
+        if able.iter().any(|(_, member)| !member.draining) {
+            able.retain(|(_, member)| !member.draining);
         }
+        let found = able.into_iter().map(|(name, member)| self.host(name, &member.reach));
+        let mut found = found.collect::<Result<Vec<_>>>()?;
         if found.is_empty() && selector.instance.is_some() {
             found = self.having(selector, &self.all().await?).await?;
         }

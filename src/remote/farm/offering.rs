@@ -14,8 +14,9 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::watch;
 
 use super::Farm;
+use super::announcer::Announcer;
 use super::etcd::Tenant;
-use super::mirror::{Entry, Mirror, View};
+use super::mirror::{Entry, Mirror, View, mirror};
 use super::records::{Claim, Member, QUEUE, Ticket};
 use crate::client::{Context, Offer};
 use crate::env::from_millis;
@@ -52,14 +53,10 @@ pub struct Offering<'a> {
 }
 
 impl<'a> Offering<'a> {
-    pub fn new(
-        farm: &'a Farm,
-        context: &'a Context,
-        name: &'a str,
-        own: watch::Receiver<Member>,
-        members: Mirror<Member>,
-        tickets: Mirror<Ticket>,
-    ) -> Self {
+    pub fn beside(announcer: &Announcer<'a>) -> Self {
+        let Announcer { farm, context, name, .. } = *announcer;
+        let (own, members) = (announcer.own.subscribe(), announcer.members.clone());
+        let tickets = mirror(&farm.etcd, QUEUE.into());
         let (settled, width) = (RefCell::default(), Cell::new(WAVE));
         Self { farm, context, name, own, members, tickets, settled, width }
     }
@@ -119,9 +116,8 @@ impl<'a> Offering<'a> {
     fn oldest(&self, wants: &Wants) -> Option<Open> {
         let view = self.tickets.borrow();
         let alike = self.open(&view).filter(|(_, entry)| entry.value.wants == *wants);
-        alike
-            .min_by_key(|(_, entry)| entry.created)
-            .map(|(key, entry)| (key.clone(), entry.clone()))
+        let (key, entry) = alike.min_by_key(|(_, entry)| entry.created)?;
+        Some((key.clone(), entry.clone()))
     }
 
     /// Returns when the queue or this host's record changes after the call.

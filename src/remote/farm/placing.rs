@@ -68,10 +68,8 @@ async fn tidy(
     loop {
         let strays: HashSet<_> = {
             let (tickets, wanted) = (tickets.borrow_and_update(), wanted.borrow_and_update());
-            let strays = tickets
-                .entries
-                .iter()
-                .filter(|(number, _)| tickets.is_current && !wanted.contains(*number));
+            let is_stray = |number| tickets.is_current && !wanted.contains(number);
+            let strays = tickets.entries.iter().filter(|(number, _)| is_stray(*number));
             strays.map(|(number, entry)| (number.clone(), entry.created)).collect()
         };
         removed.retain(|it| strays.contains(it));
@@ -126,27 +124,19 @@ impl Farm {
         let number = watches.last_number.fetch_add(1, Ordering::Relaxed).to_string();
         watches.wanted.send_if_modified(|wanted| !wanted.insert(number.clone()));
         let ttl_ms = request.ttl_ms.map(u64::from).or(self.visitor.lease_ttl_ms);
-        let ticket = Ticket {
-            holder: self.visitor.name(holder),
-            wants,
-            ttl_ms,
-            not_on: Vec::new(),
-            claim: None,
-        };
-        let (written_over, shunned, short_since, meant) = Default::default();
-        Placing {
+        let holder = self.visitor.name(holder);
+        let placing = Placing {
             farm: self,
             watches,
             number,
-            ticket,
-            written_over,
-            shunned,
-            short_since,
-            meant,
+            ticket: Ticket { holder, wants, ttl_ms, not_on: Vec::new(), claim: None },
+            written_over: None,
+            shunned: Vec::new(),
+            short_since: None,
             offers_gone: 0,
-        }
-        .run(wait, take, progress)
-        .await
+            meant: Vec::new(),
+        };
+        placing.run(wait, take, progress).await
     }
 }
 
@@ -162,11 +152,8 @@ impl Placing<'_> {
             let (stored, is_current, mut fault) = {
                 let (tickets, members) = (tickets.borrow_and_update(), members.borrow());
                 let fault = tickets.fault.clone().or_else(|| members.fault.clone());
-                (
-                    tickets.entries.get(&self.number).cloned(),
-                    tickets.is_current && members.is_current,
-                    fault,
-                )
+                let stored = tickets.entries.get(&self.number).cloned();
+                (stored, tickets.is_current && members.is_current, fault)
             };
             let claim = stored.as_ref().and_then(|it| it.value.claim.clone());
             if let Some(claim) = claim.filter(|claim| tried.as_ref() != Some(claim)) {

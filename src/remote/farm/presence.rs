@@ -31,9 +31,8 @@ impl Presence {
     pub async fn end(&self) {
         let Some(lease) = *self.lease.borrow() else { return };
         let request = json!({"ID": lease.to_string()});
-        let _ =
-            tokio::time::timeout(Duration::from_secs(1), self.etcd.call("lease/revoke", &request))
-                .await;
+        let revoked = self.etcd.call("lease/revoke", &request);
+        let _ = tokio::time::timeout(Duration::from_secs(1), revoked).await;
     }
 }
 
