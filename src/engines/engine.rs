@@ -15,135 +15,94 @@ use crate::wire::Wire;
 use crate::wire::mcp::Quirks;
 
 /// Every engine is asked about everything, and answers only for what it knows as its own.
-pub trait Engine: Sync {
+pub struct Engine {
     // Finding it.
-
     /// Adds to `live` the instances that announce themselves outside gmcp's registry.
-    fn discover(&self, _registry: &Registry, _live: &mut Vec<Instance>) -> Unusable {
-        Vec::new()
-    }
-
+    pub discover: fn(&Registry, live: &mut Vec<Instance>) -> Unusable,
     /// Whether an instance may announce itself in a file below `folder`.
-    fn announces_in(&self, _folder: &Path) -> bool {
-        false
-    }
-
+    pub announces_in: fn(folder: &Path) -> bool,
     /// The ports that its own variables tell a client to dial; an error if any is misset.
-    fn pins(&self) -> Result<Vec<Pin>> {
-        Ok(Vec::new())
-    }
-
+    pub pins: fn() -> Result<Vec<Pin>>,
     /// The settings that it reads from the environment, but for its program and its project.
-    fn variables(&self) -> &'static [&'static str] {
-        &[]
-    }
-
-    /// Where `endpoint` is for what `filter` means, if that is more than reading an entry.
-    fn resolve(
-        &self,
-        _endpoint: &str,
-        _filter: &Filter,
-        _live: &[Instance],
-    ) -> Option<Result<Address>> {
-        None
-    }
+    pub variables: &'static [&'static str],
+    /// Where `endpoint` is for what the filter means, if that is more than reading an entry.
+    pub resolve: fn(endpoint: &str, &Filter, live: &[Instance]) -> Option<Result<Address>>,
 
     // Its projects.
-
     /// The file that makes a folder the root of a project.
-    fn marker(&self) -> Option<&'static str> {
-        None
-    }
-
+    pub marker: Option<&'static str>,
     /// A variable of its own that names the project.
-    fn project_variable(&self) -> Option<&'static str> {
-        None
-    }
-
-    fn installer(&self) -> Option<&'static Installer> {
-        None
-    }
-
+    pub project_variable: Option<&'static str>,
+    pub installer: Option<&'static Installer>,
     /// What `gmcp doctor` should say of these instances and projects.
-    fn examine(&self, _live: &[Instance], _projects: &BTreeSet<&PathBuf>) -> Vec<Complaint> {
-        Vec::new()
-    }
+    pub examine: fn(live: &[Instance], projects: &BTreeSet<&PathBuf>) -> Vec<Complaint>,
 
     // Launching it.
-
-    fn preset(&self) -> Option<&'static Preset> {
-        None
-    }
-
+    pub preset: Option<&'static Preset>,
     /// Fills in what the command line says: the protocol, the kind and the project.
-    fn recognise(&self, _plan: &mut Plan) {}
-
+    pub recognise: fn(&mut Plan),
     /// What the command starts, and on which project.
-    fn opens(&self, _plan: &Plan) -> Option<(Kind, PathBuf)> {
-        None
-    }
-
+    pub opens: fn(&Plan) -> Option<(Kind, PathBuf)>,
     /// Whether an editor runs on `project`, though it may not be listed.
-    fn has_editor(&self, _project: &Path) -> Result<bool> {
-        Ok(false)
-    }
-
+    pub has_editor: fn(project: &Path) -> Result<bool>,
     /// How long it may take to listen, if that is longer than usual.
-    fn start_limit(&self, _plan: &Plan) -> Option<Duration> {
-        None
-    }
-
-    /// A launch of the project in `root` that suits tests, filled in from `plan`.
-    fn test_pool(&self, _root: &Path, _plan: &Plan) -> Option<Result<Plan>> {
-        None
-    }
-
+    pub start_limit: fn(&Plan) -> Option<Duration>,
+    /// A launch of the project in `root` that suits tests, filled in from the plan.
+    pub test_pool: fn(root: &Path, &Plan) -> Option<Result<Plan>>,
     /// Does what the project needs before it can start, such as importing it.
-    fn prepare_project<'a>(&self, _launch: Preparation<'a>) -> LocalBoxFuture<'a, Result<()>> {
-        Box::pin(async { Ok(()) })
-    }
-
+    pub prepare_project: fn(Preparation<'_>) -> LocalBoxFuture<'_, Result<()>>,
     /// The ports for one start, unless any one will do. `warn` is told of a wait.
-    fn reserve_ports<'a>(
-        &self,
-        _plan: &'a Plan,
-        _warn: &'a dyn Fn(String),
-    ) -> LocalBoxFuture<'a, Result<Option<Reserved>>> {
-        Box::pin(async { Ok(None) })
-    }
-
+    pub reserve_ports: for<'a> fn(&'a Plan, warn: &'a dyn Fn(String)) -> Reserving<'a>,
     /// Adds the flags and variables that tell it where to listen.
-    fn prepare(&self, _start: &mut Start) -> Result<()> {
-        Ok(())
-    }
-
+    pub prepare: fn(&mut Start) -> Result<()>,
     /// What to check when it never listens.
-    fn start_hint(&self, _plan: &Plan) -> Option<&'static str> {
-        None
-    }
+    pub start_hint: fn(&Plan) -> Option<&'static str>,
 
     // Talking to it.
-
     /// The protocols that only it speaks.
-    fn protocols(&self) -> Vec<Protocol> {
-        Vec::new()
-    }
-
-    fn manner(&self, _instance: &Instance) -> Option<Manner> {
-        None
-    }
-
-    fn dial<'a>(&self, _instance: &'a Instance) -> Option<Dialling<'a>> {
-        None
-    }
-
+    pub protocols: &'static [Protocol],
+    pub manner: fn(&Instance) -> Option<Manner>,
+    pub dial: fn(&Instance) -> Option<Dialling<'_>>,
     /// How its MCP server, which has this `serverInfo.name`, differs from any other.
-    fn quirks(&self, _server: &str) -> Option<&'static Quirks> {
-        None
-    }
+    pub quirks: fn(server: &str) -> Option<&'static Quirks>,
 }
 
+impl Engine {
+    pub const NONE: Self = Self {
+        discover: |_, _| Vec::new(),
+        announces_in: |_| false,
+        pins: || Ok(Vec::new()),
+        variables: &[],
+        resolve: |_, _, _| None,
+        marker: None,
+        project_variable: None,
+        installer: None,
+        examine: |_, _| Vec::new(),
+        preset: None,
+        recognise: |_| (),
+        opens: |_| None,
+        has_editor: |_| Ok(false),
+        start_limit: |_| None,
+        test_pool: |_, _| None,
+        prepare_project: |_| Box::pin(async { Ok(()) }),
+        reserve_ports: |_, _| Box::pin(async { Ok(None) }),
+        prepare: |_| Ok(()),
+        start_hint: |_| None,
+        protocols: &[],
+        manner: |_| None,
+        dial: |_| None,
+        quirks: |_| None,
+    };
+}
+
+pub type Reserving<'a> = LocalBoxFuture<'a, Result<Option<Reserved>>>;
 pub type Dialling<'a> = BoxFuture<'a, Result<Box<dyn Wire>>>;
+
+pub fn dialling<'a, W: Wire + 'static>(
+    dial: impl Future<Output = Result<W>> + Send + 'a,
+) -> Dialling<'a> {
+    Box::pin(async { Ok(Box::new(dial.await?) as Box<dyn Wire>) })
+}
 
 /// What has to be known of an instance before connecting to it.
 #[derive(Clone, Copy, Default)]

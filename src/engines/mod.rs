@@ -21,48 +21,52 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use engine::{Complaint, Installer, Manner, Pin, Preparation, Reserved};
-use engine::{Dialling, Engine};
+use engine::{Dialling, Engine, dialling};
 pub use preset::Preset;
 
 use crate::error::{Code, Error, Result};
 use crate::plan::{Plan, Start};
 use crate::platform::{self, Listener};
-use crate::registry::{Address, Filter, Instance, Kind, Protocol, Registry};
-use crate::wire::mcp::Quirks;
-use crate::wire::{self, Wire};
+use crate::registry::{Address, Endpoint, Filter, Instance, Kind, Protocol, Registry};
+use crate::wire::mcp::{Quirks, http::Http};
+use crate::wire::ndjson::Ndjson;
+use crate::wire::{Wire, token};
 
 /// A fork or a plugin comes after the engine that it builds on.
-const ENGINES: &[&dyn Engine] = &[
-    &godot::Godot,
-    &toolkit::Toolkit,
-    &redot::Redot,
-    &blazium::Blazium,
-    &unity::Unity,
-    &unreal::Unreal,
-    &bevy::Bevy,
+const ENGINES: &[Engine] = &[
+    godot::ENGINE,
+    toolkit::ENGINE,
+    redot::ENGINE,
+    blazium::ENGINE,
+    unity::ENGINE,
+    unreal::ENGINE,
+    bevy::ENGINE,
 ];
+
+/// For an engine whose first start imports the project or compiles its shaders.
+const FIRST_START: Duration = Duration::from_secs(30 * 60);
 
 /// [`Registry::open`], listing also what the engines find elsewhere.
 pub fn open_registry(dir: Option<PathBuf>) -> Result<Registry> {
     Ok(Registry::open(dir)?.with_discovery(|registry, live| {
-        ENGINES.iter().flat_map(|engine| engine.discover(registry, live)).collect()
+        ENGINES.iter().flat_map(|engine| (engine.discover)(registry, live)).collect()
     }))
 }
 
 pub fn announces_in(folder: &Path) -> bool {
-    ENGINES.iter().any(|engine| engine.announces_in(folder))
+    ENGINES.iter().any(|engine| (engine.announces_in)(folder))
 }
 
 pub fn pins() -> Result<Vec<Pin>> {
-    Ok(ENGINES.iter().map(|engine| engine.pins()).collect::<Result<Vec<_>>>()?.concat())
+    Ok(ENGINES.iter().map(|engine| (engine.pins)()).collect::<Result<Vec<_>>>()?.concat())
 }
 
 pub fn resolve(endpoint: &str, filter: &Filter, live: &[Instance]) -> Option<Result<Address>> {
-    ENGINES.iter().find_map(|engine| engine.resolve(endpoint, filter, live))
+    ENGINES.iter().find_map(|engine| (engine.resolve)(endpoint, filter, live))
 }
 
 pub fn markers() -> impl Iterator<Item = &'static str> {
-    ENGINES.iter().filter_map(|engine| engine.marker())
+    ENGINES.iter().filter_map(|engine| engine.marker)
 }
 
 pub fn named_project() -> Option<OsString> {
@@ -70,31 +74,31 @@ pub fn named_project() -> Option<OsString> {
 }
 
 pub fn project_variables() -> impl Iterator<Item = &'static str> {
-    ENGINES.iter().filter_map(|engine| engine.project_variable())
+    ENGINES.iter().filter_map(|engine| engine.project_variable)
 }
 
 /// The variables that say where an engine is, or how to reach it.
 pub fn variables() -> impl Iterator<Item = &'static str> {
-    let own = ENGINES.iter().flat_map(|engine| engine.variables().iter().copied());
+    let own = ENGINES.iter().flat_map(|engine| engine.variables.iter().copied());
     presets().map(|preset| preset.variable).chain(own)
 }
 
 pub fn installers() -> impl Iterator<Item = &'static Installer> {
-    ENGINES.iter().filter_map(|engine| engine.installer())
+    ENGINES.iter().filter_map(|engine| engine.installer)
 }
 
 pub fn examine(live: &[Instance], projects: &BTreeSet<&PathBuf>) -> Vec<Complaint> {
-    ENGINES.iter().flat_map(|engine| engine.examine(live, projects)).collect()
+    ENGINES.iter().flat_map(|engine| (engine.examine)(live, projects)).collect()
 }
 
 pub fn presets() -> impl Iterator<Item = &'static Preset> {
-    ENGINES.iter().filter_map(|engine| engine.preset())
+    ENGINES.iter().filter_map(|engine| engine.preset)
 }
 
 /// The first engine that can open the project in `root`.
 pub fn preset_for(root: &Path) -> Option<&'static Preset> {
     let is_its = |marker| root.join(marker).is_file();
-    ENGINES.iter().find(|engine| engine.marker().is_some_and(is_its))?.preset()
+    ENGINES.iter().find(|engine| engine.marker.is_some_and(is_its))?.preset
 }
 
 /// `program`, or where the user keeps it if it is the bare name of an engine.
@@ -122,44 +126,44 @@ fn install_hint(program: &Path) -> Option<&'static str> {
 }
 
 pub fn recognise(mut plan: Plan) -> Plan {
-    ENGINES.iter().for_each(|engine| engine.recognise(&mut plan));
+    ENGINES.iter().for_each(|engine| (engine.recognise)(&mut plan));
     plan
 }
 
 /// What `plan` starts, and on which project.
 pub fn opens(plan: &Plan) -> (Kind, PathBuf) {
     let plan = recognise(plan.clone());
-    let (kind, project) = ENGINES.iter().find_map(|engine| engine.opens(&plan)).unzip();
+    let (kind, project) = ENGINES.iter().find_map(|engine| (engine.opens)(&plan)).unzip();
     let project = project.or(plan.project).unwrap_or(plan.default_project);
     (plan.kind.or(kind).unwrap_or_default(), project)
 }
 
 pub fn has_editor(project: &Path) -> Result<bool> {
-    ENGINES.iter().try_fold(false, |found, engine| Ok(found || engine.has_editor(project)?))
+    ENGINES.iter().try_fold(false, |found, engine| Ok(found || (engine.has_editor)(project)?))
 }
 
 /// How long a copy may take to listen.
 pub fn start_limit(plan: &Plan) -> Duration {
-    let of_engine = || ENGINES.iter().find_map(|engine| engine.start_limit(plan));
+    let of_engine = || ENGINES.iter().find_map(|engine| (engine.start_limit)(plan));
     plan.timeout.or_else(of_engine).unwrap_or(Duration::from_secs(60))
 }
 
 pub async fn prepare_project(launch: Preparation<'_>) -> Result<()> {
     for engine in ENGINES {
-        engine.prepare_project(launch).await?;
+        (engine.prepare_project)(launch).await?;
     }
     Ok(())
 }
 
 /// The pool that the tests of the project in `root` get if it has no profile of its own.
 pub fn test_pool(root: &Path, plan: &Plan) -> Option<Result<Plan>> {
-    ENGINES.iter().find_map(|engine| engine.test_pool(root, plan))
+    ENGINES.iter().find_map(|engine| (engine.test_pool)(root, plan))
 }
 
 pub async fn reserve_ports(plan: &Plan, warn: &dyn Fn(String)) -> Result<Option<Reserved>> {
     // Backwards, since a fork has the last word on its ports.
     for engine in ENGINES.iter().rev() {
-        if let Some(reserved) = engine.reserve_ports(plan, warn).await? {
+        if let Some(reserved) = (engine.reserve_ports)(plan, warn).await? {
             return Ok(Some(reserved));
         }
     }
@@ -167,16 +171,16 @@ pub async fn reserve_ports(plan: &Plan, warn: &dyn Fn(String)) -> Result<Option<
 }
 
 pub fn prepare(start: &mut Start) -> Result<()> {
-    ENGINES.iter().try_for_each(|engine| engine.prepare(start))
+    ENGINES.iter().try_for_each(|engine| (engine.prepare)(start))
 }
 
 pub fn start_hint(plan: &Plan) -> Option<&'static str> {
-    ENGINES.iter().find_map(|engine| engine.start_hint(plan))
+    ENGINES.iter().find_map(|engine| (engine.start_hint)(plan))
 }
 
 /// Those that a user can name.
 pub fn protocols() -> impl Iterator<Item = Protocol> {
-    let own = ENGINES.iter().flat_map(|engine| engine.protocols());
+    let own = ENGINES.iter().flat_map(|engine| engine.protocols.iter().cloned());
     [Protocol::Ndjson].into_iter().chain(own).chain([
         Protocol::McpHttp,
         Protocol::McpStdio,
@@ -191,7 +195,7 @@ pub fn protocol(name: &str) -> Option<Protocol> {
 pub fn manner(instance: &Instance) -> Manner {
     let is_plain =
         instance.control().protocol == Protocol::Ndjson && instance.entry.token.is_none();
-    let of_engine = ENGINES.iter().find_map(|engine| engine.manner(instance));
+    let of_engine = ENGINES.iter().find_map(|engine| (engine.manner)(instance));
     of_engine.unwrap_or(Manner { serves_one: is_plain, ..Manner::default() })
 }
 
@@ -213,15 +217,14 @@ pub fn check_port(instance: &Instance) -> Result<()> {
 
 /// Connects to the control endpoint of `instance`.
 pub async fn dial(instance: &Instance) -> Result<Box<dyn Wire>> {
-    if let Some(dialling) = ENGINES.iter().find_map(|engine| engine.dial(instance)) {
+    if let Some(dialling) = ENGINES.iter().find_map(|engine| (engine.dial)(instance)) {
         return dialling.await;
     }
     let control = instance.control();
     match &control.protocol {
-        Protocol::Ndjson => Ok(Box::new(wire::ndjson::Ndjson::dial(instance).await?)),
+        Protocol::Ndjson => Ok(Box::new(Ndjson::dial(instance).await?)),
         Protocol::McpHttp => {
-            let token = wire::token(instance, control)?;
-            Ok(Box::new(wire::mcp::http::Http::dial(control, token, quirks).await?))
+            Ok(Box::new(Http::dial(control, token(instance, control)?, quirks).await?))
         }
         other => Err(Code::Unreachable
             .error(format!("{instance} speaks {other}, which this gmcp cannot dial"))
@@ -229,7 +232,13 @@ pub async fn dial(instance: &Instance) -> Result<Box<dyn Wire>> {
     }
 }
 
+/// The endpoint of `instance` that speaks `protocol`, the control one if that does.
+fn endpoint<'a>(instance: &'a Instance, protocol: &Protocol) -> Option<&'a Endpoint> {
+    let others = instance.entry.endpoints.others.values();
+    [instance.control()].into_iter().chain(others).find(|it| it.protocol == *protocol)
+}
+
 /// Of the MCP server that has this `serverInfo.name`.
 pub fn quirks(server: &str) -> &'static Quirks {
-    ENGINES.iter().find_map(|engine| engine.quirks(server)).unwrap_or(&Quirks::NONE)
+    ENGINES.iter().find_map(|engine| (engine.quirks)(server)).unwrap_or(&Quirks::NONE)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Display, Plan, port_variable};
+use super::{Display, Plan, Reset, port_variable};
 use crate::error::{Code, Result};
 use crate::registry::Protocol;
 use crate::{platform, text};
@@ -15,15 +15,20 @@ impl Plan {
     /// The plan, with what follows from it filled in.
     pub fn checked(mut self) -> Result<Self> {
         self.count = self.count.or(self.max.map(|_| 1));
-        let fault = self
-            .fault_in_size()
-            .or(self.fault_in_ports())
-            .or(self.fault_in_display())
-            .or(self.fault_in_reset());
-        match fault {
-            Some((fault, hint)) => Err(Code::InvalidParams.error(fault).hint(hint)),
-            None => Ok(self),
+        if let Some((fault, hint)) = self.fault_in_size().or(self.fault_in_ports()) {
+            return Err(Code::InvalidParams.error(fault).hint(hint));
         }
+        if self.display == Display::Virtual && !platform::DRAWS_WITH_X11 {
+            let error = Code::InvalidParams.error("a virtual display works only on Linux");
+            return Err(error.hint("override it with --display inherit"));
+        }
+        if let Some((command, _)) = self.reset.as_ref().and_then(Reset::command)
+            && self.protocol == Some(Protocol::NONE)
+        {
+            let fault = format!("the reset {command:?} cannot be sent, as the protocol is none");
+            return Err(Code::InvalidParams.error(fault).hint("use the reset \"relaunch\""));
+        }
+        Ok(self)
     }
 
     fn fault_in_size(&self) -> Option<(String, &'static str)> {
@@ -75,17 +80,5 @@ impl Plan {
         })?;
         let (unknown, known) = (text::printable(unknown), self.ports.join(", "));
         Some((format!("{{port:{unknown:.64}}} is not among the ports: {known}"), "add it to ports"))
-    }
-
-    fn fault_in_reset(&self) -> Option<(String, &'static str)> {
-        let (command, _) = self.reset.as_ref()?.command()?;
-        let fault = format!("the reset {command:?} cannot be sent, as the protocol is none");
-        (self.protocol == Some(Protocol::NONE)).then_some((fault, "use the reset \"relaunch\""))
-    }
-
-    fn fault_in_display(&self) -> Option<(String, &'static str)> {
-        (self.display == Display::Virtual && !platform::DRAWS_WITH_X11).then(|| {
-            ("a virtual display works only on Linux".into(), "override it with --display inherit")
-        })
     }
 }

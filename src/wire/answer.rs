@@ -66,6 +66,11 @@ impl Image {
         Self { base64, mime_type: "image/png".into() }
     }
 
+    /// With the type that its sender has named, if any.
+    pub(crate) fn of_type(self, mime_type: Option<String>) -> Self {
+        Self { mime_type: mime_type.unwrap_or(self.mime_type), ..self }
+    }
+
     /// Takes the base64 PNG under `key` out of `data`.
     pub(crate) fn take(data: &mut Json, key: &str) -> Option<Self> {
         let base64 = data.get(key).as_string().filter(|base64| !base64.is_empty())?;

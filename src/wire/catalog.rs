@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::Instruction;
 use crate::json::Json;
@@ -54,14 +54,11 @@ impl CommandSpec {
 
     /// With `?` after those that may be left out.
     pub fn argument_names(&self) -> Vec<String> {
-        let required = self.schema["required"].as_array();
-        let is_required = |name: &str| required.is_some_and(|all| all.contains(&name.into()));
-        let shown = |name, is_optional| format!("{name}{}", if is_optional { "?" } else { "" });
-        if let Some(args) = self.args.as_object().filter(|args| !args.is_empty()) {
-            return args.iter().map(|(name, it)| shown(name, it["optional"] == true)).collect();
-        }
-        let properties = self.schema["properties"].as_object().into_iter().flatten();
-        properties.map(|(name, _)| shown(name, !is_required(name))).collect()
+        let from_schema = arguments(&self.schema);
+        let given = self.args.as_object().filter(|args| !args.is_empty());
+        let args = given.or(from_schema.as_object()).into_iter().flatten();
+        let mark = |argument: &Value| if argument["optional"] == true { "?" } else { "" };
+        args.map(|(name, argument)| format!("{name}{}", mark(argument))).collect()
     }
 
     /// The class of a call with these arguments.
@@ -72,6 +69,18 @@ impl CommandSpec {
         });
         if reads { Access::Read } else { self.access }
     }
+}
+
+/// The properties of a JSON Schema, as `{NAME: {type, optional}}`.
+pub fn arguments(schema: &Value) -> Value {
+    let required = schema["required"].as_array().map(Vec::as_slice).unwrap_or_default();
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    let described = properties.map(|(name, property)| {
+        let optional = !required.iter().any(|needed| needed == name);
+        let kind = property["type"].as_str().unwrap_or("any");
+        (name.clone(), json!({"type": kind, "optional": optional}))
+    });
+    Map::from_iter(described).into()
 }
 
 /// Gives commands the classes that the user has chosen, whatever their arguments.

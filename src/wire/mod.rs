@@ -21,8 +21,8 @@ use tokio::net::TcpStream;
 
 pub use crate::registry::Access;
 pub use answer::{Answer, Image, Reply};
-pub use catalog::override_access;
 pub use catalog::{Catalog, CommandSpec, Connections, Effect, ReadsWhen, SceneOpener};
+pub use catalog::{arguments, override_access};
 
 use crate::error::{Code, Error, Result};
 use crate::json::Json;

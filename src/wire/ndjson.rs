@@ -111,10 +111,8 @@ impl Ndjson {
     fn interpret(&self, line: ReplyLine) -> Result<Answer, Failure> {
         match line.success {
             Some(true) => {
-                let mut image = line.image.filter(|image| !image.is_empty()).map(Image::png);
-                if let (Some(image), Some(mime_type)) = (&mut image, line.mime_type) {
-                    image.mime_type = mime_type;
-                }
+                let image = line.image.filter(|image| !image.is_empty());
+                let image = image.map(|base64| Image::png(base64).of_type(line.mime_type));
                 let images = image.into_iter().chain(line.more_images).collect();
                 return Ok(Answer { images, ..line.data.into() });
             }
@@ -225,10 +223,7 @@ impl Wire for Ndjson {
             return self.greet().await.map(|_| Status::default());
         }
         let reply = self.ask(&Instruction { fence, ..Instruction::new(STATUS) }).await?;
-        let status = reply
-            .data
-            .read::<Status>()
-            .map_err(|cause| lines::broken(format!("a status that cannot be read: {cause}")))?;
+        let status = read_status(&reply)?;
         Ok(Status { scene: status.scene.filter(|scene| !scene.is_empty()), ..status })
     }
 
@@ -272,6 +267,12 @@ impl Wire for Ndjson {
         let args = Json::object([("name", Json::of(name)), ("arguments", arguments.into())]);
         lines::tree(&self.ask(&Instruction { args, ..Instruction::new(PROMPT) }).await?.data)
     }
+}
+
+/// What the reply to [`STATUS`] says.
+pub fn read_status(reply: &Answer) -> Result<Status> {
+    let unreadable = |cause| lines::broken(format!("a status that cannot be read: {cause}"));
+    reply.data.read().map_err(unreadable)
 }
 
 /// Unlike tokio's `yield_now`, this also returns in a task that blocks on it.

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use crate::error::Result;
 use crate::plan::{Adapter, LogReader, Lookup, Sighting, Start};
 use crate::registry::Entry;
 
@@ -18,13 +19,17 @@ struct App {
     is_building: bool,
 }
 
-pub fn prepare(start: &mut Start) {
+pub fn prepare(start: &mut Start) -> Result<()> {
+    if !super::is_meant(&start.plan) {
+        return Ok(());
+    }
     let port = start.launch.port.to_string();
     start.env.entry(EXTRAS_PORT.into()).or_insert(port.into());
     let is_cargo = start.plan.program().file_stem().is_some_and(|name| name == "cargo");
     let mut log = LogReader::new(&start.registry, &start.slot);
     log.read();
     start.adapter = Some(Box::new(App { build_log: is_cargo.then_some(log), is_building: false }));
+    Ok(())
 }
 
 impl Adapter for App {

@@ -4,11 +4,9 @@ mod launch;
 mod methods;
 mod remote;
 
-use super::{Dialling, Engine, Manner, Preset};
-use crate::error::Result;
-use crate::plan::{Plan, Start};
+use super::{Engine, Manner, Preset, dialling};
+use crate::plan::Plan;
 use crate::registry::{Instance, Kind, Protocol};
-use crate::wire::Wire;
 
 const PROTOCOL: Protocol = Protocol::other("bevy-remote");
 const MANIFEST: &str = "Cargo.toml";
@@ -26,43 +24,23 @@ const PRESET: Preset = Preset {
     headless: &[],
 };
 
-pub struct Bevy;
+const START_HINT: &str = "the app needs RemotePlugin, and RemoteHttpPlugin with the port in \
+    GAME_PORT; without that it takes 15702, and says nothing if another app has it";
+
+pub const ENGINE: Engine = Engine {
+    preset: Some(&PRESET),
+    prepare: launch::prepare,
+    start_hint: |plan| is_meant(plan).then_some(START_HINT),
+    protocols: &[PROTOCOL],
+    manner: |it| is_it(it).then_some(Manner { must_hold_port: true, ..Manner::default() }),
+    dial: |it| is_it(it).then(|| dialling(async { remote::Remote::new(it.address()) })),
+    ..Engine::NONE
+};
 
 fn is_meant(plan: &Plan) -> bool {
     plan.protocol == Some(PROTOCOL)
 }
 
-impl Engine for Bevy {
-    fn preset(&self) -> Option<&'static Preset> {
-        Some(&PRESET)
-    }
-
-    fn prepare(&self, start: &mut Start) -> Result<()> {
-        if is_meant(&start.plan) {
-            launch::prepare(start);
-        }
-        Ok(())
-    }
-
-    fn start_hint(&self, plan: &Plan) -> Option<&'static str> {
-        is_meant(plan).then_some(
-            "the app needs RemotePlugin, and RemoteHttpPlugin with the port in GAME_PORT; without \
-             that it takes 15702, and says nothing if another app has it",
-        )
-    }
-
-    fn protocols(&self) -> Vec<Protocol> {
-        vec![PROTOCOL]
-    }
-
-    fn manner(&self, instance: &Instance) -> Option<Manner> {
-        let is_it = instance.control().protocol == PROTOCOL;
-        is_it.then_some(Manner { must_hold_port: true, ..Manner::default() })
-    }
-
-    fn dial<'a>(&self, instance: &'a Instance) -> Option<Dialling<'a>> {
-        let dial =
-            async { Ok(Box::new(remote::Remote::new(instance.address())?) as Box<dyn Wire>) };
-        (instance.control().protocol == PROTOCOL).then(|| Box::pin(dial) as Dialling)
-    }
+fn is_it(instance: &Instance) -> bool {
+    instance.control().protocol == PROTOCOL
 }

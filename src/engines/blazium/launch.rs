@@ -33,7 +33,7 @@ const SECOND_ENDPOINT: Duration = Duration::from_secs(3);
 const UNLIKELY_ENDPOINT: Duration = Duration::from_millis(500);
 
 /// By its name, or by a switch that only it has, as an exported game has any name.
-pub fn is_it(command: &[OsString]) -> bool {
+fn is_it(command: &[OsString]) -> bool {
     let name = command.first().and_then(|program| Path::new(program).file_name());
     name.is_some_and(|name| name.to_string_lossy().to_lowercase().starts_with("blazium"))
         || SWITCHES.iter().any(|switch| Words(command).has(switch))
@@ -41,6 +41,22 @@ pub fn is_it(command: &[OsString]) -> bool {
 
 pub fn is_meant(plan: &Plan) -> bool {
     [Some(Protocol::McpHttp), Some(BRIDGE)].contains(&plan.protocol) && is_it(&plan.command)
+}
+
+pub fn recognise(plan: &mut Plan) {
+    if is_it(&plan.command) {
+        plan.protocol.get_or_insert(Protocol::McpHttp);
+    }
+    if is_meant(plan) {
+        Words::describe(plan);
+    }
+}
+
+pub fn prepare(start: &mut Start) -> Result<()> {
+    if is_meant(&start.plan) {
+        start.adapter = Some(Box::new(Ports::assign(start)));
+    }
+    Ok(())
 }
 
 /// The port that the command gives with `flag`, unless that is `{port}` for its own.
@@ -64,7 +80,10 @@ fn given(plan: &Plan, flag: &str) -> Result<Option<u16>> {
 }
 
 /// Reserves an editor port, and above it a game port with all that the engine could move to.
-pub fn reserve(plan: &Plan) -> Result<Reserved> {
+pub fn reserve(plan: &Plan) -> Result<Option<Reserved>> {
+    if !is_meant(plan) {
+        return Ok(None);
+    }
     let (editor, game) = (given(plan, EDITOR_PORT)?, given(plan, GAME_PORT)?);
     let block = Port::block(REACH + 2)?;
     let first = block[0].number;
@@ -72,11 +91,11 @@ pub fn reserve(plan: &Plan) -> Result<Reserved> {
         Some(Kind::Editor) => editor.unwrap_or(first),
         _ => game.unwrap_or(first + 1),
     };
-    Ok(Reserved { port: own, all: block })
+    Ok(Some(Reserved { port: own, all: block }))
 }
 
 /// Where one start may listen, and where it has been seen to.
-pub struct Ports {
+struct Ports {
     /// `None` in a game.
     editor: Option<u16>,
     game: RangeInclusive<u16>,
@@ -91,7 +110,7 @@ pub struct Ports {
 }
 
 impl Ports {
-    pub fn assign(start: &mut Start) -> Self {
+    fn assign(start: &mut Start) -> Self {
         let (first, command) = (start.ports[0].number, &mut start.plan.command);
         let mut add = |flag: &str, fallback: u16| {
             let given = Words(command).value(flag).and_then(|port| port.to_str()?.parse().ok());

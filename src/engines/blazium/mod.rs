@@ -4,12 +4,9 @@ mod bridge;
 mod launch;
 mod pair;
 
-use futures_util::future::LocalBoxFuture;
-
-use super::godot::{self, Words};
-use super::{Dialling, Engine, Preset, Reserved};
+use self::launch::is_meant;
+use super::{Dialling, Engine, Preset, endpoint, godot};
 use crate::error::{Code, Result};
-use crate::plan::{Plan, Start};
 use crate::registry::{Instance, Kind, Protocol};
 use crate::wire::mcp::Quirks;
 use crate::wire::{Answer, Failure};
@@ -41,57 +38,22 @@ const QUIRKS: Quirks = Quirks {
     ..Quirks::NONE
 };
 
-pub struct Blazium;
+pub const ENGINE: Engine = Engine {
+    preset: Some(&PRESET),
+    recognise: launch::recognise,
+    reserve_ports: |plan, _| Box::pin(async { launch::reserve(plan) }),
+    prepare: launch::prepare,
+    start_hint: |plan| is_meant(plan).then_some("it must be a Blazium build with its MCP module"),
+    protocols: &[BRIDGE],
+    dial,
+    quirks: |server| matches!(server, "blazium-mcp-server" | "blazium-game").then_some(&QUIRKS),
+    ..Engine::NONE
+};
 
-impl Engine for Blazium {
-    fn preset(&self) -> Option<&'static Preset> {
-        Some(&PRESET)
-    }
-
-    fn recognise(&self, plan: &mut Plan) {
-        if launch::is_it(&plan.command) {
-            plan.protocol.get_or_insert(Protocol::McpHttp);
-        }
-        if launch::is_meant(plan) {
-            Words::describe(plan);
-        }
-    }
-
-    fn reserve_ports<'a>(
-        &self,
-        plan: &'a Plan,
-        _warn: &'a dyn Fn(String),
-    ) -> LocalBoxFuture<'a, Result<Option<Reserved>>> {
-        Box::pin(async { launch::is_meant(plan).then(|| launch::reserve(plan)).transpose() })
-    }
-
-    fn prepare(&self, start: &mut Start) -> Result<()> {
-        if launch::is_meant(&start.plan) {
-            start.adapter = Some(Box::new(launch::Ports::assign(start)));
-        }
-        Ok(())
-    }
-
-    fn start_hint(&self, plan: &Plan) -> Option<&'static str> {
-        launch::is_meant(plan).then_some("it must be a Blazium build with its MCP module")
-    }
-
-    fn protocols(&self) -> Vec<Protocol> {
-        vec![BRIDGE]
-    }
-
-    fn dial<'a>(&self, instance: &'a Instance) -> Option<Dialling<'a>> {
-        let (control, others) = (instance.control(), &instance.entry.endpoints.others);
-        let bridge = match control.protocol {
-            Protocol::McpHttp => others.values().find(|it| it.protocol == BRIDGE)?,
-            _ => Some(control).filter(|it| it.protocol == BRIDGE)?,
-        };
-        Some(Box::pin(pair::dial(instance, bridge)))
-    }
-
-    fn quirks(&self, server: &str) -> Option<&'static Quirks> {
-        matches!(server, "blazium-mcp-server" | "blazium-game").then_some(&QUIRKS)
-    }
+fn dial(instance: &Instance) -> Option<Dialling<'_>> {
+    let is_it = [Protocol::McpHttp, BRIDGE].contains(&instance.control().protocol);
+    let bridge = endpoint(instance, &BRIDGE).filter(|_| is_it)?;
+    Some(Box::pin(pair::dial(instance, bridge)))
 }
 
 /// It reports success for a write that it has only put behind another session's claim.

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use serde_json::{Map, Value};
 
 use super::bridge::Bridge;
+use crate::engines::{endpoint, quirks};
 use crate::error::{Code, Result};
 use crate::registry::{Endpoint, Instance, Protocol};
 use crate::wire::mcp::http::Http;
@@ -13,12 +14,10 @@ use crate::wire::{self, Answer, Catalog, Failure, Instruction, Status, Wire};
 
 /// Connects to `bridge`, and to the MCP endpoint if there is one, whichever was published first.
 pub async fn dial(instance: &Instance, bridge: &Endpoint) -> Result<Box<dyn Wire>> {
-    let mut endpoints =
-        [instance.control()].into_iter().chain(instance.entry.endpoints.others.values());
-    let Some(http) = endpoints.find(|it| it.protocol == Protocol::McpHttp) else {
+    let Some(http) = endpoint(instance, &Protocol::McpHttp) else {
         return Ok(Box::new(Bridge::dial(bridge.address).await?));
     };
-    let mcp = match Http::dial(http, wire::token(instance, http)?, crate::engines::quirks).await {
+    let mcp = match Http::dial(http, wire::token(instance, http)?, quirks).await {
         // It may want a token that only the engine knows, and the bridge is what was asked for.
         Err(error) if error.code == Code::Unreachable && http != instance.control() => {
             tracing::info!("{instance} offers only its bridge: {error}");

@@ -4,11 +4,10 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use include_dir::{Dir, DirEntry, File, include_dir};
-use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::PROJECT_FILE;
 use super::project_file::ProjectFile;
+use super::{PROJECT_FILE, is_project};
 use crate::engines::{Complaint, Installer};
 use crate::error::{Code, FileContext, Result};
 use crate::plan::Clock;
@@ -27,48 +26,11 @@ const AUTOLOAD: &str = "res://addons/gmcp/runtime.gd";
 pub const INSTALLER: Installer = Installer {
     name: "godot",
     about: "Install or upgrade the addon in a Godot project, and enable it",
-    install: |folder| install(folder).map(|done| done.report()),
+    install,
 };
 
-/// What [`install`] did.
-#[derive(Debug, Serialize)]
-struct Installed {
-    project: PathBuf,
-    version: &'static str,
-    before: Before,
-    /// How many of the addon's files were written or removed.
-    files_changed: usize,
-    project_file_changed: bool,
-}
-
-impl Installed {
-    fn report(&self) -> (Value, String) {
-        let (version, project) = (self.version, self.project.display());
-        let next = "Start the game or the editor, and it appears in `gmcp ls`. \
-            An editor that is open must reload\nthe project.";
-        let words = match self.before {
-            Before::Missing => format!("Installed the addon {version} in {project}\n{next}"),
-            Before::Outdated => format!("Upgraded the addon to {version} in {project}\n{next}"),
-            Before::Current if self.project_file_changed => {
-                format!("Enabled the addon {version} in {project}\n{next}")
-            }
-            Before::Current => format!("The addon {version} in {project} is up to date."),
-        };
-        (serde_json::to_value(self).unwrap_or_else(|_| json!({})), words)
-    }
-}
-
-/// What the project had of the addon.
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Before {
-    Missing,
-    Outdated,
-    Current,
-}
-
 /// Installs or upgrades the addon in the Godot project that contains `folder`.
-fn install(folder: &Path) -> Result<Installed> {
+fn install(folder: &Path) -> Result<(Value, String)> {
     let project = find_project(folder)?;
     let path = project.join(PROJECT_FILE);
     let old = files::read(&path, FILE_LIMIT).at("read", &path)?.unwrap_or_default();
@@ -79,18 +41,32 @@ fn install(folder: &Path) -> Result<Installed> {
             .error(format!("cannot enable the addon in {}: {cause}", path.display()))
             .hint("correct that and run `gmcp init godot` again; nothing was changed")
     })?;
-    let before = match is_outdated(&project)? {
-        true => Before::Outdated,
-        false if is_installed(&project) => Before::Current,
-        false => Before::Missing,
-    };
+    let (was_installed, was_outdated) = (is_installed(&project), is_outdated(&project)?);
     let files_changed = write_addon(&project.join(FOLDER))?;
     let project_file_changed = new != old;
     if project_file_changed {
         replace_file(&path, &new)?;
     }
-    let version = env!("CARGO_PKG_VERSION");
-    Ok(Installed { project, version, before, files_changed, project_file_changed })
+    let (version, project) = (env!("CARGO_PKG_VERSION"), project.to_string_lossy());
+    let next = "Start the game or the editor, and it appears in `gmcp ls`. \
+        An editor that is open must reload\nthe project.";
+    let (before, words) = if !was_installed {
+        ("missing", format!("Installed the addon {version} in {project}\n{next}"))
+    } else if was_outdated {
+        ("outdated", format!("Upgraded the addon to {version} in {project}\n{next}"))
+    } else if project_file_changed {
+        ("current", format!("Enabled the addon {version} in {project}\n{next}"))
+    } else {
+        ("current", format!("The addon {version} in {project} is up to date."))
+    };
+    let report = json!({
+        "project": project,
+        "version": version,
+        "before": before,
+        "files_changed": files_changed,
+        "project_file_changed": project_file_changed,
+    });
+    Ok((report, words))
 }
 
 pub fn is_installed(project: &Path) -> bool {
@@ -104,7 +80,7 @@ fn is_outdated(project: &Path) -> Result<bool> {
 
 /// Fails if `project` is a Godot project without the addon.
 pub fn require(project: &Path) -> Result<()> {
-    if !project.join(PROJECT_FILE).is_file() || is_installed(project) {
+    if !is_project(project) || is_installed(project) {
         return Ok(());
     }
     Err(Code::InvalidConfig
@@ -143,7 +119,7 @@ fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
 fn find_project(folder: &Path) -> Result<PathBuf> {
     let start = canonical(folder);
     // A mistyped folder must not select the project above it.
-    let found = start.ancestors().find(|root| start.is_dir() && root.join(PROJECT_FILE).is_file());
+    let found = start.ancestors().find(|root| start.is_dir() && is_project(root));
     found.map(Path::to_path_buf).ok_or_else(|| {
         Code::InvalidParams
             .error(format!("{} is not a folder of a Godot project", start.display()))
@@ -178,6 +154,7 @@ fn has_autoload(file: &ProjectFile, uid: &str, is_enabled: bool) -> Result<bool,
     }
 }
 
+/// Returns how many of the addon's files were written or removed.
 fn write_addon(folder: &Path) -> Result<usize> {
     let wanted = addon_files(&ADDON);
     let mut changed = 0;

@@ -10,7 +10,7 @@ use tokio::process::Command;
 use tokio::sync::watch;
 
 use super::survey::Survey;
-use super::{PROJECT_FILE, ProjectSettings, launch, pin_variable};
+use super::{ProjectSettings, is_project, launch, pin_variable};
 use crate::engines::{Complaint, Preparation, cannot_start};
 use crate::error::{Code, Error, FileContext, Result};
 use crate::plan::shown;
@@ -25,7 +25,7 @@ const TELL_EVERY: Duration = Duration::from_secs(5);
 /// Imports the project of a Godot command if it needs that, once however many start together.
 pub async fn ensure(launch: Preparation<'_>) -> Result<()> {
     let Some((engine, project)) = launch::engine_and_project(launch.plan) else { return Ok(()) };
-    if !project.join(PROJECT_FILE).is_file() {
+    if !is_project(&project) {
         return Ok(());
     }
     let lock = project.join(ProjectSettings::read(&project)?.cache_folder()).join("gmcp.lock");

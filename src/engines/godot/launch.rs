@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{PRESET, ProjectSettings, Words, addon, pin_variable};
-use crate::engines::start_limit;
+use crate::engines::{Reserved, start_limit};
 use crate::env::{misset, parse_port};
 use crate::error::{Code, Error, Result};
 use crate::plan::{Clock, Display, Plan, Port, Reset, Start};
@@ -103,10 +103,10 @@ pub fn adapt(start: &mut Start) -> Result<()> {
             .error("with --headless Godot draws nothing, also on a virtual display")
             .hint("leave out --headless"));
     }
-    if let Some(path) = godot.project() {
-        plan.project = Some(canonical(&plan.working_dir.join(path)));
-    }
     let project = canonical(&plan.working_dir.join(godot.project().unwrap_or(Path::new(""))));
+    if godot.project().is_some() {
+        plan.project = Some(project.clone());
+    }
     plan.kind.get_or_insert(godot.kind());
     let flags = match godot.kind() {
         Kind::Editor => own_servers(start, godot)?,
@@ -172,12 +172,12 @@ fn own_servers(start: &mut Start, godot: Words<'_>) -> Result<Vec<OsString>> {
 
 /// The control port that the user's pin or band demands of a Godot command; `None` if any will do.
 /// A launched addon listens where it is told, so the launcher keeps these rules in its place.
-pub async fn demanded_port(plan: &Plan, warn: impl Fn(String)) -> Result<Option<Port>> {
+pub async fn demanded_port(plan: &Plan, warn: impl Fn(String)) -> Result<Option<Reserved>> {
     let Some(kind) = kind(plan) else {
         return Ok(None);
     };
     let pin = pin_variable(kind);
-    let default_band = if kind == Kind::Editor { 6550..=6560 } else { 6570..=6585 };
+    let (usual_first, usual_last) = if kind == Kind::Editor { (6550, 6560) } else { (6570, 6585) };
     if let Some(port) = variable(plan, pin)? {
         if let copies @ 2.. = plan.most_copies() {
             return Err(misset(pin, &format!("{copies} copies cannot share port {port}")));
@@ -190,9 +190,7 @@ pub async fn demanded_port(plan: &Plan, warn: impl Fn(String)) -> Result<Option<
     let (min, max) = (format!("{pin}_MIN"), format!("{pin}_MAX"));
     let (first, last) = match (variable(plan, &min)?, variable(plan, &max)?) {
         (None, None) => return Ok(None),
-        (first, last) => {
-            (first.unwrap_or(*default_band.start()), last.unwrap_or(*default_band.end()))
-        }
+        (first, last) => (first.unwrap_or(usual_first), last.unwrap_or(usual_last)),
     };
     if first > last {
         return Err(misset(&min, &format!("{first} is above {max} ({last})")));
@@ -206,12 +204,12 @@ pub async fn demanded_port(plan: &Plan, warn: impl Fn(String)) -> Result<Option<
     first_free(first..=last, start_limit(plan)).await.ok_or(full).map(Some)
 }
 
-async fn first_free(band: RangeInclusive<u16>, patience: Duration) -> Option<Port> {
+async fn first_free(band: RangeInclusive<u16>, patience: Duration) -> Option<Reserved> {
     let until = Moment::now() + patience;
     loop {
         match band.clone().find_map(Port::exactly) {
             None if Moment::now() < until => tokio::time::sleep(Duration::from_millis(100)).await,
-            found => return found,
+            found => return found.map(Reserved::from),
         }
     }
 }

@@ -33,23 +33,18 @@ const READS: [(&str, &[&str]); 5] = [
 /// It declares these as objects, though they take numbers and other plain values.
 const SCALARS: [&str; 6] = ["scale", "x", "y", "seconds", "depth", "value"];
 
-pub struct Redot;
+pub const ENGINE: Engine = Engine {
+    preset: Some(&PRESET),
+    recognise,
+    quirks: |server| (server == "redot-mcp").then_some(&QUIRKS),
+    ..Engine::NONE
+};
 
-impl Engine for Redot {
-    fn preset(&self) -> Option<&'static Preset> {
-        Some(&PRESET)
-    }
-
-    fn recognise(&self, plan: &mut Plan) {
-        if Words(&plan.command).has("--mcp-server") {
-            plan.protocol.get_or_insert(Protocol::McpStdio);
-            plan.kind.get_or_insert(Kind::Editor);
-            Words::describe(plan);
-        }
-    }
-
-    fn quirks(&self, server: &str) -> Option<&'static Quirks> {
-        (server == "redot-mcp").then_some(&QUIRKS)
+fn recognise(plan: &mut Plan) {
+    if Words(&plan.command).has("--mcp-server") {
+        plan.protocol.get_or_insert(Protocol::McpStdio);
+        plan.kind.get_or_insert(Kind::Editor);
+        Words::describe(plan);
     }
 }
 

@@ -6,8 +6,8 @@ use serde_json::json;
 use super::commands::{BuiltIn, FORCE};
 use crate::error::{Code, Error};
 use crate::json::Json;
-use crate::wire::ndjson::{Ndjson, STATUS};
-use crate::wire::{Failure, Instruction, Refusal, Status, Wire, lines};
+use crate::wire::ndjson::{Ndjson, STATUS, read_status};
+use crate::wire::{Failure, Instruction, Refusal, Wire};
 
 const ADMIT: &str = "gmcp.admit";
 const LEAVE: &str = "gmcp.leave";
@@ -53,9 +53,7 @@ async fn judge_by_status(
 ) -> Result<(), Failure> {
     let (name, args) = (STATUS.into(), Json::empty_object());
     let answer = addon.ask(&Instruction { command: name, args, ..request.clone() }).await?;
-    let status: Status = answer.data.read().map_err(|cause| {
-        Failure::Broken(lines::broken(format!("a status that cannot be read: {cause}")))
-    })?;
+    let status = read_status(&answer).map_err(Failure::Broken)?;
     let not_now = |error: Error| Err(Failure::Refused(Refusal::NotNow, error));
     if changes && status.person_working {
         let message = "a person is working in this editor".into();

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use crate::json::Json;
 use crate::number::optional_whole;
-use crate::wire::{Access, CommandSpec, Instruction, mcp};
+use crate::wire::{Access, CommandSpec, Instruction, arguments};
 
 /// gmcp's argument for going past a refusal. No built-in command of the toolkit's has one.
 pub const FORCE: &str = "force";
@@ -125,16 +125,15 @@ impl BuiltIn {
 /// The commands in the result of `extensions.list`.
 pub fn extensions(listed: &Value) -> impl Iterator<Item = CommandSpec> {
     listed["commands"].as_array().into_iter().flatten().filter_map(|command| {
+        let name = command["method"].as_str()?;
         let reads = command["annotations"]["readOnlyHint"] == true;
         Some(CommandSpec {
-            name: command["method"].as_str()?.into(),
-            description: command["description"].as_str().unwrap_or_default().into(),
-            args: mcp::arguments(&command["input_schema"]),
+            args: arguments(&command["input_schema"]),
             schema: command["input_schema"].clone(),
             // The list does not say whether a command depends on the open scene, so each may.
             access: if reads { Access::SceneRead } else { Access::Write },
             timeout_ms: optional_whole(&command["timeout_ms"]).ok().flatten(),
-            ..CommandSpec::default()
+            ..CommandSpec::new(name, command["description"].as_str().unwrap_or_default())
         })
     })
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::{PROTOCOL, TOKEN_PATH};
+use super::{PROTOCOL, TOKEN_PATH, is_meant};
 use crate::engines::godot::{engine_and_project, has_addon, pin_variable};
 use crate::error::{Code, FileContext, Result};
 use crate::plan::{Adapter, Port, Start};
@@ -23,6 +23,9 @@ impl Adapter for TokenFile {
 /// Pins the port, and names the token file.
 pub fn prepare(start: &mut Start) -> Result<()> {
     let plan = &start.plan;
+    if !is_meant(plan) {
+        return prepare_beside(start);
+    }
     let varies = given_token_file(start).is_none() || start.env.contains_key(TOKEN_PATH);
     if plan.kind == Some(Kind::Editor) && plan.copies() > 1 && !varies {
         return Err(Code::InvalidConfig
@@ -37,7 +40,7 @@ pub fn prepare(start: &mut Start) -> Result<()> {
 
 /// For a launch of gmcp's addon in a project that has the toolkit too, gives that a port and a
 /// token of its own. Its entry file would not do: copies overwrite it, and private data hides it.
-pub fn prepare_beside(start: &mut Start) -> Result<()> {
+fn prepare_beside(start: &mut Start) -> Result<()> {
     let is_addons = start.plan.protocol.as_ref().is_none_or(|it| *it == Default::default());
     let has_both = engine_and_project(&start.plan).is_some_and(|(_, project)| {
         has_addon(&project) && project.join("addons/godot_mcp_toolkit/plugin.cfg").is_file()

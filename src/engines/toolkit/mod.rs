@@ -11,55 +11,39 @@ mod socket;
 mod wire;
 
 use super::godot::Words;
-use super::{Dialling, Engine};
-use crate::error::Result;
-use crate::plan::{Plan, Start};
-use crate::registry::{Instance, Protocol, Registry, Unusable};
-use crate::wire::Wire;
+use super::{Dialling, Engine, dialling};
+use crate::plan::Plan;
+use crate::registry::{Instance, Protocol};
 
 const PROTOCOL: Protocol = Protocol::other("godot-toolkit");
 /// The toolkit's variable for where its token is kept.
 const TOKEN_PATH: &str = "GODOT_MCP_TOKEN_PATH";
+const START_HINT: &str = "the project must have the Godot MCP Toolkit addon, enabled and imported";
 
-pub struct Toolkit;
+pub const ENGINE: Engine = Engine {
+    variables: &[TOKEN_PATH],
+    discover: discovery::discover,
+    recognise,
+    prepare: launch::prepare,
+    start_hint: |plan| is_meant(plan).then_some(START_HINT),
+    protocols: &[PROTOCOL],
+    dial,
+    ..Engine::NONE
+};
 
 fn is_meant(plan: &Plan) -> bool {
     plan.protocol == Some(PROTOCOL)
 }
 
-impl Engine for Toolkit {
-    fn variables(&self) -> &'static [&'static str] {
-        &[TOKEN_PATH]
+fn recognise(plan: &mut Plan) {
+    if is_meant(plan) {
+        Words::describe(plan);
     }
+}
 
-    fn discover(&self, registry: &Registry, live: &mut Vec<Instance>) -> Unusable {
-        discovery::discover(registry, live)
+fn dial(instance: &Instance) -> Option<Dialling<'_>> {
+    if let Some(halves) = pair::Halves::of(instance) {
+        return Some(dialling(halves.dial()));
     }
-
-    fn recognise(&self, plan: &mut Plan) {
-        if is_meant(plan) {
-            Words::describe(plan);
-        }
-    }
-
-    fn prepare(&self, start: &mut Start) -> Result<()> {
-        if is_meant(&start.plan) { launch::prepare(start) } else { launch::prepare_beside(start) }
-    }
-
-    fn start_hint(&self, plan: &Plan) -> Option<&'static str> {
-        let hint = "the project must have the Godot MCP Toolkit addon, enabled and imported";
-        is_meant(plan).then_some(hint)
-    }
-
-    fn protocols(&self) -> Vec<Protocol> {
-        vec![PROTOCOL]
-    }
-
-    fn dial<'a>(&self, instance: &'a Instance) -> Option<Dialling<'a>> {
-        if let Some(halves) = pair::Halves::of(instance) {
-            return Some(Box::pin(async { Ok(Box::new(halves.dial().await?) as Box<dyn Wire>) }));
-        }
-        let dial = async { Ok(Box::new(wire::Connection::dial(instance).await?) as Box<dyn Wire>) };
-        (instance.control().protocol == PROTOCOL).then(|| Box::pin(dial) as Dialling)
-    }
+    (instance.control().protocol == PROTOCOL).then(|| dialling(wire::Connection::dial(instance)))
 }

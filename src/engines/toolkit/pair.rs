@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 use super::commands::Table;
 use super::wire::Connection;
 use super::{PROTOCOL, admission};
+use crate::engines::endpoint;
 use crate::error::{Code, Result};
 use crate::platform::{Listener, Process};
 use crate::registry::{Endpoint, Instance, Kind, Protocol};
@@ -31,11 +32,8 @@ pub struct Halves {
 impl Halves {
     /// `None` unless `instance` has both, whichever of them leads.
     pub fn of(instance: &Instance) -> Option<Self> {
-        let endpoint = |protocol: Protocol| {
-            let others = instance.entry.endpoints.others.values();
-            [instance.control()].into_iter().chain(others).find(|it| it.protocol == protocol)
-        };
-        let (theirs, ours) = (endpoint(PROTOCOL)?, endpoint(Protocol::Ndjson)?);
+        let theirs = endpoint(instance, &PROTOCOL)?;
+        let ours = endpoint(instance, &Protocol::Ndjson)?;
         let seen_from = |endpoint: &Endpoint| {
             let mut half = instance.clone();
             half.entry.endpoints.control = endpoint.clone();

@@ -12,10 +12,8 @@ use super::socket::Socket;
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
 use crate::registry::{Instance, Kind};
-use crate::wire::{
-    Answer, Catalog, Connections, Failure, Image, Instruction, Refusal, SceneOpener,
-};
-use crate::wire::{Status, Wire, jsonrpc, lines};
+use crate::wire::{Answer, Catalog, Connections, Failure, Image, Instruction, Refusal};
+use crate::wire::{SceneOpener, Status, Wire, jsonrpc, lines};
 
 const SCENE_OPEN: &str = "scene.open";
 /// The JSON-RPC error with which the toolkit's own watchdog gives up on a mutation.
@@ -109,13 +107,11 @@ impl Wire for Connection {
         let mut commands = table.specs();
         commands.extend(commands::extensions(&answer["result"]));
         let opener = SceneOpener { command: SCENE_OPEN.into(), argument: "file_path".into() };
-        let scene_opener = self.is_editor.then_some(opener);
-        let aliases = table.aliases(&commands);
         Ok(Catalog {
+            aliases: table.aliases(&commands),
             commands,
             connections: Connections::Brief,
-            scene_opener,
-            aliases,
+            scene_opener: self.is_editor.then_some(opener),
             ..Catalog::default()
         })
     }
@@ -194,10 +190,8 @@ fn interpret(answer: Json) -> Result<Answer, Failure> {
         let error = Error::from_game(text("code").as_deref(), message, text("hint"));
         return Err(Failure::Failed(error));
     }
-    let mut image = Image::take(&mut data, "image_base64");
-    if let (Some(image), Some(mime_type)) = (&mut image, data.get("mime_type").as_string()) {
-        image.mime_type = mime_type;
-    }
+    let mime_type = data.get("mime_type").as_string();
+    let image = Image::take(&mut data, "image_base64").map(|image| image.of_type(mime_type));
     Ok(Answer { images: Vec::from_iter(image), ..data.into() })
 }
 

@@ -9,14 +9,11 @@ mod launch;
 mod pipeline;
 mod replies;
 
-use std::path::Path;
 use std::time::Duration;
 
-use super::{Dialling, Engine, Manner, Preset};
-use crate::error::Result;
-use crate::plan::{Plan, Start};
-use crate::registry::{Instance, Kind, Protocol, Registry, Unusable};
-use crate::wire::Wire;
+use self::announcement::{OF_PLAYER, STATUS_DIR};
+use super::{Dialling, Engine, FIRST_START, Manner, Preset, dialling};
+use crate::registry::{Instance, Kind, Protocol};
 
 const PIPELINE: Protocol = Protocol::other("unity-pipeline");
 const BRIDGE: Protocol = Protocol::other("unity-bridge");
@@ -37,65 +34,34 @@ const PRESET: Preset = Preset {
     headless: &["-batchmode", "-nographics"],
 };
 
-pub struct Unity;
+pub const ENGINE: Engine = Engine {
+    discover: discovery::discover,
+    announces_in: |folder| [MARKER, OF_PLAYER].iter().any(|file| folder.join(file).is_file()),
+    variables: &[STATUS_DIR],
+    marker: Some(MARKER),
+    preset: Some(&PRESET),
+    recognise: launch::recognise,
+    // Its first start imports the project.
+    start_limit: |plan| launch::project(plan).map(|_| FIRST_START),
+    prepare: launch::prepare,
+    start_hint: launch::hint,
+    protocols: &[PIPELINE, BRIDGE],
+    manner,
+    dial,
+    ..Engine::NONE
+};
 
-impl Engine for Unity {
-    fn discover(&self, registry: &Registry, live: &mut Vec<Instance>) -> Unusable {
-        discovery::discover(registry, live)
-    }
+fn manner(instance: &Instance) -> Option<Manner> {
+    let is_bridge = instance.control().protocol == BRIDGE;
+    let manner = Manner { serves_one: is_bridge, must_hold_port: is_bridge, reloads: true };
+    is_it(instance).then_some(manner)
+}
 
-    fn announces_in(&self, folder: &Path) -> bool {
-        [MARKER, announcement::OF_PLAYER].iter().any(|file| folder.join(file).is_file())
+fn dial(instance: &Instance) -> Option<Dialling<'_>> {
+    if instance.control().protocol == BRIDGE {
+        return Some(dialling(bridge::Bridge::dial(instance.address())));
     }
-
-    fn variables(&self) -> &'static [&'static str] {
-        &[announcement::STATUS_DIR]
-    }
-
-    fn marker(&self) -> Option<&'static str> {
-        Some(MARKER)
-    }
-
-    fn preset(&self) -> Option<&'static Preset> {
-        Some(&PRESET)
-    }
-
-    fn recognise(&self, plan: &mut Plan) {
-        launch::recognise(plan);
-    }
-
-    /// Its first start imports the project.
-    fn start_limit(&self, plan: &Plan) -> Option<Duration> {
-        launch::project(plan).map(|_| Duration::from_secs(30 * 60))
-    }
-
-    fn prepare(&self, start: &mut Start) -> Result<()> {
-        launch::prepare(start)
-    }
-
-    fn start_hint(&self, plan: &Plan) -> Option<&'static str> {
-        launch::hint(plan)
-    }
-
-    fn protocols(&self) -> Vec<Protocol> {
-        vec![PIPELINE, BRIDGE]
-    }
-
-    fn manner(&self, instance: &Instance) -> Option<Manner> {
-        let is_bridge = instance.control().protocol == BRIDGE;
-        let manner = Manner { serves_one: is_bridge, must_hold_port: is_bridge, reloads: true };
-        is_it(instance).then_some(manner)
-    }
-
-    fn dial<'a>(&self, instance: &'a Instance) -> Option<Dialling<'a>> {
-        let dial = async {
-            Ok(match instance.control().protocol == BRIDGE {
-                true => Box::new(bridge::Bridge::dial(instance.address()).await?) as Box<dyn Wire>,
-                false => Box::new(pipeline::Pipeline::new(instance)?),
-            })
-        };
-        is_it(instance).then(|| Box::pin(dial) as Dialling)
-    }
+    is_it(instance).then(|| dialling(async { pipeline::Pipeline::new(instance) }))
 }
 
 fn is_it(instance: &Instance) -> bool {

@@ -2,16 +2,15 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use super::{Dialling, Engine, Manner, Preset};
+use super::{Dialling, Engine, FIRST_START, Manner, Preset, dialling};
 use crate::error::{Code, FileContext, Result};
 use crate::plan::{Adapter, Plan, Start};
 use crate::platform::files;
 use crate::registry::{Entry, Instance, Kind, Protocol, canonical};
 use crate::wire::mcp::Quirks;
 use crate::wire::mcp::http::Http;
-use crate::wire::{self, Access, CommandSpec, Wire};
+use crate::wire::{Access, CommandSpec, token};
 
 const NAME: &str = "unreal";
 /// The project's own file may have any name, which no quick look would find.
@@ -39,75 +38,60 @@ fn amend(spec: &mut CommandSpec) {
     (spec.access, spec.timeout_ms) = (Access::Write, Some(120_000));
 }
 
-pub struct Unreal;
+const MANNER: Manner = Manner { serves_one: true, must_hold_port: true, reloads: false };
+const START_HINT: &str = "the project must enable the plugin Unreal MCP, from Unreal 5.8";
 
-impl Engine for Unreal {
-    fn marker(&self) -> Option<&'static str> {
-        Some(MARKER)
-    }
+pub const ENGINE: Engine = Engine {
+    marker: Some(MARKER),
+    preset: Some(&PRESET),
+    recognise,
+    // Its first start compiles shaders.
+    start_limit: |plan| is_meant(plan).then_some(FIRST_START),
+    prepare,
+    start_hint: |plan| is_meant(plan).then_some(START_HINT),
+    manner: |instance| is_it(instance).then_some(MANNER),
+    dial,
+    // Its documentation gives it a name, and 5.8.1 an empty one.
+    quirks: |server| matches!(server, "unreal-mcp" | "describe_toolset").then_some(&QUIRKS),
+    ..Engine::NONE
+};
 
-    fn preset(&self) -> Option<&'static Preset> {
-        Some(&PRESET)
+fn recognise(plan: &mut Plan) {
+    if option(plan, START_SERVER).is_none() {
+        return;
     }
-
-    fn recognise(&self, plan: &mut Plan) {
-        if option(plan, START_SERVER).is_none() {
-            return;
-        }
-        plan.protocol.get_or_insert(Protocol::McpHttp);
-        plan.kind.get_or_insert(Kind::Editor);
-        let named = plan.command.iter().find(|word| is_project_file(word));
-        let named = named.map(|file| canonical(&plan.working_dir.join(file)));
-        plan.project = plan.project.take().or(named);
-    }
-
-    /// Its first start compiles shaders.
-    fn start_limit(&self, plan: &Plan) -> Option<Duration> {
-        is_meant(plan).then_some(Duration::from_secs(30 * 60))
-    }
-
-    fn prepare(&self, start: &mut Start) -> Result<()> {
-        if !is_meant(&start.plan) {
-            return Ok(());
-        }
-        let port = start.launch.port.to_string();
-        match option(&start.plan, PORT) {
-            None => start.plan.command.push(format!("{PORT}{port}").into()),
-            Some(given) if given == port => {}
-            Some(given) => {
-                return Err(Code::InvalidParams
-                    .error(format!(
-                        "{PORT}{given} is a fixed port, and a failed bind is only logged"
-                    ))
-                    .hint("leave it out, and gmcp chooses a free port"));
-            }
-        }
-        start.adapter = Some(Box::new(Unreal));
-        Ok(())
-    }
-
-    fn start_hint(&self, plan: &Plan) -> Option<&'static str> {
-        is_meant(plan).then_some("the project must enable the plugin Unreal MCP, from Unreal 5.8")
-    }
-
-    fn manner(&self, instance: &Instance) -> Option<Manner> {
-        is_it(instance).then_some(Manner { serves_one: true, must_hold_port: true, reloads: false })
-    }
-
-    fn dial<'a>(&self, instance: &'a Instance) -> Option<Dialling<'a>> {
-        let dial = async {
-            let (control, token) = (instance.control(), wire::token(instance, instance.control())?);
-            Ok(Box::new(Http::dial(control, token, |_| &QUIRKS).await?) as Box<dyn Wire>)
-        };
-        let is_it = is_it(instance) && instance.control().protocol == Protocol::McpHttp;
-        is_it.then(|| Box::pin(dial) as Dialling)
-    }
-
-    /// Its documentation gives it a name, and 5.8.1 an empty one.
-    fn quirks(&self, server: &str) -> Option<&'static Quirks> {
-        matches!(server, "unreal-mcp" | "describe_toolset").then_some(&QUIRKS)
-    }
+    plan.protocol.get_or_insert(Protocol::McpHttp);
+    plan.kind.get_or_insert(Kind::Editor);
+    let named = plan.command.iter().find(|word| is_project_file(word));
+    let named = named.map(|file| canonical(&plan.working_dir.join(file)));
+    plan.project = plan.project.take().or(named);
 }
+
+fn prepare(start: &mut Start) -> Result<()> {
+    if !is_meant(&start.plan) {
+        return Ok(());
+    }
+    let port = start.launch.port.to_string();
+    match option(&start.plan, PORT) {
+        None => start.plan.command.push(format!("{PORT}{port}").into()),
+        Some(given) if given == port => {}
+        Some(given) => {
+            return Err(Code::InvalidParams
+                .error(format!("{PORT}{given} is a fixed port, and a failed bind is only logged"))
+                .hint("leave it out, and gmcp chooses a free port"));
+        }
+    }
+    start.adapter = Some(Box::new(Unreal));
+    Ok(())
+}
+
+fn dial(instance: &Instance) -> Option<Dialling<'_>> {
+    let control = instance.control();
+    let dial = async { Http::dial(control, token(instance, control)?, |_| &QUIRKS).await };
+    (is_it(instance) && control.protocol == Protocol::McpHttp).then(|| dialling(dial))
+}
+
+struct Unreal;
 
 impl Adapter for Unreal {
     fn describe(&self, entry: &mut Entry) {

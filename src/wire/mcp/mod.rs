@@ -8,17 +8,17 @@ mod tools;
 mod transfer;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::{Map, Value, json};
 
 pub use self::quirks::{Quirks, QuirksOf};
-pub use self::tools::arguments;
 use super::{Access, Answer, CommandSpec, Failure, MESSAGE_LIMIT, Refusal, jsonrpc, lines};
 use crate::error::{Code, Result};
 use crate::json::Json;
+use crate::sync::lock;
 
 /// The last version with `initialize`. Under the next, some servers run a tool and never reply.
 const VERSION: &str = "2025-11-25";
@@ -33,7 +33,7 @@ pub trait Transport: Send + Sync {
     async fn tell(&self, message: &Json) -> Result<()>;
 
     /// Takes note of the result of `initialize`.
-    fn agree(&self, initialized: &Value, quirks: &'static Quirks);
+    fn agree(&mut self, initialized: &Value, quirks: &'static Quirks);
 }
 
 /// A server that has been greeted.
@@ -87,7 +87,7 @@ impl<T: Transport> Upstream<T> {
             known.insert(spec.name.clone(), Tool { reads: spec.access == Access::Read, is_task });
             commands.push(spec);
         }
-        *self.tools.lock().unwrap_or_else(PoisonError::into_inner) = known;
+        *lock(&self.tools) = known;
         Ok(commands)
     }
 
@@ -96,15 +96,12 @@ impl<T: Transport> Upstream<T> {
     }
 
     fn tool(&self, name: &str) -> Option<Tool> {
-        self.tools.lock().unwrap_or_else(PoisonError::into_inner).get(name).copied()
+        lock(&self.tools).get(name).copied()
     }
 
-    async fn request(&self, method: &str, params: Value) -> Result<Json, Failure> {
-        self.exchange(&jsonrpc::request(method, params).1).await
-    }
-
-    async fn exchange(&self, request: &Json) -> Result<Json, Failure> {
-        let response = self.transport.exchange(request).await?;
+    async fn request(&self, method: &str, params: impl Into<Json>) -> Result<Json, Failure> {
+        let (_, request) = jsonrpc::request(method, params);
+        let response = self.transport.exchange(&request).await?;
         let outcome = jsonrpc::outcome(&response).map_err(Failure::Broken)?;
         outcome.map_err(|fault| {
             if !self.quirks.not_taken.contains(&fault.code) {
@@ -148,7 +145,7 @@ impl<T: Transport> Upstream<T> {
         let is_task = self.tool(tool).is_some_and(|tool| tool.is_task);
         let params = [("name", Json::of(tool)), ("arguments", arguments)].into_iter();
         let params = Json::object(params.chain(is_task.then(|| ("task", Json::empty_object()))));
-        let mut result = self.exchange(&jsonrpc::request("tools/call", params).1).await?;
+        let mut result = self.request("tools/call", params).await?;
         if is_task && result.get("task").is_object() {
             result = self.finish_task(result.get("task")).await?;
         }

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -17,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Quirks, Transport, output};
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
+use crate::sync::lock;
 use crate::wire::lines::{self, LineReader};
 use crate::wire::{Failure, Refusal, jsonrpc};
 
@@ -25,8 +25,8 @@ pub struct Pipes {
     /// One task writes, so that a caller who gives up cannot leave half a line behind.
     outbox: mpsc::UnboundedSender<Vec<u8>>,
     inbox: Arc<Inbox>,
-    one_at_a_time: AtomicBool,
-    turn: Arc<Semaphore>,
+    /// For a server that takes one request at a time.
+    turn: Option<Arc<Semaphore>>,
     _tasks: JoinSet<()>,
 }
 
@@ -80,10 +80,9 @@ impl Pipes {
                 }
             }
             arrivals.closed.cancel();
-            arrivals.callers().clear();
+            lock(&arrivals.callers).clear();
         });
-        let (one_at_a_time, turn) = (AtomicBool::new(false), Arc::new(Semaphore::new(1)));
-        Self { outbox, inbox, one_at_a_time, turn, _tasks: tasks }
+        Self { outbox, inbox, turn: None, _tasks: tasks }
     }
 
     /// Returns when the server says that its tools have changed, or has said so since last asked.
@@ -108,7 +107,7 @@ impl Pipes {
         let (respond, response) = oneshot::channel();
         let id = request.get("id").as_string().unwrap_or_default();
         let caller = Caller { respond, turn };
-        let mut callers = self.inbox.callers();
+        let mut callers = lock(&self.inbox.callers);
         // Under the lock, so that no caller is added after the last has been told.
         if self.is_closed() {
             return Err(ended());
@@ -135,9 +134,9 @@ impl Pipes {
 #[async_trait]
 impl Transport for Pipes {
     async fn exchange(&self, request: &Json) -> Result<Json, Failure> {
-        let turn = match self.one_at_a_time.load(Ordering::Relaxed) {
-            true => Arc::clone(&self.turn).acquire_owned().await.ok(),
-            false => None,
+        let turn = match &self.turn {
+            Some(turn) => Arc::clone(turn).acquire_owned().await.ok(),
+            None => None,
         };
         let response = self.post(request, turn);
         let response = response.map_err(|error| Failure::Refused(Refusal::Final, error))?;
@@ -146,29 +145,25 @@ impl Transport for Pipes {
 
     async fn tell(&self, message: &Json) -> Result<()> {
         self.outbox.send(lines::encode_ascii(message)?).map_err(|_| ended())?;
-        if self.one_at_a_time.load(Ordering::Relaxed) {
+        if self.turn.is_some() {
             self.drain().await?;
         }
         Ok(())
     }
 
-    fn agree(&self, _: &Value, quirks: &'static Quirks) {
-        self.one_at_a_time.store(quirks.one_at_a_time, Ordering::Relaxed);
+    fn agree(&mut self, _: &Value, quirks: &'static Quirks) {
+        self.turn = quirks.one_at_a_time.then(|| Arc::new(Semaphore::new(1)));
     }
 }
 
 impl Inbox {
-    fn callers(&self) -> MutexGuard<'_, HashMap<String, Caller>> {
-        self.callers.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn deliver(&self, message: Json, outbox: &mpsc::UnboundedSender<Vec<u8>>) {
         if let Some(response) = super::response_to(&message) {
             let _ = lines::encode_ascii(&response).map(|line| outbox.send(line));
         } else if message.get("method") == "notifications/tools/list_changed" {
             self.tools_changed.notify_one();
         } else if let Some(id) = message.get("id").as_string()
-            && let Some(caller) = self.callers().remove(&id)
+            && let Some(caller) = lock(&self.callers).remove(&id)
         {
             let _ = caller.respond.send(Ok(message));
         }
@@ -176,7 +171,7 @@ impl Inbox {
 
     /// Fails the callers whose response has come and cannot be read.
     fn give_up(&self, is_meant: impl Fn(&str, &Caller) -> bool) {
-        for (_, caller) in self.callers().extract_if(|id, caller| is_meant(id, caller)) {
+        for (_, caller) in lock(&self.callers).extract_if(|id, caller| is_meant(id, caller)) {
             let error = Code::ProtocolError
                 .error("the server's reply could not be read")
                 .hint("the command may have run; `gmcp logs` shows what the server sent");

@@ -1,33 +1,19 @@
 //! MCP's tools as commands, and their results as replies.
 
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::json::Json;
-use crate::wire::{Access, Answer, CommandSpec, Image, loose_json};
+use crate::wire::{Access, Answer, CommandSpec, Image, arguments, loose_json};
 
 pub fn command(tool: &Value) -> Option<CommandSpec> {
     let reads = tool["annotations"]["readOnlyHint"] == true;
     Some(CommandSpec {
-        name: tool["name"].as_str()?.into(),
-        description: tool["description"].as_str().unwrap_or_default().into(),
         args: arguments(&tool["inputSchema"]),
         schema: tool["inputSchema"].clone(),
         access: if reads { Access::Read } else { Access::Write },
-        ..CommandSpec::default()
+        ..CommandSpec::new(tool["name"].as_str()?, tool["description"].as_str().unwrap_or_default())
     })
-}
-
-/// The properties of a JSON Schema, as `{NAME: {type, optional}}`.
-pub fn arguments(schema: &Value) -> Value {
-    let required = schema["required"].as_array().map(Vec::as_slice).unwrap_or_default();
-    let properties = schema["properties"].as_object().into_iter().flatten();
-    let described = properties.map(|(name, property)| {
-        let optional = !required.iter().any(|needed| needed == name);
-        let kind = property["type"].as_str().unwrap_or("any");
-        (name.clone(), json!({"type": kind, "optional": optional}))
-    });
-    Map::from_iter(described).into()
 }
 
 /// The data is the structured content if there is any. Otherwise it is the one block that is no
@@ -46,8 +32,7 @@ pub fn reply(result: &Json) -> Result<Answer> {
     let is_image = |block: &Json| block.get("type") == "image";
     let image = |block: Json| {
         let base64 = block.get("data").as_string().filter(|base64| !base64.is_empty())?;
-        let mime_type = block.get("mimeType").as_string().unwrap_or("image/png".into());
-        Some(Image { base64, mime_type })
+        Some(Image::png(base64).of_type(block.get("mimeType").as_string()))
     };
     let others = || content.items().filter(|block| !is_image(block));
     let data = match others().nth(1) {

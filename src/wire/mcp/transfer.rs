@@ -5,7 +5,6 @@
 use std::io::{self, Write};
 use std::num::NonZero;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -39,8 +38,7 @@ pub struct Transfer {
     /// Where the first message was answered, after any redirects.
     path: OnceLock<PathAndQuery>,
     session: OnceLock<HeaderValue>,
-    version: OnceLock<HeaderValue>,
-    conflict_is_not_taken: AtomicBool,
+    conflict_is_not_taken: bool,
 }
 
 /// What is kept of a stream of events from one connection to the next.
@@ -68,8 +66,7 @@ impl Transfer {
             published_path: path.ok_or_else(|| unusable("path", endpoint.address))?,
             path: OnceLock::new(),
             session: OnceLock::new(),
-            version: OnceLock::new(),
-            conflict_is_not_taken: AtomicBool::new(false),
+            conflict_is_not_taken: false,
         })
     }
 
@@ -79,10 +76,8 @@ impl Transfer {
 
     fn in_session(&self) -> Server {
         let mut server = self.server.clone();
-        for (name, value) in [(SESSION, self.session.get()), (VERSION, self.version.get())] {
-            if let Some(value) = value {
-                server.headers.insert(name, value.clone());
-            }
+        if let Some(session) = self.session.get() {
+            server.headers.insert(SESSION, session.clone());
         }
         server
     }
@@ -130,7 +125,7 @@ impl Transfer {
         let refused =
             |refusal, code: Code, hint| Failure::Refused(refusal, code.error(&message).hint(hint));
         match status {
-            StatusCode::CONFLICT if self.conflict_is_not_taken.load(Ordering::Relaxed) => {
+            StatusCode::CONFLICT if self.conflict_is_not_taken => {
                 refused(Refusal::NotNow, Code::Busy, "nothing ran; send it again")
             }
             StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS => Failure::Failed(
@@ -261,10 +256,10 @@ impl Transport for Transfer {
         self.post(message).await.map(drop).map_err(Error::from)
     }
 
-    fn agree(&self, initialized: &Value, quirks: &'static Quirks) {
-        self.conflict_is_not_taken.store(quirks.conflict_is_not_taken, Ordering::Relaxed);
+    fn agree(&mut self, initialized: &Value, quirks: &'static Quirks) {
+        self.conflict_is_not_taken = quirks.conflict_is_not_taken;
         if let Some(Ok(version)) = initialized["protocolVersion"].as_str().map(str::parse) {
-            self.version.get_or_init(|| version);
+            self.server.headers.insert(VERSION, version);
         }
     }
 }
