@@ -209,9 +209,7 @@ fn compact(valid: &str) -> Result<String, String> {
     let (mut compact, mut depth) = (String::with_capacity(valid.len()), 0);
     for token in tokens(valid) {
         match token.as_bytes() {
-            b"[" | b"{" if depth == DEPTH_LIMIT => {
-                return Err(TOO_DEEP.into());
-            }
+            b"[" | b"{" if depth == DEPTH_LIMIT => return Err(TOO_DEEP.into()),
             b"[" | b"{" => depth += 1,
             b"]" | b"}" => depth -= 1,
             [b'"', ..] if token.contains("\\u") || token.contains("\\/") => {

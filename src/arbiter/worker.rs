@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::oneshot;
@@ -12,6 +12,7 @@ use crate::error::{Code, Error, Result};
 use crate::lease::{Fault, Lock, Store, table_path};
 use crate::platform::Process;
 use crate::registry::{self, Registry};
+use crate::sync;
 
 /// How long a lock is met before its holder is taken to be frozen.
 pub const FROZEN_AFTER: Duration = Duration::from_secs(5);
@@ -93,14 +94,14 @@ fn send(message: Message) {
 impl SharedStore {
     pub fn of(registry: &Registry, own: Process) -> Arc<Self> {
         static ALL: Mutex<Vec<Weak<SharedStore>>> = Mutex::new(Vec::new());
-        let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = sync::lock(&ALL);
         all.retain(|shared| shared.strong_count() > 0);
         let mut open = all.iter().filter_map(Weak::upgrade);
         open.find(|shared| shared.registry.dir() == registry.dir()).unwrap_or_else(|| {
             let store = Mutex::new(Store::new(registry.clone(), own));
             let shared = Arc::new(Self { registry: registry.clone(), store });
             all.push(Arc::downgrade(&shared));
-            *LAST_STORE.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::clone(&shared));
+            *sync::lock(&LAST_STORE) = Some(Arc::clone(&shared));
             shared
         })
     }
@@ -159,7 +160,7 @@ pub async fn flush(limit: Duration) {
 }
 
 pub fn close_last_store() {
-    *LAST_STORE.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    *sync::lock(&LAST_STORE) = None;
 }
 
 fn run(inbox: &mpsc::Receiver<Message>) {
@@ -228,7 +229,7 @@ impl Job {
             return true;
         }
         let shared = Arc::clone(&self.shared);
-        let store = &mut *shared.store.lock().unwrap_or_else(PoisonError::into_inner);
+        let store = &mut *sync::lock(&shared.store);
         let is_held = |it: &Lock| held.iter().any(|by| Arc::ptr_eq(&by.0, &shared) && by.1 == *it);
         let lock = match self.lock.filter(is_held) {
             Some(lock) => lock,

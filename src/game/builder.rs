@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Access, Game, listing::Listing, server::Server};
+use crate::env::misset;
 use crate::error::{Code, Error, Result};
 use crate::platform::{Process, files};
 use crate::registry::{
@@ -72,17 +73,15 @@ pub struct Builder {
     open_ended: bool,
 }
 
-impl Builder {
-    pub(super) fn new(name: String) -> Self {
-        Self {
-            identity: Identity::named(name),
-            registry: None,
-            port: 0,
-            commands: Vec::new(),
-            open_ended: false,
-        }
+impl Game {
+    /// Starts describing a game called `name`.
+    pub fn builder(name: impl Into<String>) -> Builder {
+        let identity = Identity::named(name);
+        Builder { identity, registry: None, port: 0, commands: Vec::new(), open_ended: false }
     }
+}
 
+impl Builder {
     /// Offers a command.
     pub fn command(mut self, command: Command) -> Self {
         self.commands.push(command.0);
@@ -174,11 +173,8 @@ fn claim_launch() -> Result<Option<(Launch, std::io::Result<std::fs::File>)>> {
     let Some(value) = std::env::var(Launch::VARIABLE).ok().filter(|value| !value.is_empty()) else {
         return Ok(None);
     };
-    let launch: Launch = serde_json::from_str(&value).map_err(|cause| {
-        Code::InvalidConfig
-            .error(format!("{}: {cause}", Launch::VARIABLE))
-            .hint("only gmcp sets it")
-    })?;
+    let launch: Launch = serde_json::from_str(&value)
+        .map_err(|cause| misset(Launch::VARIABLE, &cause.to_string()).hint("only gmcp sets it"))?;
     match files::create(files::options().write(true).create_new(true), &launch.report) {
         Err(cause) if cause.kind() == std::io::ErrorKind::AlreadyExists => Ok(None),
         report => Ok(Some((launch, report))),

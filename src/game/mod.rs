@@ -60,11 +60,6 @@ pub struct Game {
 }
 
 impl Game {
-    /// Starts describing a game called `name`.
-    pub fn builder(name: impl Into<String>) -> Builder {
-        Builder::new(name.into())
-    }
-
     /// Its id in the registry.
     pub fn id(&self) -> &str {
         self.id.as_str()

@@ -1,7 +1,7 @@
 //! Bounds what the connections that have not shown the token hold, all together.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use tokio_util::sync::CancellationToken;
 
@@ -21,7 +21,7 @@ pub struct Stranger {
 
 impl Strangers {
     pub fn enter(&self) -> Arc<Stranger> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = crate::sync::lock(&self.0);
         let stranger = Arc::default();
         all.retain(|it| it.strong_count() > 0);
         all.push(Arc::downgrade(&stranger));
@@ -31,7 +31,7 @@ impl Strangers {
     /// Past the limit the oldest go, so that those who stall cannot keep a newcomer out.
     pub fn charge(&self, stranger: &Stranger, bytes: usize) {
         stranger.bytes.fetch_add(bytes, Ordering::Relaxed);
-        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let all = crate::sync::lock(&self.0);
         let mut total = 0_usize;
         for each in all.iter().rev().filter_map(Weak::upgrade) {
             let held = each.bytes.load(Ordering::Relaxed);

@@ -289,18 +289,13 @@ impl Activity {
 
     /// Lets time and death act. Returns the mutations on which the watchdog fired.
     pub fn expire(&mut self, now: Moment, is_dead: &dyn Fn(Process) -> bool) -> Vec<Command> {
-        self.line.retain(|it| now < it.command.until && !is_dead(it.command.sender));
-        let mut fired = Vec::new();
-        for mut command in std::mem::take(&mut self.commands) {
-            let gone = is_dead(command.sender);
-            match &mut command.mutation {
-                Some(_) if command.until <= now => fired.push(command),
-                Some(mutation) => {
-                    mutation.orphaned |= gone;
-                    self.commands.push(command);
-                }
-                None if gone || command.until <= now => {}
-                None => self.commands.push(command),
+        let is_current = |it: &Command| now < it.until && !is_dead(it.sender);
+        self.line.retain(|waiting| is_current(&waiting.command));
+        self.commands.retain(|command| command.mutation.is_some() || is_current(command));
+        let fired: Vec<_> = self.commands.extract_if(.., |command| command.until <= now).collect();
+        for command in &mut self.commands {
+            if let Some(mutation) = &mut command.mutation {
+                mutation.orphaned |= is_dead(command.sender);
             }
         }
         for command in &fired {

@@ -3,7 +3,7 @@
 use super::activity::{Activity, Command};
 use super::rules::{Change, Operation};
 use super::step::Outcome;
-use super::table::{Lease, Purpose, Terms, Waiter};
+use super::table::{Ending, Lease, LeasedInstance, Purpose, Terms, Waiter};
 use crate::platform::{BellPort, Process};
 use crate::registry::{Event, EventKind, Identity, Instance};
 
@@ -22,13 +22,14 @@ pub fn events(changes: &[Change], live: &[Instance]) -> Vec<Event> {
         let wanted = waiter.needs.iter().filter(|_| only.is_none()).map(|it| it.filter.clone());
         vec![Event { detail, wanted: wanted.collect(), ..event(what, &waiter.terms, only) }]
     };
-    let of_lease = |what, lease: &Lease, detail: Option<String>| {
-        let seats = lease.seats.iter().map(|seat| event(what, &lease.terms, Some(&seat.identity)));
-        Vec::from_iter(seats.map(|it| Event {
+    let of_lease = |what, lease: &Lease, ending: Option<&Ending>| {
+        let of_seat = |seat: &LeasedInstance| Event {
             fence: Some(lease.fence.0),
-            detail: detail.clone(),
-            ..it
-        }))
+            cause: ending.and_then(Ending::cause),
+            detail: ending.map(Ending::to_string),
+            ..event(what, &lease.terms, Some(&seat.identity))
+        };
+        lease.seats.iter().map(of_seat).collect()
     };
     let granted_now = |waiter: &Waiter| {
         changes
@@ -40,10 +41,8 @@ pub fn events(changes: &[Change], live: &[Instance]) -> Vec<Event> {
         Change::Left(waiter) => of_waiter(EventKind::GiveUp, waiter),
         Change::Granted(lease, _) => of_lease(EventKind::Grant, lease, None),
         Change::Ended(lease, ending) => {
-            let cause = ending.cause();
-            let what = if cause.is_some() { EventKind::Loss } else { EventKind::Release };
-            let events = of_lease(what, lease, Some(ending.to_string())).into_iter();
-            events.map(|event| Event { cause, ..event }).collect()
+            let what = if ending.cause().is_some() { EventKind::Loss } else { EventKind::Release };
+            of_lease(what, lease, Some(ending))
         }
         Change::Queued(_) | Change::Amended(_) | Change::Maintenance(..) => Vec::new(),
     });

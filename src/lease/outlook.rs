@@ -121,10 +121,10 @@ fn obstacles(
     let (table, live) = (&outcome.table, with_resources(live, std::slice::from_ref(waiter)));
     let describe = |instance: &Instance| {
         let lease = table.lease_on(instance.process);
-        let mutation = outcome.activity.get(&instance.process).and_then(|it| it.mutation());
+        let record = outcome.activity.get(&instance.process);
         let first = outcome.wanted.get(&instance.process).and_then(|it| table.place_of(&it.0));
         let first = first.map(|place| &table.queue[place].terms).filter(|it| **it != waiter.terms);
-        let why = match (lease, mutation, first) {
+        let why = match (lease, record.and_then(|it| it.mutation()), first) {
             _ if outcome.unknown.contains(&instance.process) => {
                 let locker = storage.locker(Lock::Record(instance.process));
                 format!("whose record {locker} keeps locked")
@@ -137,11 +137,7 @@ fn obstacles(
             _ if table.lingering.contains_key(&instance.process) => {
                 "which its last holder's games may still be using".into()
             }
-            _ if outcome
-                .activity
-                .get(&instance.process)
-                .is_some_and(|it| it.silent_at.is_some()) =>
-            {
+            _ if record.is_some_and(|it| it.silent_at.is_some()) => {
                 "which has left a request unanswered".into()
             }
             (_, _, Some(first)) => format!("kept for {}", first.holder),
@@ -149,8 +145,7 @@ fn obstacles(
         };
         Some(format!("{instance}, {why}"))
     };
-    let places: BTreeSet<_> = waiter.needs.iter().flat_map(|it| it.filter.places(&live)).collect();
-    let mut wanted: Vec<_> = places.into_iter().map(|at| &live[at]).collect();
+    let mut wanted: Vec<_> = waiter.places(&live).into_iter().map(|at| &live[at]).collect();
     wanted.sort_by_key(|instance| !Resource::is_key(instance.process));
     wanted.into_iter().filter_map(describe).take(SHOWN).collect()
 }

@@ -121,11 +121,7 @@ impl Store {
         };
         let mut usages = live.iter().map(usage).collect::<Result<Vec<_>>>()?;
         for waiter in table.queue.iter().filter(|waiter| !self.is_dead(waiter.process)) {
-            let mut places: Vec<_> =
-                waiter.needs.iter().flat_map(|it| it.filter.places(live)).collect();
-            places.sort_unstable();
-            places.dedup();
-            for place in places {
+            for place in waiter.places(live) {
                 usages[place].waiters += 1;
                 usages[place].queue.push(Queued {
                     holder: waiter.terms.holder.clone(),

@@ -188,6 +188,11 @@ impl Waiter {
         &self.needs[self.resources().count()..]
     }
 
+    /// The places in `live` of whatever it could use.
+    pub fn places(&self, live: &[Instance]) -> BTreeSet<usize> {
+        self.needs.iter().flat_map(|need| need.filter.places(live)).collect()
+    }
+
     /// Whether it could have part of what it asks for, and have to wait for the rest.
     pub fn is_large(&self) -> bool {
         self.needs.len() > 1 || self.needs.iter().any(|need| need.count > 1)

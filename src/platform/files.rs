@@ -6,19 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::sys;
-pub use sys::{is_linked, other_owner};
+pub use sys::{create_dirs, is_linked, other_owner, private_file as options};
 
 /// The ending of a file that is still being written.
 pub const UNFINISHED: &str = "tmp";
-
-/// Options for a file that only this user can read.
-pub fn options() -> OpenOptions {
-    sys::private_file()
-}
-
-pub fn create_dirs(folder: &Path) -> io::Result<()> {
-    sys::private_dirs().create(folder)
-}
 
 /// Opens or creates `path`, making its folder if that is missing.
 pub fn create(options: &mut OpenOptions, path: &Path) -> io::Result<File> {

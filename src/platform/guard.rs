@@ -47,11 +47,8 @@ impl Group {
     pub fn new(held: Option<File>) -> io::Result<Self> {
         let mut guard = super::own_program()?;
         guard.arg(GUARD_ARGUMENT).process_group(0).current_dir("/");
-        guard
-            .stdin(Stdio::piped())
-            .stdout(held.map_or(Stdio::null(), Stdio::from))
-            .stderr(Stdio::null());
-        let guard = guard.spawn()?;
+        let held = held.map_or(Stdio::null(), Stdio::from);
+        let guard = guard.stdin(Stdio::piped()).stdout(held).stderr(Stdio::null()).spawn()?;
         // A guard that has been stopped must not stop us, once its pipe is full.
         if let Some(pipe) = &guard.stdin {
             rustix::fs::fcntl_setfl(pipe, rustix::fs::OFlags::NONBLOCK)?;
@@ -95,7 +92,8 @@ impl Group {
     }
 
     pub fn strays(&self) -> io::Result<Vec<Process>> {
-        self.strays.as_ref().map_or(Ok(Vec::new()), |it| Process::matching(|pid| it.include(pid)))
+        let Some(strays) = &self.strays else { return Ok(Vec::new()) };
+        Process::matching(|pid, _| strays.include(pid))
     }
 
     pub fn vouch(&self, claim: &str, span: Duration) {
@@ -266,7 +264,7 @@ fn signal_until_none_is_new(
 /// Of the group that `guard` leads, with its strays and without the guard.
 fn members(guard: u32, strays: Option<&Strays>) -> io::Result<Vec<Process>> {
     let is_stray = |pid| strays.is_some_and(|it| it.include(pid));
-    Process::matching(|pid| pid != guard && (group_of(pid) == guard as i32 || is_stray(pid)))
+    Process::matching(|pid, _| pid != guard && (group_of(pid) == guard as i32 || is_stray(pid)))
 }
 
 fn group_of(pid: u32) -> i32 {

@@ -39,14 +39,10 @@ impl Lineage {
         {
             return Ok(None);
         }
-        let is_heir = |&(pid, parent): &(u32, u32)| {
+        let mut heirs = Process::matching(|pid, parent| {
             let has_output = || self.output.is_some() && sys::output_of(pid) == self.output;
             (parent == self.process.pid || has_output()) && sys::program_of(pid) == self.program
-        };
-        let mut heirs = Vec::new();
-        for (pid, _) in sys::parents()?.into_iter().filter(is_heir) {
-            heirs.extend(Process::find_visible(pid)?);
-        }
+        })?;
         heirs.retain(|it| it.start > self.process.start && it.started_at() > lately);
         Ok(heirs.into_iter().min_by_key(|heir| heir.start))
     }

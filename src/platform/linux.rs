@@ -18,9 +18,7 @@ use rustix::time::{ClockId, clock_gettime};
 use super::process::if_visible;
 pub use super::unix::*;
 
-pub fn default_registry_dir() -> Option<PathBuf> {
-    Some(directories::BaseDirs::new()?.home_dir().join(".local/state/gmcp"))
-}
+pub const REGISTRY_IN_HOME: &str = ".local/state/gmcp";
 
 /// Renames `draft` to `path`. Over an existing file, ext4 and btrfs would first start writing the
 /// draft to disk, which takes several times as long as the rest; an exchange is spared that.
@@ -198,16 +196,12 @@ pub struct Listener {
 
 impl Listener {
     pub fn on(port: u16) -> io::Result<Vec<Self>> {
-        Self::each_on(port)?.collect()
+        listeners(port)?.collect()
     }
 
     /// Far quicker than [`Listener::on`] where there is one, as it need not read to the end.
     pub fn is_on(port: u16) -> io::Result<bool> {
-        Ok(Self::each_on(port)?.next().transpose()?.is_some())
-    }
-
-    fn each_on(port: u16) -> io::Result<impl Iterator<Item = io::Result<Self>>> {
-        Ok(listeners()?.filter(move |it| !it.as_ref().is_ok_and(|it| it.address.port() != port)))
+        Ok(listeners(port)?.next().transpose()?.is_some())
     }
 
     pub fn is_held_by(&self, pid: u32) -> io::Result<bool> {
@@ -217,14 +211,15 @@ impl Listener {
 
 /// The kernel lists listeners first. To find the row after them it searches its whole table of
 /// connections, which takes milliseconds, so this reads no further ahead than one row.
-fn listeners() -> io::Result<impl Iterator<Item = io::Result<Listener>>> {
+fn listeners(port: u16) -> io::Result<impl Iterator<Item = io::Result<Listener>>> {
     const ROW: usize = 150;
     // A machine without IPv6 has no table for it.
     let tables = [Some(File::open("/proc/net/tcp")?), if_visible(File::open("/proc/net/tcp6"))?];
-    Ok(tables.into_iter().flatten().flat_map(|table| {
+    let all = tables.into_iter().flatten().flat_map(|table| {
         let rows = BufReader::with_capacity(ROW, table).lines().skip(1);
         rows.map_while(|row| row.map(|row| parse_listener(&row)).transpose())
-    }))
+    });
+    Ok(all.filter(move |it| !it.as_ref().is_ok_and(|it| it.address.port() != port)))
 }
 
 fn parse_listener(row: &str) -> Option<Listener> {

@@ -1,6 +1,5 @@
 //! Kernel file locks: they end with their process, however it ends. Nothing here waits for one.
 
-use std::fmt;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
@@ -23,12 +22,6 @@ pub enum Probe {
     Held,
     Free,
     Missing,
-}
-
-/// The process that holds a lock.
-pub struct Locker {
-    pid: u32,
-    command: Vec<String>,
 }
 
 impl FileLock {
@@ -77,9 +70,16 @@ impl FileLock {
         }
     }
 
-    /// Who holds the lock on `path`, where the system will say.
-    pub fn locker(path: &Path) -> Option<Locker> {
-        sys::locker(path).map(|(pid, command)| Locker { pid, command })
+    /// Who holds the lock on `path`, where the system will say. It is told without any word that
+    /// could hold a lease's handle, which is a secret.
+    pub fn locker(path: &Path) -> Option<String> {
+        let (pid, command) = sys::locker(path)?;
+        let is_plain =
+            |word: &&str| word.split(|c: char| !c.is_alphanumeric()).all(|it| it.len() < 32);
+        let mut words = command.iter().map(String::as_str);
+        let program = words.next().and_then(|program| program.rsplit('/').next());
+        let command = Vec::from_iter(program.into_iter().chain(words.filter(is_plain))).join(" ");
+        Some(format!("pid {pid} (`{:.100}`)", text::printable(&command)))
     }
 
     /// Whether `path` still names the locked file.
@@ -96,17 +96,5 @@ impl Drop for FileLock {
     fn drop(&mut self) {
         // Closing is not enough: a child between fork and exec shares the lock.
         let _ = sys::unlock(&self.file);
-    }
-}
-
-/// Without any word that could hold a lease's handle, which is a secret.
-impl fmt::Display for Locker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_plain =
-            |word: &&str| word.split(|c: char| !c.is_alphanumeric()).all(|it| it.len() < 32);
-        let mut words = self.command.iter().map(String::as_str);
-        let program = words.next().and_then(|program| program.rsplit('/').next());
-        let command = Vec::from_iter(program.into_iter().chain(words.filter(is_plain))).join(" ");
-        write!(f, "pid {} (`{:.100}`)", self.pid, text::printable(&command))
     }
 }

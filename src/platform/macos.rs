@@ -11,36 +11,14 @@ use std::time::Duration;
 use listeners::{Protocol, SocketState};
 use rustix::event::kqueue::{Event, EventFilter, EventFlags, ProcessEvents, kevent, kqueue};
 
+pub use super::not_linux::*;
 pub use super::unix::*;
-pub use std::fs::rename as replace;
 
-pub fn default_registry_dir() -> Option<PathBuf> {
-    Some(directories::BaseDirs::new()?.home_dir().join("Library/Application Support/gmcp"))
-}
-
-/// A pipe here grows by itself.
-pub fn widen_stdout() {}
-
-/// After an upgrade this is the new release, so what is said to it must stay understandable.
-pub fn own_program() -> io::Result<std::process::Command> {
-    std::env::current_exe().map(std::process::Command::new)
-}
-
-/// A process has the name of its file.
-pub fn take_name(_: &str) {}
+pub const REGISTRY_IN_HOME: &str = "Library/Application Support/gmcp";
 
 /// An application has the system start its successor, which so inherits nothing to be known by.
 pub fn program_of(_: u32) -> Option<PathBuf> {
     None
-}
-
-pub fn output_of(_: u32) -> Option<PathBuf> {
-    None
-}
-
-/// Only Linux shows the working directory of another process simply.
-pub fn commands_in(_: &std::path::Path) -> io::Result<Vec<Vec<std::ffi::OsString>>> {
-    Ok(Vec::new())
 }
 
 /// No inherited number can be read from another process here.
@@ -66,19 +44,6 @@ pub fn boot() -> u32 {
         libc::sysctlbyname(name.as_ptr(), id.as_mut_ptr().cast(), &mut length, null_mut(), 0)
     };
     str::from_utf8(&id[..8]).ok().and_then(|start| u32::from_str_radix(start, 16).ok()).unwrap_or(0)
-}
-
-pub fn pid_namespace() -> u32 {
-    0
-}
-
-pub fn network_namespace() -> u32 {
-    0
-}
-
-/// The system does not say who holds a lock.
-pub fn locker(_: &std::path::Path) -> Option<(u32, Vec<String>)> {
-    None
 }
 
 /// The start of `struct kinfo_proc` from `<sys/sysctl.h>`, which the libc crate leaves out.
@@ -158,13 +123,8 @@ pub fn watch_exit(pid: u32) -> io::Result<impl Future<Output = ()> + Send> {
     when_readable(queue)
 }
 
-/// A listening TCP socket, found without connecting to it. Only this user's can be seen.
-pub struct Listener {
-    pub address: SocketAddr,
-    pid: u32,
-}
-
 impl Listener {
+    /// Only this user's can be seen.
     pub fn on(port: u16) -> io::Result<Vec<Self>> {
         let sockets = listeners::get_all().map_err(|cause| io::Error::other(cause.to_string()))?;
         let listening = sockets.into_iter().filter(|it| {
@@ -175,13 +135,5 @@ impl Listener {
             pid: it.process.pid,
         });
         Ok(found.collect())
-    }
-
-    pub fn is_on(port: u16) -> io::Result<bool> {
-        Ok(!Self::on(port)?.is_empty())
-    }
-
-    pub fn is_held_by(&self, pid: u32) -> io::Result<bool> {
-        Ok(self.pid == pid)
     }
 }

@@ -13,6 +13,8 @@ mod kill_switch;
 mod life_lock;
 mod lineage;
 mod lock;
+#[cfg(not(target_os = "linux"))]
+mod not_linux;
 mod process;
 mod size_cap;
 mod stamp;
@@ -47,13 +49,14 @@ pub use lock::{FileLock, Probe};
 pub use process::{Life, Process, Stop};
 pub use size_cap::SizeCap;
 pub use stamp::Stamp;
+#[cfg(feature = "harness")]
+pub use sys::find_program;
 pub use sys::{
-    Interrupts, Listener, allow_many_files, borrowed_home, commands_in, default_registry_dir,
-    detach, dial, exit_code, find_program, is_out_of_descriptors, own_program, parent_pid,
-    take_name, widen_stdout,
+    Interrupts, Listener, allow_many_files, borrowed_home, commands_in, detach, dial, exit_code,
+    guard_if_asked, is_out_of_descriptors, own_program, parent_pid, take_name, widen_stdout,
 };
 pub use tail::Tail;
-pub use tether::{Attachment, Tether, guard_if_asked};
+pub use tether::{Attachment, Tether};
 #[cfg(feature = "harness")]
 pub use watch::Watch;
 
@@ -68,6 +71,11 @@ pub const DATA_HOME_VARIABLE: &str = if cfg!(windows) {
 } else {
     "XDG_DATA_HOME"
 };
+
+pub fn default_registry_dir() -> Option<std::path::PathBuf> {
+    // On Windows the shell is asked, not `USERPROFILE`, which an MCP client may have stripped.
+    Some(directories::BaseDirs::new()?.home_dir().join(sys::REGISTRY_IN_HOME))
+}
 
 /// Whether a child could open a window.
 pub fn has_display() -> bool {

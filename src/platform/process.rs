@@ -113,14 +113,9 @@ impl Process {
         }
     }
 
-    /// Every process on the machine that can be seen.
-    pub fn all() -> io::Result<Vec<Self>> {
-        Self::matching(|_| true)
-    }
-
-    /// Those of them whose pid is wanted.
-    pub(super) fn matching(is_wanted: impl Fn(u32) -> bool) -> io::Result<Vec<Self>> {
-        let wanted = sys::parents()?.into_iter().filter(|(pid, _)| is_wanted(*pid));
+    /// The processes that can be seen and are wanted, by their pid and their parent's.
+    pub(super) fn matching(is_wanted: impl Fn(u32, u32) -> bool) -> io::Result<Vec<Self>> {
+        let wanted = sys::parents()?.into_iter().filter(|&(pid, parent)| is_wanted(pid, parent));
         wanted.filter_map(|(pid, _)| Self::find_visible(pid).transpose()).collect()
     }
 
@@ -160,7 +155,7 @@ impl Process {
 
     /// Of all that have one of `listeners` open. The others may have inherited it.
     pub fn oldest_holding(listeners: &[Listener]) -> io::Result<Option<Self>> {
-        let mut all = if listeners.is_empty() { Vec::new() } else { Self::all()? };
+        let mut all = if listeners.is_empty() { Vec::new() } else { Self::matching(|_, _| true)? };
         all.sort_by_key(|process| process.start);
         Self::holding(listeners, &all)
     }

@@ -9,8 +9,6 @@ use tokio::process::{Child, Command};
 
 use super::{LifeLock, Process, Stop, sys};
 
-pub use sys::guard_if_asked;
-
 /// Whether a child needs the terminal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attachment {
@@ -42,7 +40,7 @@ impl Tether {
     }
 
     /// Lets the child run for `span` more. After that, as when we are suspended, it is paused until
-    /// the next call, and killed if the function given to [`guard_if_asked`] finds `claim` lost.
+    /// the next call, and killed if the function given to `guard_if_asked` finds `claim` lost.
     pub fn vouch(&self, claim: &str, span: Duration) {
         self.group.vouch(claim, span);
     }

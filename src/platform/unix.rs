@@ -18,12 +18,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::Stop;
 pub use super::guard::{Group, guard_if_asked};
 
-pub fn private_dirs() -> DirBuilder {
-    let mut builder = DirBuilder::new();
-    builder.recursive(true).mode(0o700);
-    builder
+pub fn create_dirs(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
+/// Options for a file that only this user can read.
 pub fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
     // Without O_NONBLOCK, opening a FIFO that someone left in the folder would wait for ever.
@@ -80,22 +79,15 @@ pub fn is_linked(file: &File, path: &Path) -> bool {
 }
 
 pub fn try_lock(file: &File) -> Result<(), TryLockError> {
-    fs4::FileExt::try_lock(file).map_err(refusal)
+    file.try_lock()
 }
 
 pub fn try_lock_shared(file: &File) -> Result<(), TryLockError> {
-    fs4::FileExt::try_lock_shared(file).map_err(refusal)
+    file.try_lock_shared()
 }
 
 pub fn unlock(file: &File) -> io::Result<()> {
-    fs4::FileExt::unlock(file)
-}
-
-fn refusal(refusal: fs4::TryLockError) -> TryLockError {
-    match refusal {
-        fs4::TryLockError::WouldBlock => TryLockError::WouldBlock,
-        fs4::TryLockError::Error(cause) => TryLockError::Error(cause),
-    }
+    file.unlock()
 }
 
 /// Connects to a loopback address.
@@ -127,16 +119,13 @@ pub(super) fn when_readable(source: OwnedFd) -> io::Result<impl Future<Output = 
 }
 
 pub fn stop(pid: u32, how: Stop) {
-    for &signal in signals(how) {
-        as_pid(pid).map(|pid| kill_process(pid, signal));
-    }
-}
-
-fn signals(how: Stop) -> &'static [Signal] {
-    match how {
+    let signals: &[Signal] = match how {
         // A frozen process can act on the request only once it runs again.
         Stop::Ask => &[Signal::TERM, Signal::CONT],
         Stop::Kill => &[Signal::KILL],
+    };
+    for &signal in signals {
+        as_pid(pid).map(|pid| kill_process(pid, signal));
     }
 }
 

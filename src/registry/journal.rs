@@ -131,10 +131,8 @@ impl Registry {
     pub fn last_event(&self, is_meant: impl Fn(&Event) -> bool) -> Result<Option<Event>> {
         for path in self.journal_files().iter().rev() {
             let bytes = files::read(path, 8 * ROTATE_AT).at("read", path)?.unwrap_or_default();
-            let lines = bytes.rsplit(|&byte| byte == b'\n');
-            let found = lines.filter_map(|it| serde_json::from_slice(it).ok()).find(&is_meant);
-            if found.is_some() {
-                return Ok(found);
+            if let Some(found) = events_in(&bytes).rfind(&is_meant) {
+                return Ok(Some(found));
             }
         }
         Ok(None)
@@ -145,16 +143,17 @@ impl Registry {
     }
 }
 
+/// Damaged lines are passed over.
+fn events_in(lines: &[u8]) -> impl DoubleEndedIterator<Item = Event> {
+    lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok())
+}
+
 /// Reads the journal from its start, and then whatever is added.
 pub struct JournalReader(Tail);
 
 impl JournalReader {
-    /// The events since the last call, oldest first. Damaged lines are passed over.
+    /// The events since the last call, oldest first.
     pub fn read(&mut self) -> Vec<Event> {
-        let bytes = self.0.read();
-        bytes
-            .split(|&byte| byte == b'\n')
-            .filter_map(|it| serde_json::from_slice(it).ok())
-            .collect()
+        events_in(&self.0.read()).collect()
     }
 }

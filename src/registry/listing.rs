@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::entry::ENTRY_LIMIT;
-use super::liveness::Verdict;
 use super::{Entry, Event, EventKind, Filter, Instance, InstanceId, Record, Registry};
 use super::{canonical, instance, warn_skipped};
 use crate::error::{FileContext, Result};
@@ -60,11 +59,11 @@ impl Registry {
         let named: HashSet<_> = named.map(|(_, entry)| entry.pid).collect();
         let mut unjudged = HashSet::new();
         for (path, entry) in entries {
-            match named.contains(&entry.pid).then(|| self.examine(&entry)) {
+            match named.contains(&entry.pid).then(|| self.judge(&entry)) {
                 Some(Ok(Some((process, unproven)))) => {
                     live.push(Instance { unproven, ..Instance::new(entry, process) });
                 }
-                Some(Ok(None)) => {}
+                Some(Ok(None)) => self.remove(&entry, EventKind::Death),
                 Some(Err(cause)) => skip(path, cause)?,
                 // Discovery has to know of it, so as not to publish it again.
                 None => {
@@ -91,19 +90,6 @@ impl Registry {
         let mut live = instance::merge(live, |id| written_at(id).ok());
         live.iter_mut().for_each(|instance| instance.listed = stamp);
         Ok((live, skipped))
-    }
-
-    /// The process of a live entry, and whether that is unproven. A dead one is removed.
-    fn examine(&self, entry: &Entry) -> io::Result<Option<(Process, bool)>> {
-        match self.judge(entry)? {
-            Verdict::Alive(process) => Ok(Some((process, false))),
-            Verdict::Unproven(process) => Ok(Some((process, true))),
-            Verdict::Unverified(cause) => Err(io::Error::other(cause)),
-            Verdict::Dead => {
-                self.remove(entry, EventKind::Death);
-                Ok(None)
-            }
-        }
     }
 
     /// Removes an instance in another PID namespace whose death has been proved.
@@ -163,14 +149,9 @@ impl Registry {
                 _ => {}
             }
         }
-        let all = [
-            records,
-            instances,
-            list(self.dir()),
-            list(&self.slots_dir()),
-            list(&self.processes_dir()),
-        ];
-        let drafts = all.iter().flatten().filter(|path| ending(path) == Some(files::UNFINISHED));
+        let others = [self.dir(), &self.slots_dir(), &self.processes_dir()].map(list).concat();
+        let all = records.iter().chain(&instances).chain(&others);
+        let drafts = all.filter(|path| ending(path) == Some(files::UNFINISHED));
         drafts.filter(|path| is_stale(path)).for_each(|path| files::remove(path));
     }
 }
@@ -181,14 +162,10 @@ pub(super) fn read_entry(path: &Path) -> io::Result<Option<Entry>> {
     };
     let entry = Entry::parse(&bytes).map_err(io::Error::other)?;
     let id: &InstanceId = &entry.identity.id;
-    if stem(path) != Some(id.as_str()) {
+    if path.file_stem().is_none_or(|stem| stem != id.as_str()) {
         return Err(io::Error::other(format!("its id is {id}, so it must be named {id}.json")));
     }
     Ok(Some(entry))
-}
-
-fn stem(path: &Path) -> Option<&str> {
-    path.file_stem()?.to_str()
 }
 
 fn ending(path: &Path) -> Option<&str> {

@@ -7,15 +7,6 @@ use super::{
 };
 use crate::platform::{FileLock, Life, LifeLock, Probe, Process, files};
 
-pub(super) enum Verdict {
-    Alive(Process),
-    /// Only asking it can tell, which a listing never does.
-    Unproven(Process),
-    Dead,
-    /// Neither listed nor removed.
-    Unverified(String),
-}
-
 impl Entry {
     /// What stands for its process, if that is in another PID namespace.
     pub(super) fn foreign_process(&self) -> Option<Process> {
@@ -64,9 +55,11 @@ impl Registry {
         }
     }
 
-    pub(super) fn judge(&self, entry: &Entry) -> io::Result<Verdict> {
+    /// The process of `entry`, and whether only asking it, which a listing never does, can prove
+    /// that it lives. `None` if it is dead. After an error it is neither listed nor removed.
+    pub(super) fn judge(&self, entry: &Entry) -> io::Result<Option<(Process, bool)>> {
         let locked = match FileLock::probe(&self.instance_file(&entry.identity.id, "lock"))? {
-            Probe::Free => return Ok(Verdict::Dead),
+            Probe::Free => return Ok(None),
             Probe::Held => true,
             Probe::Missing => false,
         };
@@ -75,16 +68,13 @@ impl Registry {
             LifeLock::set_dead(&self.processes_dir(), process, false);
             let unaskable =
                 "it is in another PID namespace, holds no lock, and has no token to be asked with";
-            return Ok(match locked {
-                true => Verdict::Alive(process),
-                false if entry.can_be_asked() => Verdict::Unproven(process),
-                false => Verdict::Unverified(unaskable.into()),
-            });
+            if !locked && !entry.can_be_asked() {
+                return Err(io::Error::other(unaskable));
+            }
+            return Ok(Some((process, !locked)));
         }
         // A held lock is not enough: it may be a supervisor's, a moment after its game died.
-        let Some(process) = Process::find(entry.pid)? else {
-            return Ok(Verdict::Dead);
-        };
+        let Some(process) = Process::find(entry.pid)? else { return Ok(None) };
         let seen = self.instance_file(&entry.identity.id, "seen");
         let comparable = |own: &Process| own.namespace == process.namespace || own.is_dead();
         let known = entry.process.filter(|own| own.pid == entry.pid && comparable(own));
@@ -104,7 +94,7 @@ impl Registry {
             }
             None => false,
         };
-        Ok(if same { Verdict::Alive(process) } else { Verdict::Dead })
+        Ok(same.then_some((process, false)))
     }
 }
 

@@ -8,7 +8,7 @@ use crate::platform::FileLock;
 
 /// Who keeps `path` locked, as far as the system says.
 pub fn locked_by(path: &Path) -> String {
-    FileLock::locker(path).map_or("another process".into(), |locker| locker.to_string())
+    FileLock::locker(path).unwrap_or_else(|| "another process".into())
 }
 
 /// The error for a lock that has stayed with one process.

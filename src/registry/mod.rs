@@ -20,7 +20,7 @@ mod slot;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -44,6 +44,7 @@ pub use slot::{Launch, Order, Pool, Slot, Standby};
 
 use crate::error::{Code, FileContext, Result};
 use crate::platform::{self, Process, Stamp, files};
+use crate::sync::lock;
 
 /// The version of every file in the folder.
 pub const FORMAT: u32 = 1;
@@ -96,14 +97,11 @@ impl Registry {
                 )
             }),
         };
-        match fault {
-            Some(fault) => Err(Code::InvalidConfig
-                .error(format!("the registry {} {fault}", dir.display()))
-                .hint(choose)),
-            None => {
-                Ok(Self { dir: dir.into(), discover: |_, _| Vec::new(), folders: Arc::default() })
-            }
+        if let Some(fault) = fault {
+            let message = format!("the registry {} {fault}", dir.display());
+            return Err(Code::InvalidConfig.error(message).hint(choose));
         }
+        Ok(Self { dir: dir.into(), discover: |_, _| Vec::new(), folders: Arc::default() })
     }
 
     /// Has every listing include what `discover` finds.
@@ -114,11 +112,11 @@ impl Registry {
 
     /// Has discovery look in `folder` from now on. False if it did already.
     pub fn look_in(&self, folder: PathBuf) -> bool {
-        self.folders.lock().unwrap_or_else(PoisonError::into_inner).insert(folder)
+        lock(&self.folders).insert(folder)
     }
 
     pub fn folders_to_look_in(&self) -> BTreeSet<PathBuf> {
-        self.folders.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.folders).clone()
     }
 
     pub fn dir(&self) -> &Path {
@@ -180,7 +178,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path, limit: u64) -> Result<Option<
 /// Warns that a file was passed over, once: a waiter meets the same file at every look.
 pub fn warn_skipped(path: &Path, cause: &str) {
     static WARNED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
-    if WARNED.lock().unwrap_or_else(PoisonError::into_inner).insert(path.into()) {
+    if lock(&WARNED).insert(path.into()) {
         tracing::warn!("skipped {}: {cause}", path.display());
     }
 }

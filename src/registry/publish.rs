@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::entry::ENTRY_LIMIT;
 use super::listing::read_entry;
-use super::{Entry, Event, EventKind, Instance, Protocol, Registry, wait_for_lock, write_json};
-use crate::error::{Code, FileContext, Result};
+use super::{Entry, Event, EventKind, Instance, Registry, wait_for_lock, write_json};
+use crate::error::{Code, Error, FileContext, Result};
 use crate::platform::{FileLock, Listener, Process};
 
 /// An entry that lasts for as long as this value and its process do.
@@ -62,9 +62,9 @@ impl Registry {
     pub async fn add(&self, mut entry: Entry) -> Result<Instance> {
         let _one_at_a_time = wait_for_lock(&self.dir().join("add.lock")).await?;
         let address = entry.endpoints.control.address;
-        let is_same = |it: &Instance| match entry.endpoints.control.protocol == Protocol::NONE {
-            true => Some(it.process) == entry.process,
-            false => it.has_endpoint() && it.address() == address,
+        let is_same = |it: &Instance| match entry.has_endpoint() {
+            true => it.has_endpoint() && it.address() == address,
+            false => Some(it.process) == entry.process,
         };
         if let Some(known) = self.list()?.into_iter().find(is_same) {
             if Some(known.process) == entry.process {
@@ -74,8 +74,12 @@ impl Registry {
             return Err(Code::InvalidParams.error(message).hint("check the port and the pid"));
         }
         entry.added = true;
-        let listeners = Listener::on(address.port()).unwrap_or_default();
-        entry.held_port = listeners.iter().any(|it| it.is_held_by(entry.pid).is_ok_and(|it| it));
+        if entry.has_endpoint() {
+            let holder = Listener::on(address.port())
+                .and_then(|listeners| Process::holding(&listeners, entry.process.as_slice()))
+                .map_err(|cause| Error::system("list the ports", &cause))?;
+            entry.held_port = holder.is_some();
+        }
         self.write_entry(&entry)?;
         let added = self.list()?.into_iter().find(|it| it.answers_to(entry.identity.id.as_str()));
         added.ok_or_else(|| Code::InstanceGone.error(format!("pid {} has ended", entry.pid)))

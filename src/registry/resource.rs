@@ -55,7 +55,7 @@ impl Resource {
     pub fn as_instance(&self) -> Instance {
         let key = self.key();
         let id = InstanceId::derived("resource-", key);
-        let nowhere = Endpoint::new(Protocol::other("none"), Address::local(0));
+        let nowhere = Endpoint::new(Protocol::NONE, Address::local(0));
         Instance::new(Entry::new(Identity::with_id(id, &self.0), key, nowhere), key)
     }
 }

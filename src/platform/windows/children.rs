@@ -64,6 +64,7 @@ impl Interrupts {
 
 /// What to start for `program`, which is to run in `folder`. The system's own search tries only
 /// `.exe`, so it misses `npm.cmd`, and takes a relative path from our folder and not the child's.
+#[cfg(feature = "harness")]
 pub fn find_program(program: &Path, folder: &Path) -> PathBuf {
     which::which_in(program, std::env::var_os("PATH"), folder).unwrap_or_else(|_| program.into())
 }

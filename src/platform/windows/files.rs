@@ -1,6 +1,6 @@
 //! Who owns a file, which file it is, and who else has it open or locked.
 
-use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io;
 use std::os::windows::ffi::OsStrExt;
 use std::os::windows::fs::OpenOptionsExt;
@@ -28,10 +28,8 @@ use windows_sys::Win32::System::IO::{DeviceIoControl, OVERLAPPED};
 use super::checked;
 
 /// Access is inherited from the folder above, and `%USERPROFILE%` admits no other user.
-pub fn private_dirs() -> DirBuilder {
-    let mut builder = DirBuilder::new();
-    builder.recursive(true);
-    builder
+pub fn create_dirs(folder: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(folder)
 }
 
 /// The standard library's default lets others read, write, rename and delete an open file.

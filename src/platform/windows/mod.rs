@@ -8,7 +8,6 @@ mod sockets;
 use std::ffi::c_void;
 use std::io;
 use std::os::windows::io::{FromRawHandle, OwnedHandle};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use windows_sys::Wdk::System::SystemInformation::{
@@ -18,28 +17,14 @@ use windows_sys::Win32::Foundation::HANDLE;
 use windows_sys::Win32::System::WindowsProgramming::QueryUnbiasedInterruptTime;
 use windows_sys::core::BOOL;
 
+pub use super::not_linux::*;
 pub use children::*;
 pub use files::*;
 pub use process::*;
 pub use sockets::*;
-pub use std::fs::rename as replace;
 
 /// Not in AppData, where the children of a packaged application write to a copy of their own.
-pub fn default_registry_dir() -> Option<PathBuf> {
-    // The shell is asked, not `USERPROFILE`, which an MCP client may have stripped.
-    Some(directories::BaseDirs::new()?.home_dir().join(r".local\state\gmcp"))
-}
-
-/// Whoever makes a pipe fixes its size.
-pub fn widen_stdout() {}
-
-/// After an upgrade this is the new release, so what is said to it must stay understandable.
-pub fn own_program() -> io::Result<std::process::Command> {
-    std::env::current_exe().map(std::process::Command::new)
-}
-
-/// A process has the name of its file.
-pub fn take_name(_: &str) {}
+pub const REGISTRY_IN_HOME: &str = r".local\state\gmcp";
 
 /// There is no such limit.
 pub fn allow_many_files() {}
@@ -47,11 +32,6 @@ pub fn allow_many_files() {}
 /// An administrator's programs have the administrator's own folders.
 pub fn borrowed_home(_: &std::path::Path) -> Option<String> {
     None
-}
-
-/// Only Linux shows the working directory of another process simply.
-pub fn commands_in(_: &std::path::Path) -> io::Result<Vec<Vec<std::ffi::OsString>>> {
-    Ok(Vec::new())
 }
 
 pub fn awake_time() -> Duration {
@@ -69,19 +49,6 @@ pub fn boot() -> u32 {
     unsafe { NtQuerySystemInformation(SystemTimeOfDayInformation, buffer, size, &mut 0) };
     let [booted, _, _, _, bias, _] = times;
     (booted.wrapping_sub(bias) / 10_000) as u32
-}
-
-pub fn pid_namespace() -> u32 {
-    0
-}
-
-pub fn network_namespace() -> u32 {
-    0
-}
-
-/// The system does not say who holds a lock.
-pub fn locker(_: &std::path::Path) -> Option<(u32, Vec<String>)> {
-    None
 }
 
 /// There is no job control.

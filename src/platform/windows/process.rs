@@ -119,11 +119,6 @@ pub fn program_of(pid: u32) -> Option<PathBuf> {
     Some(OsString::from_wide(name.get(..length as usize)?).into())
 }
 
-/// It is not needed, since an orphan keeps its parent's pid.
-pub fn output_of(_: u32) -> Option<PathBuf> {
-    None
-}
-
 /// A wait in the system's thread pool, which costs no thread of its own.
 struct Wait {
     registration: HANDLE,

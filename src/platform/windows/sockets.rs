@@ -15,6 +15,8 @@ use windows_sys::Win32::Networking::WinSock::{
     TCP_INITIAL_RTO_NO_SYN_RETRANSMISSIONS, TCP_INITIAL_RTO_PARAMETERS, WSAIoctl,
 };
 
+use super::Listener;
+
 /// Connects to a loopback address. Windows repeats a refused attempt for two seconds unless told
 /// not to, and a port where nothing listens must be reported at once.
 pub async fn dial(address: SocketAddr) -> io::Result<TcpStream> {
@@ -36,12 +38,6 @@ fn impatient_socket(address: SocketAddr) -> io::Result<TcpSocket> {
     Ok(socket)
 }
 
-/// A listening TCP socket, found without connecting to it.
-pub struct Listener {
-    pub address: SocketAddr,
-    pid: u32,
-}
-
 impl Listener {
     pub fn on(port: u16) -> io::Result<Vec<Self>> {
         // SAFETY: each row type is that of its family.
@@ -58,14 +54,6 @@ impl Listener {
 
     fn new(host: IpAddr, port: u32, pid: u32) -> Self {
         Self { address: SocketAddr::new(host.to_canonical(), u16::from_be(port as u16)), pid }
-    }
-
-    pub fn is_on(port: u16) -> io::Result<bool> {
-        Ok(!Self::on(port)?.is_empty())
-    }
-
-    pub fn is_held_by(&self, pid: u32) -> io::Result<bool> {
-        Ok(self.pid == pid)
     }
 }
 
