@@ -107,7 +107,8 @@ impl Context {
 
     /// Removes what dead processes have left behind.
     pub async fn tidy(&self) {
-        let _ = self.files(|context| Ok(context.registry.tidy())).await;
+        let registry = self.registry.clone();
+        let _ = tokio::task::spawn_blocking(move || registry.tidy()).await;
         self.arbiter.tidy().await;
     }
 }

@@ -165,10 +165,7 @@ impl SlotSupervisor<'_> {
             (self.shared.context, self.shared.plan, attendance.instance);
         let (has_client, is_reserved) = (self.has_client().await, self.reservation.is_some());
         let has_user = match self.is_capped {
-            Some(_) => {
-                let is_on_it = |users: Vec<_>| users.contains(&Some(instance.id().clone()));
-                self.users(None).await.map(is_on_it).into()
-            }
+            Some(_) => self.has_user(Some(instance.id().clone()), None).await,
             None => Evidence::Unknown,
         };
         // A pool's editors are made to be thrown away.

@@ -340,8 +340,12 @@ impl Machine {
         self.settle();
         if self.launch.policy().is_pool && !self.is_over {
             self.play(Step::Ask(1, Purpose::Explicit));
-            self.settle();
-            assert!(self.holds(self.clients[1]) && !self.game.is_hung, "the pool serves nobody");
+            let is_served = (0..60).any(|_| {
+                self.play(Step::Pass(500));
+                self.supervise();
+                self.holds(self.clients[1]) && !self.game.is_hung
+            });
+            assert!(is_served, "the pool serves nobody");
         }
         self.play(Step::Save);
         (0..CLIENTS).for_each(|who| self.play(Step::Die(who)));

@@ -243,15 +243,15 @@ impl<'a> SlotSupervisor<'a> {
         let (registry, id) = (&self.shared.context.registry, &self.slot.identity.id);
         match self.shared.plan.owner {
             Some(owner) if owner.is_dead() || registry.take_order(id, Order::Disown) => {
-                self.users(Some(owner)).await.map(|users| !users.is_empty()).into()
+                self.has_user(None, Some(owner)).await
             }
             _ => Evidence::Yes,
         }
     }
 
-    pub async fn users(&self, but: Option<Process>) -> Result<Vec<Option<InstanceId>>> {
-        let id = self.slot.identity.id.clone();
-        self.shared.context.files(move |context| context.registry.users(&id, but)).await
+    pub async fn has_user(&self, on: Option<InstanceId>, but: Option<Process>) -> Evidence {
+        let (id, context) = (self.slot.identity.id.clone(), self.shared.context);
+        context.files(move |it| it.registry.has_user(&id, on.as_ref(), but)).await.into()
     }
 }
 

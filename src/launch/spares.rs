@@ -82,8 +82,8 @@ impl<'a> Spares<'a> {
     fn carry_out_stops(&mut self) {
         let Supervision { context, plan, stop, .. } = self.shared;
         let is_unused = |slot: &Slot| {
-            let users = || context.registry.users(&slot.identity.id, None);
-            slot.supervisor != context.process || users().is_ok_and(|users| users.is_empty())
+            slot.supervisor != context.process
+                || matches!(context.registry.has_user(&slot.identity.id, None, None), Ok(false))
         };
         let is_deserted = plan.owner.is_some_and(|owner| owner.is_dead())
             && context.registry.slots().is_ok_and(|slots| slots.iter().all(is_unused));

@@ -82,6 +82,8 @@ pub fn cancelled() -> Fault {
     fault(CANCELLED, &error)
 }
 
-pub fn failure(error: &Error) -> Fault {
-    fault(if error.code == Code::InvalidParams { INVALID_PARAMS } else { FAILED }, error)
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        fault(if error.code == Code::InvalidParams { INVALID_PARAMS } else { FAILED }, &error)
+    }
 }

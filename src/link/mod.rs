@@ -24,7 +24,7 @@ use crate::remote::Hosts;
 use crate::sync::lock;
 use crate::wire::jsonrpc::Message;
 use crate::wire::{MESSAGE_LIMIT, lines};
-use message::{Incoming, failure};
+use message::Incoming;
 use running::Running;
 use sessions::Sessions;
 
@@ -46,7 +46,8 @@ pub async fn serve(context: Result<(Context, Option<Hosts>)>) -> Result<()> {
     let (context, hosts) = match context {
         Ok(both) => both,
         Err(error) => {
-            let _ = outbox.send(Message::response(Json::default(), Err(failure(&error)))).await;
+            let _ =
+                outbox.send(Message::response(Json::default(), Err(error.clone().into()))).await;
             return Err(error);
         }
     };
@@ -86,7 +87,7 @@ async fn read(link: &Arc<Link>, requests: &mut JoinSet<()>) -> Result<()> {
         match std::mem::replace(&mut is_in_long_line, is_cut) {
             true => None,
             false if is_cut => {
-                Some(Err((Json::default(), failure(&lines::too_long(Code::InvalidParams)))))
+                Some(Err((Json::default(), lines::too_long(Code::InvalidParams).into())))
             }
             false => Incoming::parse(&line).transpose(),
         }

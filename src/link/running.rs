@@ -9,14 +9,13 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::Link;
-use super::message::{self, Incoming, failure};
+use super::message::{self, Incoming};
 use crate::error::Result;
 use crate::json::Json;
 use crate::pipe::Room;
-use crate::protocol::{Additions, Asides, Grant, Handler, LONGEST_PARAM, Notification, Release};
+use crate::protocol::{Additions, Asides, LONGEST_PARAM, Notification};
 use crate::protocol::{Reply, Request, Response, Sender, invalid, read_params};
 use crate::registry::InstanceId;
-use crate::session;
 use crate::sync::lock;
 use crate::wire::jsonrpc::{Fault, Message};
 
@@ -39,7 +38,7 @@ impl Running {
             return Err((id, message::invalid_request("a request with this id is under way")));
         }
         if !["cancel", "release"].contains(&request.method.as_str()) {
-            room.check_limit().map_err(|error| (id.clone(), failure(&error)))?;
+            room.check_limit().map_err(|error| (id.clone(), error.into()))?;
         }
         if !id.is_null() {
             running.insert(id.to_string(), cancelled.clone());
@@ -69,56 +68,38 @@ impl Running {
 
     async fn run(&self) -> Result<Json, Fault> {
         let Incoming { method, params, .. } = &self.request;
-        let outcome = match (method.as_str(), Sender::of(params)) {
-            (_, Err(error)) => Err(error),
-            ("begin", _) => self.begin(),
-            ("cancel", _) => self.cancel(),
-            ("close", Ok(Sender { client: None, .. })) => Err(invalid("client", "it is missing")),
-            ("close", Ok(Sender { client: Some(client), .. })) => {
+        let sender = Sender::of(params)?;
+        match method.as_str() {
+            "begin" => return Ok(self.begin()?),
+            "cancel" => return Ok(self.cancel()?),
+            "close" => {
+                let client = sender.client.ok_or_else(|| invalid("client", "it is missing"))?;
                 self.link.sessions.close(client).await;
-                Ok(Json::empty_object())
+                return Ok(Json::empty_object());
             }
-            (_, Ok(sender)) => {
-                let request =
-                    Request::parse(method, params).ok_or_else(|| message::no_method(method))?;
-                let Reply { outcome, asides } = self.pass_on(&sender, request).await;
-                return match outcome {
-                    Ok(response) => Ok(with_asides(
-                        &response,
-                        asides,
-                        matches!(response, Response::Acquire(_) | Response::Call(_)),
-                    )),
-                    Err(error) => {
-                        Err(Fault { data: with_asides(&error, asides, false), ..failure(&error) })
-                    }
-                };
-            }
-        };
-        outcome.map_err(|error| failure(&error))
+            _ => {}
+        }
+        let request =
+            Request::parse(method, params).ok_or_else(|| message::no_method(method))??;
+        let has_notices = matches!(request, Request::Acquire(_) | Request::Call(_));
+        let Reply { outcome, asides } = self.pass_on(&sender, request).await?;
+        match outcome {
+            Ok(response) => Ok(with_asides(&response, asides, has_notices)),
+            Err(error) => Err(Fault { data: with_asides(&error, asides, false), ..error.into() }),
+        }
     }
 
-    async fn pass_on(&self, sender: &Sender, request: Result<Request>) -> Reply {
-        let (sessions, mut keeps) = (&self.link.sessions, false);
-        let checked = request.and_then(|request| {
-            match &request {
-                Request::Acquire(it) if it.keep && (it.detached || sessions.is_visited()) => {
-                    return Err(invalid(
-                        "keep",
-                        "only its client's own `renew` keeps such a lease",
-                    ));
-                }
-                Request::Acquire(it) => keeps = it.keep,
-                Request::Release(Release { lease: Some(lease), .. }) => {
-                    sessions.stop_keeping(lease)
-                }
-                _ => {}
+    async fn pass_on(&self, sender: &Sender, request: Request) -> Result<Reply> {
+        let (sessions, mut released) = (&self.link.sessions, None);
+        let keeps = matches!(&request, Request::Acquire(it) if it.keep);
+        match &request {
+            Request::Acquire(it) if keeps && (it.detached || sessions.is_visited()) => {
+                return Err(invalid("keep", "only its client's own `renew` keeps such a lease"));
             }
-            Ok((sessions.of(sender)?, request))
-        });
-        let (session, request) = match checked {
-            Ok(both) => both,
-            Err(error) => return Err(error).into(),
-        };
+            Request::Release(it) => released.clone_from(&it.lease),
+            _ => {}
+        }
+        let session = sessions.of(sender)?;
         let progress = |message: &str| {
             self.linger();
             if !self.link.outbox.is_backed_up() {
@@ -126,34 +107,33 @@ impl Running {
                 drop(self.link.outbox.send(Notification::Progress { id, message }.into()));
             }
         };
-        let mut reply = session.handle(sender.holder.as_deref(), request, &progress).await;
-        let followed = match &mut reply.outcome {
-            Ok(Response::Acquire(grant)) if keeps => Ok(self.keep(session, grant.clone())),
+        let handled = session.handle(sender.holder.as_deref(), request, &progress);
+        let mut reply = match released {
+            Some(lease) => sessions.releasing(&lease, handled).await,
+            None => handled.await,
+        };
+        match &mut reply.outcome {
+            Ok(Response::Acquire(grant)) if keeps => {
+                let (lost, link) = (sessions.keep(session, grant.clone()), Arc::clone(&self.link));
+                tokio::spawn(async move { lost.await.map(|it| link.outbox.send(it.into())) });
+            }
             Ok(Response::Logs(log)) => {
                 let notification = |id, lines| Notification::Lines { id, lines };
-                self.follow(&mut log.lines, log.more.take(), notification).await
+                self.follow(&mut log.lines, log.more.take(), notification).await?;
             }
             Ok(Response::Events(journal)) => {
                 let notification = |id, events| Notification::Events { id, events };
-                self.follow(&mut journal.events, journal.more.take(), notification).await
+                self.follow(&mut journal.events, journal.more.take(), notification).await?;
             }
-            _ => Ok(()),
-        };
-        Reply { outcome: followed.and(reply.outcome), ..reply }
+            _ => {}
+        }
+        Ok(reply)
     }
 
     /// The release that it waits for may be among the requests that have not been read yet.
     fn linger(&self) {
         self.room.step_aside();
         self.lingers.cancel();
-    }
-
-    fn keep(&self, session: Arc<dyn Handler>, grant: Grant) {
-        let (link, given_back) = (self.link.clone(), self.link.sessions.keep(grant.lease.clone()));
-        tokio::spawn(given_back.run_until_cancelled_owned(async move {
-            let error = session::keep(&*session, &grant, &|| ()).await;
-            drop(link.outbox.send(Notification::Lost { lease: grant.lease, error }.into()));
-        }));
     }
 
     /// Sends what there is `so_far`, even if that is nothing, and then each addition.

@@ -9,8 +9,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::client::Context;
 use crate::error::{Code, Result};
 use crate::lease::Handle;
-use crate::protocol::{Ending, Handler, Peer, Sender, invalid};
+use crate::protocol::{Ending, Grant, Handler, Notification, Peer, Reply, Sender, invalid};
 use crate::remote::{Hosts, Membership, Venue};
+use crate::session::keep;
 use crate::settings::{Settings, Visitor};
 use crate::sync::lock;
 
@@ -27,8 +28,9 @@ struct State {
     /// Where the games are, unless they are here.
     hosts: Option<Hosts>,
     by_client: HashMap<Option<String>, Arc<dyn Handler>>,
-    /// What stops the link's own renewal of each lease with `keep`.
-    kept: HashMap<Handle, DropGuard>,
+    /// For each lease with `keep`: what stops the link's own renewal, and a lock that is held while
+    /// the lease is being released.
+    kept: HashMap<Handle, (DropGuard, Arc<tokio::sync::Mutex<()>>)>,
 }
 
 impl Sessions {
@@ -67,15 +69,28 @@ impl Sessions {
         Ok(Arc::clone(state.by_client.entry(client.clone()).or_insert(session)))
     }
 
-    /// The token is cancelled once the lease is no longer to be kept.
-    pub fn keep(&self, lease: Handle) -> CancellationToken {
-        let given_back = CancellationToken::new();
-        lock(&self.state).kept.insert(lease, given_back.clone().drop_guard());
-        given_back
+    /// Renews `grant` until it is released, or else is lost.
+    pub fn keep(
+        &self,
+        session: Arc<dyn Handler>,
+        grant: Grant,
+    ) -> impl Future<Output = Option<Notification>> + use<> {
+        let (given_back, releasing) = (CancellationToken::new(), Arc::default());
+        let kept = (given_back.clone().drop_guard(), Arc::clone(&releasing));
+        lock(&self.state).kept.insert(grant.lease.clone(), kept);
+        async move {
+            let error = given_back.run_until_cancelled(keep(&*session, &grant, &|| ())).await?;
+            drop(releasing.lock().await);
+            (!given_back.is_cancelled()).then_some(Notification::Lost { lease: grant.lease, error })
+        }
     }
 
-    pub fn stop_keeping(&self, lease: &Handle) {
+    /// The lease is kept until `release` is done, since that may yet be cancelled.
+    pub async fn releasing(&self, lease: &Handle, release: impl Future<Output = Reply>) -> Reply {
+        let _releasing = lock(&self.state).kept.get(lease).map(|it| it.1.clone().try_lock_owned());
+        let reply = release.await;
         lock(&self.state).kept.remove(lease);
+        reply
     }
 
     pub async fn close(&self, client: String) {

@@ -79,15 +79,22 @@ pub fn is_linked(file: &File, path: &Path) -> bool {
 }
 
 pub fn try_lock(file: &File) -> Result<(), TryLockError> {
-    file.try_lock()
+    fs4::FileExt::try_lock(file).map_err(refusal)
 }
 
 pub fn try_lock_shared(file: &File) -> Result<(), TryLockError> {
-    file.try_lock_shared()
+    fs4::FileExt::try_lock_shared(file).map_err(refusal)
 }
 
 pub fn unlock(file: &File) -> io::Result<()> {
-    file.unlock()
+    fs4::FileExt::unlock(file)
+}
+
+fn refusal(refusal: fs4::TryLockError) -> TryLockError {
+    match refusal {
+        fs4::TryLockError::WouldBlock => TryLockError::WouldBlock,
+        fs4::TryLockError::Error(cause) => TryLockError::Error(cause),
+    }
 }
 
 /// Connects to a loopback address.

@@ -40,7 +40,7 @@ pub use project::{Scope, canonical, is_worktree};
 pub use publish::Publication;
 pub use resource::Resource;
 pub use select::{Filter, Selector, parse_label};
-pub use slot::{Launch, Order, Pool, Slot, Standby};
+pub use slot::{Launch, Order, Pool, Slot, Standby, Use};
 
 use crate::error::{Code, FileContext, Result};
 use crate::platform::{self, Process, Stamp, files};

@@ -11,6 +11,7 @@ use super::{Identity, Instance, InstanceId, Registry};
 use super::{entry::ENTRY_LIMIT, read_json, write_json};
 use crate::error::{FileContext, Result};
 use crate::platform::{self, BellPort, Life, LifeLock, Process, files};
+use crate::text;
 
 /// How many slots of crashed games keep their logs.
 const KEPT_AFTER_FAILURE: usize = 32;
@@ -78,6 +79,18 @@ pub enum Standby {
     /// Empty, because this cap on what is started on demand has been reached.
     Capped(usize),
     Started,
+}
+
+/// Keeps an instance from being stopped as idle, until it is dropped.
+pub struct Use {
+    pub instance: InstanceId,
+    path: PathBuf,
+}
+
+impl Drop for Use {
+    fn drop(&mut self) {
+        files::remove(&self.path);
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -210,10 +223,7 @@ impl Registry {
     /// Gives a supervisor an order. A file does on every system what a signal would not: it
     /// reaches one copy of several.
     pub fn request(&self, slot: &Slot, order: Order) -> Result<()> {
-        let path = self.slot_file(&slot.identity.id, order.ending());
-        files::create(files::options().write(true), &path).at("write", &path)?;
-        slot.ring();
-        Ok(())
+        self.touch(&slot.identity.id, order.ending()).map(|_| slot.ring())
     }
 
     /// Whether `order` has been given. A restart is then taken as done; the others stand.
@@ -225,24 +235,34 @@ impl Registry {
         }
     }
 
-    /// Notes that `client` is connected to the slot, for as long as it lives, and to which instance.
-    pub fn add_user(&self, id: &InstanceId, client: Process, instance: &InstanceId) -> Result<()> {
-        write_json(&self.slot_file(id, &format!("user.{client}")), instance)
+    /// Notes that `client` uses the slot, for as long as it lives, and `instance` in it.
+    pub fn add_user(&self, id: &InstanceId, client: Process, instance: InstanceId) -> Result<Use> {
+        self.touch(id, &format!("user.{client}"))?;
+        let path = self.touch(id, &format!("on.{instance}.{}.{client}", text::random(8)))?;
+        Ok(Use { instance, path })
     }
 
-    /// For each user of the slot that is still there, the instance that it connected to.
-    pub fn users(&self, id: &InstanceId, but: Option<Process>) -> Result<Vec<Option<InstanceId>>> {
-        let start = format!("{id}.user.");
-        let user = |path: &PathBuf| path.file_name()?.to_str()?.strip_prefix(&start)?.parse().ok();
-        let (locks, mut users) = (self.processes_dir(), Vec::new());
-        for path in self.slot_files()? {
-            if let Some(user) = user(&path).filter(|&it| Some(it) != but)
-                && LifeLock::is_still_held(&locks, user).at("read", &locks)?
-            {
-                users.push(read_json(&path, 256)?);
+    /// Whether a live process other than `but` is a user of the slot, or of the instance `on`.
+    pub fn has_user(
+        &self,
+        id: &InstanceId,
+        on: Option<&InstanceId>,
+        but: Option<Process>,
+    ) -> Result<bool> {
+        let start = on.map_or(format!("{id}.user."), |instance| format!("{id}.on.{instance}."));
+        let (locks, paths) = (self.processes_dir(), self.slot_files()?);
+        let names = paths.iter().filter_map(|it| it.file_name()?.to_str()?.strip_prefix(&start));
+        for user in names.filter_map(|name| name.rsplit('.').next()?.parse().ok()) {
+            if Some(user) != but && LifeLock::is_still_held(&locks, user).at("read", &locks)? {
+                return Ok(true);
             }
         }
-        Ok(users)
+        Ok(false)
+    }
+
+    fn touch(&self, id: &InstanceId, ending: &str) -> Result<PathBuf> {
+        let path = self.slot_file(id, ending);
+        files::create(files::options().write(true), &path).at("write", &path).map(|_| path)
     }
 
     pub fn remove_slot(&self, id: &InstanceId) {

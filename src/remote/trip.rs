@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use futures_util::stream::{self, StreamExt};
+use tokio::sync::OwnedMutexGuard;
 
 use super::following::{Followed, batches, events_of};
 use super::visits::{Route, Visit};
@@ -46,6 +47,10 @@ impl<'a> Trip<'a> {
     async fn run(&self, mut request: Request) -> Result<Response> {
         let Remote { hosts, visits, .. } = self.remote;
         request.check_may_travel()?;
+        let needs_no_search = matches!(request, Request::Renew(_) | Request::Release(_));
+        if self.is_agents && (needs_no_search || request.lease().is_some()) {
+            drop(self.in_order().await);
+        }
         if let Some(lease) = request.lease().cloned() {
             let own = visits.route_of(&lease);
             if matches!(request, Request::Release(_)) {
@@ -81,6 +86,11 @@ impl<'a> Trip<'a> {
         }
     }
 
+    /// An agent's request with a lease names no holder, so all of its connection's are in one order.
+    async fn in_order(&self) -> OwnedMutexGuard<()> {
+        self.remote.order_of(self.holder.filter(|_| !self.is_agents)).lock_owned().await
+    }
+
     fn visits(&self) -> Vec<Visit> {
         self.remote.visits.of(self.holder, self.is_agents)
     }
@@ -88,7 +98,7 @@ impl<'a> Trip<'a> {
     /// To the instance that `selector` means. Unless the holder `is_choosing` anew, it must not go
     /// on over a new pipe, without the instance and the lease that it believes it has.
     async fn route(&self, selector: &Selector, is_choosing: bool) -> Result<Route> {
-        let _in_order = self.remote.order_of(self.holder).lock_owned().await;
+        let _in_order = self.in_order().await;
         let visits = self.visits();
         let is_attached = self.is_agents && *selector == Selector::new();
         let own = visits.iter().skip(if is_attached { visits.len().saturating_sub(1) } else { 0 });
@@ -160,8 +170,7 @@ impl<'a> Trip<'a> {
         let (Remote { hosts, visits, peer, .. }, wait) =
             (self.remote, request.wait(self.is_agents));
         // One host keeps the order, and sees a deadlock, by itself. A farm has to do both here.
-        let in_order = self.remote.order_of(self.holder).lock_owned().await;
-        let _in_order = (hosts.is_farm() && !self.is_agents).then_some(in_order);
+        let _in_order = (hosts.is_farm() && !self.is_agents).then_some(self.in_order().await);
         let (broken, own): (Vec<_>, Vec<_>) =
             self.visits().into_iter().partition(|visit| visit.route.loss().is_some());
         let lost = Vec::from_iter(broken.iter().flat_map(|visit| &visit.leases).map(|it| &it.0));

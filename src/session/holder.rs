@@ -8,7 +8,7 @@ use crate::client::{Client, Context, Target};
 use crate::error::Result;
 use crate::lease::Handle;
 use crate::protocol::{Agent, Span};
-use crate::registry::{Instance, InstanceId, Selector, Slot};
+use crate::registry::{Instance, InstanceId, Selector, Slot, Use};
 use crate::sync::lock;
 
 pub struct Holder {
@@ -30,6 +30,7 @@ pub struct State {
     pub has_connected: bool,
     pub has_asked_for_a_lease: bool,
     pub own_copies: Vec<Slot>,
+    uses: Vec<Use>,
 }
 
 impl Holder {
@@ -70,14 +71,16 @@ impl Holder {
         self.state().attached.as_ref().is_some_and(|own| own.process == instance.process)
     }
 
-    /// Tells the supervisor of `instance`, if it has one, not to stop it while this process lives.
+    /// Tells the supervisor of `instance`, if it has one, not to stop it under this holder.
     pub async fn use_instance(&self, instance: &Instance) -> Result<()> {
-        let Some(slot) = instance.entry.slot.clone() else { return Ok(()) };
+        let is_new = |_: &_| self.state().uses.iter().all(|it| it.instance != *instance.id());
+        let Some(slot) = instance.entry.slot.clone().filter(is_new) else { return Ok(()) };
         // From another PID namespace, only this shows the supervisor when it has gone.
         self.context().arbiter.show_life();
         arbiter::flush().await;
         let id = instance.id().clone();
-        self.context().files(move |it| it.registry.add_user(&slot, it.process, &id)).await
+        let noted = self.context().files(move |it| it.registry.add_user(&slot, it.process, id));
+        noted.await.map(|it| self.state().uses.push(it))
     }
 
     /// Has an agent stay with `instance` from now on.
@@ -85,18 +88,15 @@ impl Holder {
         if self.agent.is_none() {
             return Ok(());
         }
-        let is_new = !self.is_attached_to(instance);
         self.move_to(instance);
         // One that ends with this request has nothing to lose afterwards.
-        match is_new && self.span() != Span::Request {
-            true => self.use_instance(instance).await,
-            false => Ok(()),
-        }
+        if self.span() == Span::Request { Ok(()) } else { self.use_instance(instance).await }
     }
 
     fn move_to(&self, instance: &Instance) {
         let mut state = self.state();
         (state.attached, state.is_given_up) = (Some(instance.clone()), false);
+        state.uses.retain(|it| it.instance == *instance.id());
         self.client.leases.yield_implicit(Some(instance.process));
     }
 

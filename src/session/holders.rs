@@ -131,12 +131,13 @@ impl Holders {
         Arc::new(holder)
     }
 
-    /// A program's test is over with its last lease, and its connections close.
+    /// A program's test is over with its last lease, and its connections close. A visitor gives a
+    /// name to its unnamed holder too.
     pub fn forget_if_done(&self, holder: &Arc<Holder>) {
         let mut named = lock(&self.named);
         let has_only_this_request = Arc::strong_count(holder) == 2;
-        if holder.agent.is_none() && has_only_this_request && !holder.client.leases.remembers_any()
-        {
+        let is_a_test = holder.agent.is_none() && holder.context().settings().visitor.is_none();
+        if is_a_test && has_only_this_request && !holder.client.leases.remembers_any() {
             named.retain(|other| !Arc::ptr_eq(other, holder));
         }
     }

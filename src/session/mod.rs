@@ -122,9 +122,13 @@ impl Handler for Session {
             Ok(sender) => sender,
             Err(refusal) => return Err(refusal).into(),
         };
+        // A program renews and checks in the background, where nobody would read them.
+        let hears_notices = sender.holder.agent.is_some()
+            || !matches!(request, Request::Renew(_) | Request::Check(_));
         let outcome = self.run(&sender, request, tell).await;
+        let notices = if hears_notices { sender.holder.client.take_notices() } else { Vec::new() };
         let attached = self.holders.unnamed().attached_id();
-        Reply { outcome, asides: Asides { notices: sender.holder.client.take_notices(), attached } }
+        Reply { outcome, asides: Asides { notices, attached } }
     }
 
     async fn close(&self, ending: Ending) {

@@ -127,11 +127,12 @@ fn copies_that_could_start_are_counted_and_not_named() {
 fn a_command_or_an_agent_gets_a_copy_from_an_empty_pool_and_starts_no_second_pool() {
     let sandbox = Sandbox::new();
     sandbox.profile(&[GMCP, "sample"], "count = 0\nmax = 2\nidle_timeout = '0s'");
-    let mut agent = sandbox.agent("agent");
+    let served = sandbox.serve_http("");
+    let agent = served.session("agent");
     assert_eq!(data(&agent.tool("game_connect", json!({})))["instance"]["name"], "pool-1");
-    data(&agent.command("reset", json!({})));
-    data(&agent.tool("lease_release", json!({})));
-    drop(agent);
+    data(&agent.tool("game_command", json!({"command": "reset"})));
+    // The server, whose pool it is, goes on.
+    agent.send("DELETE", "").answer();
     wait_until("the copy to be stopped", || sandbox.ls().is_empty());
 
     sandbox.gmcp("call reset").ok();

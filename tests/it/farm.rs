@@ -176,3 +176,20 @@ fn the_log_of_a_game_that_has_ended_is_found() {
     });
     assert_eq!(farm.gmcp("logs -i ended").ok(), hosts[0].sandbox.gmcp("logs -i ended").ok());
 }
+
+#[test]
+#[ignore = "needs etcd"]
+fn an_agents_request_with_a_lease_passes_none_whose_host_is_still_being_found() {
+    let farm = Farm::new();
+    let host = farm.join("a", "--name game");
+    let mut agent = Agent::of(&mut farm.command("serve"), "agent");
+    let lease = data(&agent.tool("lease_acquire", json!({"instance": "game"})))["lease"].take();
+    let sent = [
+        json!({"command": "set_score", "args": {"score": 1}, "instance": "game"}),
+        json!({"command": "set_score", "args": {"score": 2}, "lease": lease}),
+    ];
+    for id in sent.map(|it| agent.start("game_command", it)) {
+        data(&agent.result(id));
+    }
+    assert_eq!(host.sandbox.json("call state")["score"], 2);
+}

@@ -80,6 +80,28 @@ fn a_full_disk_stops_new_leases_and_not_the_holder() {
 
 #[test]
 #[ignore = "needs user namespaces"]
+fn a_pool_outlasts_a_full_disk() {
+    let (disk, sandbox) = (Sandbox::new(), Sandbox::new());
+    let (_keeper, disk) =
+        mounted(&disk, "mount -t tmpfs -o size=1m,nr_inodes=64,mode=700 none disk");
+    std::os::unix::fs::symlink(&disk, sandbox.path("registry")).unwrap();
+    let mut pool = sandbox.spawn("run --reset relaunch -- GMCP sample");
+    sandbox.gmcp("registry wait").ok();
+    let game = sandbox.ls()[0]["pid"].take();
+    // Without a free inode, what the game leaves free as it goes is not enough for another start.
+    std::fs::create_dir(disk.join("filler")).unwrap();
+    let fill = |number| File::create(disk.join(format!("filler/{number}"))).is_ok();
+    std::fs::write(disk.join("filler/bytes"), vec![1; 2 << 20]).unwrap_err();
+    assert!(!(0..64).all(fill));
+    kill(game);
+    pool.await_stderr("No space left");
+    std::fs::remove_dir_all(disk.join("filler")).unwrap();
+    sandbox.gmcp("registry wait").ok();
+    sandbox.gmcp("call reset").ok();
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
 fn a_read_only_disk_can_be_listed_and_read_from_and_grants_nothing() {
     let sandbox = Sandbox::new();
     sandbox.sample("");

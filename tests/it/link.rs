@@ -256,3 +256,21 @@ fn calls_that_wait_keep_no_release_from_being_read_and_all_are_answered_at_the_e
         assert!(answers.contains(&format!("\"id\":{id},\"error\"")), "{answers}");
     }
 }
+
+#[test]
+fn a_kept_lease_outlasts_a_cancelled_release_and_its_renewals_take_no_notice() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("");
+    let mut link = sandbox.link();
+    link.ask("call", json!({"command": "reset"}));
+    link.ask("release", json!({}));
+    sandbox.gmcp("call reset").ok();
+    let lease = link.ask("acquire", json!({"keep": true}))["lease"].take();
+    let slow = link.send("call", json!({"command": "wait", "args": {"ms": 900}}));
+    link.send("call", json!({"command": "reset"}));
+    let release = link.send("release", json!({"lease": lease}));
+    assert_eq!(link.ask("cancel", json!({"id": release}))["cancelled"], true);
+    assert!(link.result(slow)["notices"][0].as_str().unwrap().contains("drove sample"));
+    sandbox.gmcp("lease break").ok();
+    assert_eq!(link.notified("lost")["lease"], lease);
+}

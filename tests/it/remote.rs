@@ -264,3 +264,17 @@ fn a_name_that_pools_of_two_projects_have_is_ambiguous() {
     client.gmcp("lease acquire --remote box -i far").fails(3, &["AMBIGUOUS", "several projects"]);
     client.gmcp("lease acquire --remote box -l role=x").ok();
 }
+
+#[test]
+fn a_program_learns_that_another_has_driven_its_game_between_two_leases() {
+    let (client, host) = pair();
+    let mut link = Link::of(&mut client.command("link --remote box"));
+    let notices = [(); 2].map(|()| {
+        host.gmcp("call reset").ok();
+        let lease = link.ask("acquire", json!({}))["lease"].take();
+        let answer = link.ask("call", json!({"command": "reset", "lease": lease}));
+        link.ask("release", json!({"lease": lease}));
+        answer["notices"].to_string()
+    });
+    assert!(notices[1].contains("drove far"), "{notices:?}");
+}

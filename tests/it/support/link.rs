@@ -14,12 +14,16 @@ pub struct Link {
 
 impl Sandbox {
     pub fn link(&self) -> Link {
-        let mut process = self.spawn("link");
-        Link { hello: process.json_line(), process, inbox: Vec::new(), last_id: 0 }
+        Link::of(&mut self.command("link"))
     }
 }
 
 impl Link {
+    pub fn of(command: &mut std::process::Command) -> Self {
+        let mut process = Background::of(command);
+        Self { hello: process.json_line(), process, inbox: Vec::new(), last_id: 0 }
+    }
+
     /// Sends a request, and gives its id.
     pub fn send(&mut self, method: &str, params: Value) -> u64 {
         self.last_id += 1;
