@@ -100,8 +100,8 @@ impl Code {
 }
 
 /// A failure, with its cause and the next step.
-#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug, Serialize, Deserialize, derive_more::Display, derive_more::Error)]
+#[display("{message}")]
 #[non_exhaustive]
 pub struct Error {
     /// What kind of failure this is.

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub use fake::Fake;
+pub use link::Link;
 pub use mcp::{Agent, data, error_code, texts};
 pub use platform::is_running;
 #[cfg(unix)]
