@@ -145,8 +145,6 @@ fn write_line(message: &impl Serialize) -> io::Result<()> {
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-    let thread = std::thread::Builder::new().name(name.into()).spawn(work);
-    thread
-        .map(drop)
-        .map_err(|cause| Error::system(format_args!("start the thread for {name}"), &cause))
+    let thread = std::thread::Builder::new().name(name.into()).spawn(work).map(drop);
+    thread.map_err(|cause| Error::system(format_args!("start the thread for {name}"), &cause))
 }

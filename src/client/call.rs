@@ -116,9 +116,8 @@ impl<'a> Errand<'a> {
         }
         if let Some(Connection { wire, turn, .. }) = connection {
             self.contact.keep_idle(wire, &catalog);
-            match turn {
-                None => self.touch_implicit().await,
-                Some(turn) => drop(turn),
+            if turn.is_none() {
+                self.touch_implicit().await;
             }
         }
         if effect.access != Access::Read {

@@ -265,10 +265,8 @@ impl<'a> Contact<'a> {
 }
 
 pub(super) fn with_stray(mut error: Error, stray: Option<String>) -> Error {
-    if let Some(stray) =
-        stray.filter(|_| matches!(error.code, Code::Timeout | Code::OutcomeUnknown))
-    {
-        error.message += &format!("; it sent only {stray}");
+    if matches!(error.code, Code::Timeout | Code::OutcomeUnknown) {
+        error.message.extend(stray.map(|stray| format!("; it sent only {stray}")));
     }
     error
 }

@@ -103,6 +103,6 @@ fn stranger_on_port(registry: &Registry, instance: &Instance) -> Result<Option<P
     Process::holding(&listeners, &Vec::from_iter(others.map(|it| it.process))).map_err(no_ports)
 }
 
-pub(super) fn no_ports(cause: std::io::Error) -> Error {
+pub fn no_ports(cause: std::io::Error) -> Error {
     Error::system("list the ports", &cause)
 }

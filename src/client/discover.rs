@@ -24,24 +24,21 @@ impl Context {
         count: usize,
         limit: Option<Duration>,
     ) -> Result<Filter> {
-        let until = limit.map(|limit| Moment::now() + limit);
+        let until = limit.map_or(Moment::NEVER, |limit| Moment::now() + limit);
         let mut watch: Option<Watch> = None;
         loop {
             let (filter, live) = self.unpinned(selector).await?;
             if filter.places(&live).len() >= count {
                 return Ok(filter);
             }
-            if let Some(limit) = limit.filter(|_| until.is_some_and(|until| until <= Moment::now()))
-            {
+            if let Some(limit) = limit.filter(|_| until <= Moment::now()) {
                 let mut error = filter.too_few(count, &live);
                 error.code = Code::Timeout;
                 error.message = format!("after {}, {error}", text::duration(limit));
                 return Err(error);
             }
             match &watch {
-                Some(watch) => {
-                    watch.changed(until.map_or(POLL, |until| until.left().min(POLL))).await
-                }
+                Some(watch) => watch.changed(until.left().min(POLL)).await,
                 // Then look again at once: something may have come before the watch began.
                 None => watch = Some(Watch::new(&self.registry.instances_dir())),
             }

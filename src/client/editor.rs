@@ -1,18 +1,13 @@
 //! Before a command in an editor: waiting out the file scan, and bringing back the client's scene.
 
-use std::time::Duration;
-
 use super::call::Connection;
 use super::errand::Setback;
 use super::turn::Turn;
-use super::{Errand, Invocation};
+use super::{Errand, Invocation, Poll};
 use crate::error::{Code, Result};
-use crate::platform::Moment;
 use crate::sync::lock;
 use crate::text;
 use crate::wire::{Catalog, Effect, Instruction, Status};
-
-const SCAN_POLL: Duration = Duration::from_millis(25);
 
 impl Errand<'_> {
     /// Makes the instance ready for `request`, and names in it the scene that must be open.
@@ -26,10 +21,7 @@ impl Errand<'_> {
         let (instance, effect) = (&self.target.instance, catalog.effect(request));
         if call.scene.is_some() && catalog.scene_opener.is_none() {
             let message = format!("a scene was named, but {instance} cannot open scenes");
-            return Err(Code::InvalidParams
-                .error(message)
-                .hint("choose an editor, or name none")
-                .into());
+            Err(Code::InvalidParams.error(message).hint("choose an editor, or name none"))?;
         }
         if effect.needs_scene {
             let open = self.status(&mut connection).await?.scene;
@@ -100,9 +92,7 @@ impl Errand<'_> {
             self.needs_lease = true;
             return Err(Setback::Again);
         }
-        let Some(request) = catalog.open_scene(scene) else {
-            return Ok(connection);
-        };
+        let Some(request) = catalog.open_scene(scene) else { return Ok(connection) };
         self.await_idle(&mut connection, &request.command).await?;
         let (effect, call) =
             (catalog.effect(&request), Invocation { expect_exit: false, ..call.clone() });
@@ -115,44 +105,33 @@ impl Errand<'_> {
                 Err(error.into())
             }
             (_, Err(not_now)) => Err(not_now),
-            (None, Ok(_)) => {
-                Err(self.client.context.gone(self.target.instance.identity()).await.into())
-            }
+            (None, Ok(_)) => Err(self.client.context.gone(self.target.instance.identity()).await)?,
         }
     }
 
     /// Some engines report an open as done when it is not. Returns the engine's name for the scene.
     async fn expect_open(&self, connection: &mut Connection, wanted: &str) -> Result<String> {
         let instance = &self.target.instance;
-        match self.status(connection).await?.scene {
-            Some(open) if is_same(wanted, Some(&open)) => Ok(open),
-            open => Err(Code::CommandFailed
-                .error(format!(
-                    "{instance} shows {} after opening {wanted}",
-                    open.unwrap_or("no scene".into())
-                ))
-                .hint("name the scene as the editor does; or someone is switching its tabs")),
-        }
+        let open = match self.status(connection).await?.scene {
+            Some(open) if is_same(wanted, Some(&open)) => return Ok(open),
+            other => other.unwrap_or("no scene".into()),
+        };
+        let error =
+            Code::CommandFailed.error(format!("{instance} shows {open} after opening {wanted}"));
+        Err(error.hint("name the scene as the editor does; or someone is switching its tabs"))
     }
 
     async fn await_idle(&self, connection: &mut Connection, command: &str) -> Result<()> {
         let instance = &self.target.instance;
         let limit = self.client.context.settings().scan_idle_timeout(instance);
-        let until = Moment::now() + limit;
-        let mut told = false;
+        let mut poll = Poll::new(limit, self.progress);
         while self.status(connection).await?.scanning {
-            if until <= Moment::now() {
+            if !poll.again(format!("the file scan of {instance} to end")).await {
                 let waited = text::duration(limit);
-                return Err(Code::Timeout
-                    .error(format!(
-                        "{instance} is still scanning after {waited}; {command:?} did not run"
-                    ))
-                    .hint("try again, or raise GMCP_SCAN_IDLE_TIMEOUT"));
+                let cause = format!("{instance} is still scanning after {waited}");
+                let error = Code::Timeout.error(format!("{cause}; {command:?} did not run"));
+                return Err(error.hint("try again, or raise GMCP_SCAN_IDLE_TIMEOUT"));
             }
-            if !std::mem::replace(&mut told, true) {
-                (self.progress)(&format!("waiting for the file scan of {instance} to end"));
-            }
-            tokio::time::sleep(SCAN_POLL.min(until.left())).await;
         }
         Ok(())
     }

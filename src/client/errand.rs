@@ -12,7 +12,7 @@ use super::turn::{Turn, Want};
 use super::{Ask, Client, Contact, Held, Progress};
 use crate::arbiter;
 use crate::error::{Code, Error, Result};
-use crate::lease::{Activity, Blocked, Command, Fence, Lease, Purpose, Ticket};
+use crate::lease::{Action, Activity, Blocked, Command, Fence, Lease, Purpose, Ticket};
 use crate::platform::{Bell, Moment};
 use crate::registry::Instance;
 
@@ -49,6 +49,7 @@ pub struct Errand<'a> {
 }
 
 /// Why an attempt gave no answer. After all but the last, nothing has run.
+#[derive(derive_more::From)]
 pub(super) enum Setback {
     /// It went by something that has turned out otherwise.
     Again,
@@ -58,13 +59,8 @@ pub(super) enum Setback {
     Gate(bool),
     NotNow(Error),
     NoConnection(Error),
+    #[from]
     Final(Error),
-}
-
-impl From<Error> for Setback {
-    fn from(error: Error) -> Self {
-        Self::Final(error)
-    }
 }
 
 impl Setback {
@@ -254,18 +250,17 @@ impl<'a> Errand<'a> {
         let ask = Ask::only(instance, Purpose::Implicit, self.until.left(), context);
         match ask.queue(self.client, queued).await {
             Ok(held) => Ok(leases.keep_implicit(instance, held)),
-            Err(none) if none.code == Code::NoInstance => {
-                Err(context.gone(instance.identity()).await)
-            }
-            Err(error) => Err(error),
+            Err(error) if error.code != Code::NoInstance => Err(error),
+            Err(_) => Err(context.gone(instance.identity()).await),
         }
     }
 
     /// A command that needed no lease still restarts the TTL, or learns that the lease has moved.
     pub(super) async fn touch_implicit(&self) {
-        let instance = &self.target.instance;
-        if let Some(fence) = self.client.leases.implicit(instance).map(|held| held.lease.fence)
-            && let Ok(acted) = self.client.context.touch(instance, fence).await
+        let (Client { context, leases, .. }, instance) = (self.client, &self.target.instance);
+        let seat = (instance.process, instance.identity());
+        if let Some(fence) = leases.implicit(instance).map(|held| held.lease.fence)
+            && let Ok(acted) = context.arbiter.act(seat, Action::Renew(fence)).await
             && acted.outcome.is_err()
         {
             self.tell_who_drove(&acted.record, fence);
@@ -294,7 +289,6 @@ impl<'a> Errand<'a> {
 }
 
 fn busy(obstacle: String) -> Error {
-    Code::Busy
-        .error(obstacle)
-        .hint("try again or wait longer; `gmcp lease break` frees it by force")
+    let hint = "try again or wait longer; `gmcp lease break` frees it by force";
+    Code::Busy.error(obstacle).hint(hint)
 }

@@ -173,9 +173,8 @@ impl Context {
         live: &[Instance],
     ) -> Result<Instance> {
         let project = within.scope.as_ref().map(|scope| scope.root().into());
-        if let Some(instance) =
-            self.on_port(port, Identity { kind, project, ..Identity::named("") }, live).await?
-        {
+        let unregistered = Identity { kind, project, ..Identity::named("") };
+        if let Some(instance) = self.on_port(port, unregistered, live).await? {
             return Ok(instance);
         }
         let silent = format!("{variable} is {port}, where nothing listens");
@@ -207,11 +206,8 @@ impl Context {
             return Ok(Some(known.clone()));
         }
         let listeners = Listener::on(port).map_err(no_ports)?;
-        let Some((listener, address)) =
-            listeners.iter().find_map(|it| Some((it, Address::of(it)?)))
-        else {
-            return Ok(None);
-        };
+        let on_loopback = listeners.iter().find_map(|it| Some((it, Address::of(it)?)));
+        let Some((listener, address)) = on_loopback else { return Ok(None) };
         let owner = Process::oldest_holding(std::slice::from_ref(listener));
         let Some(owner) = owner.map_err(|cause| Error::system("list the processes", &cause))?
         else {
@@ -222,10 +218,8 @@ impl Context {
         if identity.name.is_empty() {
             identity.name = format!("port-{port}");
         }
-        self.registry
-            .add(Entry::new(identity, owner, Endpoint::new(Protocol::Ndjson, address)))
-            .await
-            .map(Some)
+        let entry = Entry::new(identity, owner, Endpoint::new(Protocol::Ndjson, address));
+        self.registry.add(entry).await.map(Some)
     }
 
     /// The one instance that `selector` means.
@@ -254,16 +248,15 @@ impl Context {
     /// The instance that `seat` is, or the news of its end.
     pub async fn seated(&self, seat: &LeasedInstance, live: &[Instance]) -> Result<Instance> {
         let (identity, process) = (&seat.identity, seat.process);
+        let unlisted = |how| Code::Unreachable.error(format!("{identity} {how}"));
         match live.iter().find(|instance| instance.process == process) {
             Some(instance) => Ok(instance.clone()),
             None if self.is_dead(process) => Err(self.gone(identity).await),
-            None if process.is_foreign() => Err(Code::Unreachable
-                .error(format!("{identity} has left the registry, and has probably ended"))
-                .hint("if it is only reloading, try again; otherwise acquire a new lease")),
-            None => Err(Code::Unreachable
-                .error(format!(
-                    "{identity} is running, but its registry entry is missing or damaged"
-                ))
+            None if process.is_foreign() => {
+                Err(unlisted("has left the registry, and has probably ended")
+                    .hint("if it is only reloading, try again; otherwise acquire a new lease"))
+            }
+            None => Err(unlisted("is running, but its registry entry is missing or damaged")
                 .hint("try again: a publisher writes its entry again within moments")),
         }
     }
@@ -273,15 +266,11 @@ impl Context {
         // It has ended either way: the listing only makes for a better hint.
         let live = self.live().await.unwrap_or_default();
         let follows = |it: &&Instance| {
-            let identity = it.identity();
-            (&identity.name, identity.kind, &identity.project)
-                == (&ended.name, ended.kind, &ended.project)
+            let Identity { name, kind, project, .. } = it.identity();
+            (name, kind, project) == (&ended.name, &ended.kind, &ended.project)
         };
-        match live
-            .iter()
-            .filter(follows)
-            .max_by(|a, b| a.entry.started_at.total_cmp(&b.entry.started_at))
-        {
+        let successors = live.iter().filter(follows);
+        match successors.max_by(|a, b| a.entry.started_at.total_cmp(&b.entry.started_at)) {
             Some(next) => Code::InstanceGone
                 .error(format!("{ended} has ended; its successor is {next}"))
                 .hint(format!("connect to {} to go on; its state is not the same", next.id())),

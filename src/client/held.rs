@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Context, Progress};
 use crate::arbiter::Arbiter;
 use crate::error::{Code, Result};
-use crate::lease::{Acted, Action, Fence, Handle, Lease};
+use crate::lease::{Action, Handle, Lease};
 use crate::registry::Instance;
 
 /// Releases a handle when dropped, whether it is still queued or has been granted.
@@ -92,11 +92,6 @@ impl Context {
             }
             _ => Ok(()),
         }
-    }
-
-    /// Restarts the TTL of the lease with this fence, if that is what `instance` admits.
-    pub(super) async fn touch(&self, instance: &Instance, fence: Fence) -> Result<Acted> {
-        self.arbiter.act((instance.process, instance.identity()), Action::Renew(fence)).await
     }
 
     /// Restarts the TTL.

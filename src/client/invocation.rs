@@ -9,7 +9,7 @@ use crate::platform::Moment;
 use crate::settings::Settings;
 use crate::wire::{Catalog, Effect};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Invocation {
     pub command: String,
     pub args: Json,
@@ -49,16 +49,7 @@ impl Limit {
 
 impl Invocation {
     pub fn new(command: impl Into<String>, args: impl Into<Json>) -> Self {
-        Self {
-            command: command.into(),
-            args: args.into(),
-            scene: None,
-            timeout: None,
-            return_by: None,
-            expect_exit: false,
-            read_only: false,
-            limit: None,
-        }
+        Self { command: command.into(), args: args.into(), ..Self::default() }
     }
 
     pub(super) fn timeout(&self, effect: Effect, settings: &Settings) -> Duration {
@@ -69,17 +60,12 @@ impl Invocation {
     }
 
     pub(super) fn check_allowed(&self, catalog: &Catalog, effect: Effect) -> Result<()> {
-        let (what, changes) = (format_args!("{:?}", self.command), effect.access.is_mutation());
-        match self.limit {
-            _ if self.read_only && changes => {
-                Err(read_only(&format!("{what} is not declared read-only")))
-            }
-            Some(limit @ Limit::Reads) if changes => Err(limit.refuse(&what.to_string())),
-            Some(limit @ Limit::UnknownSender) if !catalog.is_free(effect) => {
-                Err(limit.refuse(&what.to_string()))
-            }
-            _ => Ok(()),
+        let (what, changes) = (format!("{:?}", self.command), effect.access.is_mutation());
+        if self.read_only && changes {
+            return Err(read_only(&format!("{what} is not declared read-only")));
         }
+        let applies = |it: &_| if *it == Limit::Reads { changes } else { !catalog.is_free(effect) };
+        self.limit.filter(applies).map_or(Ok(()), |limit| Err(limit.refuse(&what)))
     }
 }
 

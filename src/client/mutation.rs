@@ -55,11 +55,12 @@ async fn attend(
             Outcome::Broken(error)
         }
         Some(answer) => {
-            if matches!(answer, Err(Failure::Refused(..))) {
+            let is_refused = matches!(answer, Err(Failure::Refused(..)));
+            if is_refused {
                 turn.unsent()
             } else {
                 turn.answered()
-            }
+            };
             Outcome::Answered(wire, Box::new(turn), answer)
         }
         None => {

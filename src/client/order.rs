@@ -69,11 +69,8 @@ impl Arrivals {
     pub fn arrive(self: &Arc<Self>, role: Role, name: &str) -> Place {
         let mut all = lock(&self.all);
         let number = all.last_key_value().map_or(0, |(last, _)| last + 1);
-        let name = super::short(name);
-        all.insert(
-            number,
-            Arrival { role, name, instances: None, stage: Stage::Ready, since: Moment::now() },
-        );
+        let (name, since) = (super::short(name), Moment::now());
+        all.insert(number, Arrival { role, name, instances: None, stage: Stage::Ready, since });
         Place { arrivals: Arc::clone(self), number }
     }
 }
@@ -146,9 +143,7 @@ impl Place {
     }
 
     fn change(&self, change: impl FnOnce(&mut Arrival)) {
-        if let Some(own) = lock(&self.arrivals.all).get_mut(&self.number) {
-            change(own);
-        }
+        lock(&self.arrivals.all).entry(self.number).and_modify(change);
         self.arrivals.changed.notify_waiters();
     }
 
@@ -203,19 +198,14 @@ impl Place {
             let Some((passes_at, name, stage)) = self.first_in_the_way(&holds_back) else {
                 return Ok(());
             };
+            let news = if let Stage::Queued(news) = stage { Some(news) } else { None };
             if until <= Moment::now() {
-                let why = if let Stage::Queued(news) = stage {
-                    format!(", {news}")
-                } else {
-                    String::new()
-                };
+                let why = news.map(|news| format!(", {news}")).unwrap_or_default();
                 return Err(Code::Busy
                     .error(format!("this client is busy with its earlier {name:?}{why}"))
                     .hint("nothing ran; try again or wait longer"));
             }
-            if let Stage::Queued(news) = stage
-                && told.as_ref() != Some(&news)
-            {
+            if let Some(news) = news.filter(|news| told.as_ref() != Some(news)) {
                 progress(told.insert(news));
             }
             let _ = tokio::time::timeout(passes_at.min(until).left(), changed).await;

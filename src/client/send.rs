@@ -31,21 +31,19 @@ impl Errand<'_> {
         request.timeout = call.timeout.or(settings.command_timeout);
         request.author.clone_from(&self.client.author);
         request.lease = connection.turn.as_ref().and_then(Turn::lease_kind);
+        let has_quit = || async { call.expect_exit && self.contact.ends_within(timeout).await };
         let (connection, answer) = match connection.turn.take() {
             Some(mut turn) if effect.access.is_mutation() => {
-                let explicit = request.timeout;
-                let allowed =
-                    effect.timeout_ms.map(from_millis).max(explicit).unwrap_or(UNDECLARED_TIMEOUT);
-                turn.arm(timeout, allowed.max(timeout) + settings.watchdog_grace(instance)).await?;
+                let named = effect.timeout_ms.map(from_millis).max(request.timeout);
+                let allowed = named.unwrap_or(UNDECLARED_TIMEOUT).max(timeout);
+                turn.arm(timeout, allowed + settings.watchdog_grace(instance)).await?;
                 request.force = turn.force;
                 let name = request.command.clone();
                 match mutation::send(connection.wire, turn, request, timeout).await {
                     Outcome::Answered(wire, turn, answer) => {
                         (Connection { wire, turn: Some(*turn), patience }, answer)
                     }
-                    Outcome::Broken(_)
-                        if call.expect_exit && self.contact.ends_within(timeout).await =>
-                    {
+                    Outcome::Broken(_) if has_quit().await => {
                         return Ok((None, Ok(Answer::default())));
                     }
                     Outcome::Broken(error) => {
@@ -58,10 +56,7 @@ impl Errand<'_> {
                     }
                 }
             }
-            turn => {
-                self.read(Connection { wire: connection.wire, turn, patience }, &request, timeout)
-                    .await?
-            }
+            turn => self.read(Connection { turn, ..connection }, &request, timeout).await?,
         };
         Ok(match answer {
             Ok(reply) => (Some(connection), Ok(reply)),
@@ -73,11 +68,7 @@ impl Errand<'_> {
                 drop(connection);
                 (None, Err(Setback::early(self.contact.explain(error).await)))
             }
-            Err(Failure::Broken(_))
-                if call.expect_exit && self.contact.ends_within(timeout).await =>
-            {
-                (None, Ok(Answer::default()))
-            }
+            Err(Failure::Broken(_)) if has_quit().await => (None, Ok(Answer::default())),
             Err(Failure::Refused(_, error) | Failure::Broken(error)) => {
                 drop(connection);
                 (None, Err(self.contact.explain(error).await.into()))
@@ -95,10 +86,8 @@ impl Errand<'_> {
             turn.extend(timeout).await?;
         }
         let Ok(answer) = tokio::time::timeout(timeout, connection.wire.ask(request)).await else {
-            return Err(with_stray(
-                self.contact.silent(timeout, "the timeout"),
-                connection.wire.stray(),
-            ));
+            let silence = self.contact.silent(timeout, "the timeout");
+            return Err(with_stray(silence, connection.wire.stray()));
         };
         connection.turn.iter_mut().for_each(Turn::answered);
         Ok((connection, answer))

@@ -36,7 +36,7 @@ pub(super) struct Turn {
     /// The scene that an earlier command under this lease opened or named.
     pub scene: Option<String>,
     /// `scene` as the turn began, so that a read beside a mutation does not put that back.
-    scene_found: Option<String>,
+    found: Option<String>,
     pub force: bool,
     /// Whether a mutation that carried `force` has been answered.
     forced: bool,
@@ -74,19 +74,8 @@ impl Turn {
     fn of(context: &Context, instance: &Instance, command: Command) -> Self {
         let (context, instance) =
             (context.clone(), (instance.process, instance.identity().clone()));
-        let (lease, implicit, scene, scene_found, force, forced, heard) = Default::default();
-        Self {
-            context,
-            instance,
-            command,
-            lease,
-            implicit,
-            scene,
-            scene_found,
-            force,
-            forced,
-            heard,
-        }
+        let (lease, implicit, scene, found, force, forced, heard) = Default::default();
+        Self { context, instance, command, lease, implicit, scene, found, force, forced, heard }
     }
 
     /// Takes over the mutation of `instance` that nobody listens for, and gives its fence too.
@@ -128,7 +117,7 @@ impl Turn {
         let entered = self.act(Action::Enter(self.command.clone(), ticket)).await?;
         if let Ok(record) = &entered {
             self.scene = record.scene.clone().filter(|_| self.lease.is_some());
-            (self.scene_found, self.force) = (self.scene.clone(), record.force);
+            (self.found, self.force) = (self.scene.clone(), record.force);
         }
         Ok(entered)
     }
@@ -200,7 +189,7 @@ impl Drop for Turn {
             unanswered: self.command.mutation.is_some(),
             forced: self.forced,
             heard: self.heard,
-            scene: (self.scene != self.scene_found).then(|| self.scene.take()),
+            scene: (self.scene != self.found).then(|| self.scene.take()),
         };
         let instance = (self.instance.0, &self.instance.1);
         // Otherwise it never got as far as the record.

@@ -72,9 +72,9 @@ impl SlotSupervisor<'_> {
                 self.restore(&mut publication);
                 follow_report(&running.start, &mut reported, &mut publication);
             }
-            orders.forget_rings();
+            orders.was_rung.set(false);
             match orders.unless_stopped(self.do_duties(&mut attendance)).await {
-                Some(None) if orders.was_rung() && !instance.process.is_dead() => continue,
+                Some(None) if orders.was_rung.get() && !instance.process.is_dead() => continue,
                 Some(None) => {}
                 ended => return Ok((Run::Ended(ended.flatten().unwrap_or(Reason::Stopped)), None)),
             }
@@ -115,21 +115,15 @@ impl SlotSupervisor<'_> {
                 Duty::Reserve => {
                     self.reservation = Some(maintenance::reserve(context, instance).await.ok()?);
                 }
-                Duty::Unreserve => {
+                Duty::Examine if maintenance::examine(context, instance).await == Evidence::No => {
+                    self.warn("it stopped answering, and is replaced".into());
+                    break (Reason::Silent, "it stopped answering");
+                }
+                Duty::Unreserve | Duty::Examine => {
                     self.reservation = None;
                     return None;
                 }
                 Duty::Check => maintenance::check(context, instance).await,
-                Duty::Examine => match maintenance::examine(context, instance).await {
-                    Evidence::No => {
-                        self.warn("it stopped answering, and is replaced".into());
-                        break (Reason::Silent, "it stopped answering");
-                    }
-                    Evidence::Yes | Evidence::Unknown => {
-                        self.reservation = None;
-                        return None;
-                    }
-                },
                 Duty::Reset => {
                     let reset = self.shared.plan.reset.as_ref();
                     match maintenance::reset(context, instance, reset).await {

@@ -28,11 +28,8 @@ pub struct Launched {
 pub async fn detach(context: &Context, plan: &Plan, progress: Progress<'_>) -> Result<Launched> {
     let system = |cause| Error::system("start a supervisor", &cause);
     let mut command = platform::own_program().map_err(system)?;
-    command
-        .arg("supervise")
-        .arg(&plan.default_project)
-        .arg("--registry")
-        .arg(context.registry.dir());
+    command.arg("supervise").arg(&plan.default_project);
+    command.arg("--registry").arg(context.registry.dir());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let warning = (!platform::detach(&mut command)).then_some(
         "the program that started gmcp keeps it in a job, so the game will end with that program, \
@@ -49,11 +46,9 @@ pub async fn detach(context: &Context, plan: &Plan, progress: Progress<'_>) -> R
         match lines::parse(&reports.next().await?.ok_or_else(ended)?)? {
             Report::Live(identity, address) => {
                 live.retain(|earlier| earlier.name != identity.name);
-                progress(&format!(
-                    "{identity} is live on {address} ({} of {})",
-                    live.len() + 1,
-                    usize::from(plan.copies()).max(live.len() + 1)
-                ));
+                let (count, wanted) = (live.len() + 1, usize::from(plan.copies()));
+                let of = wanted.max(count);
+                progress(&format!("{identity} is live on {address} ({count} of {of})"));
                 live.push(identity);
             }
             Report::Note(note) => progress(&note),

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::oneshot;
 
@@ -11,6 +11,7 @@ use crate::client::{Context, Held};
 use crate::plan::{log_files, shown};
 use crate::platform::files;
 use crate::registry::{InstanceId, Registry};
+use crate::sync::lock;
 use crate::text;
 
 /// The size at which the newer file becomes the older one.
@@ -57,10 +58,6 @@ impl Log {
         Self { writer: Arc::new(Mutex::new(writer)), echo, prefix }
     }
 
-    fn writer(&self) -> MutexGuard<'_, Writer> {
-        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// A pipe for a child to print into. A thread of its own empties it, so that a game that floods
     /// its log slows nothing but itself.
     pub fn pipe(&self) -> io::Result<(PipeWriter, Pump)> {
@@ -97,7 +94,7 @@ impl Log {
         if lines.is_empty() {
             return;
         }
-        self.writer().append_output(lines);
+        lock(&self.writer).append_output(lines);
         let echoed = || {
             let line = |line| format!("{}{line}\n", self.prefix);
             String::from_iter(shown(lines).lines().map(line)).into_bytes()
@@ -111,25 +108,22 @@ impl Log {
 
     /// A line of the supervisor's own.
     pub fn note(&self, note: &str) {
-        self.writer().append(format!("[gmcp] {note}\n").as_bytes());
+        lock(&self.writer).append(format!("[gmcp] {note}\n").as_bytes());
     }
 
     /// The last lines printed since this was last asked, to end an error message with.
     pub fn take_last_output(&self) -> String {
-        let tail = shown(&std::mem::take(&mut self.writer().tail));
+        let tail = shown(&std::mem::take(&mut lock(&self.writer).tail));
         let quote = |line: &str| format!("\n  {:.400}", line.trim_end());
         let mut lines: Vec<_> = tail.lines().rev().take(TAIL_LINES).map(quote).collect();
         lines.reverse();
-        if lines.is_empty() {
-            "; it printed nothing".into()
-        } else {
-            LAST_OUTPUT.to_owned() + &lines.concat()
-        }
+        let opening = if lines.is_empty() { "; it printed nothing" } else { LAST_OUTPUT };
+        opening.to_owned() + &lines.concat()
     }
 
     /// Replaces a file that was deleted, or that others have made too long.
     pub fn restore(&self) {
-        let writer = &mut *self.writer();
+        let writer = &mut *lock(&self.writer);
         writer.file.take_if(|file| !files::is_linked(file, &writer.paths[1]));
         // Holders add their marks, also while the game prints nothing.
         writer.size = writer.paths[1].metadata().map_or(0, |found| found.len());

@@ -10,7 +10,8 @@ pub struct Orders<'a> {
     shared: Supervision<'a>,
     slot: InstanceId,
     pub bell: Bell,
-    was_rung: Cell<bool>,
+    /// Since this was last cleared, whoever heard it.
+    pub was_rung: Cell<bool>,
 }
 
 impl<'a> Orders<'a> {
@@ -38,14 +39,5 @@ impl<'a> Orders<'a> {
     pub async fn rest(&self) {
         let rung = self.shared.stop.run_until_cancelled(self.bell.wait(Publication::CHECK_EVERY));
         self.was_rung.set(rung.await == Some(true) || self.was_rung.get());
-    }
-
-    pub fn forget_rings(&self) {
-        self.was_rung.set(false);
-    }
-
-    /// Whether the bell has rung since then, whoever heard it.
-    pub fn was_rung(&self) -> bool {
-        self.was_rung.get()
     }
 }

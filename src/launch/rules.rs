@@ -90,12 +90,15 @@ pub enum Reason {
 }
 
 /// How a child ended by itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Status {
+    #[display("exited with status {_0}")]
     Known(i32),
     /// A wrapper outlived the game.
+    #[display("ended, and its wrapper did not")]
     Unreported,
     /// It had restarted itself, and only a parent learns how a process ends.
+    #[display("ended")]
     Unknown,
 }
 
@@ -147,7 +150,7 @@ pub enum Next {
 }
 
 /// What a plan asks of one of its slots.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Policy {
     pub is_pool: bool,
     /// After an exit with a status other than 0.
@@ -169,10 +172,16 @@ impl Policy {
             idle_timeout: is_on_demand.then(|| plan.idle_timeout()),
         }
     }
+
+    fn follows(self, status: Status, was_leased: Evidence) -> bool {
+        self.always_refills
+            || (self.restarts && status != Status::Known(0))
+            || (self.is_pool && was_leased != Evidence::No)
+    }
 }
 
 /// What the supervisor of a slot remembers.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct State {
     policy: Policy,
     pub has_been_live: bool,
@@ -187,18 +196,7 @@ pub struct State {
 
 impl State {
     pub fn new(policy: Policy, now: Moment) -> Self {
-        let (started_at, empty_since, free_since, checked_at) = (now, now, now, now);
-        let (has_been_live, crashes, last_fence) = Default::default();
-        Self {
-            policy,
-            has_been_live,
-            crashes,
-            started_at,
-            empty_since,
-            free_since,
-            checked_at,
-            last_fence,
-        }
+        Self { policy, started_at: now, empty_since: now, ..Self::default() }
     }
 
     pub fn note_start(&mut self, now: Moment) {
@@ -303,30 +301,12 @@ impl State {
     }
 }
 
-impl Policy {
-    fn follows(self, status: Status, was_leased: Evidence) -> bool {
-        self.always_refills
-            || (self.restarts && status != Status::Known(0))
-            || (self.is_pool && was_leased != Evidence::No)
-    }
-}
-
 impl Status {
     pub fn code(self) -> i32 {
         match self {
             Self::Known(code) => code,
             Self::Unreported => 1,
             Self::Unknown => 0,
-        }
-    }
-}
-
-impl std::fmt::Display for Status {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Known(code) => write!(f, "exited with status {code}"),
-            Self::Unreported => f.write_str("ended, and its wrapper did not"),
-            Self::Unknown => f.write_str("ended"),
         }
     }
 }

@@ -10,6 +10,7 @@ use super::display::VirtualDisplay;
 use super::log::{Log, Pump};
 use super::rules::Status;
 use super::start;
+use crate::client::no_ports;
 use crate::engines::{self, cannot_start};
 use crate::error::{Code, Error, Result};
 use crate::plan::{Plan, Sighting, Start};
@@ -78,9 +79,7 @@ impl Running {
                 Some(adapter) => adapter.look(port, &on),
                 None => on(port),
             };
-            match sighting
-                .map_err(|it| StartFailure::Unknown(Error::system("list the ports", &it)))?
-            {
+            match sighting.map_err(|cause| StartFailure::Unknown(no_ports(cause)))? {
                 Sighting::Own(process, address) => {
                     let entry = self.entry(process, address, self.start.launch.read_report());
                     // A text editor or a browser that it opens may hold a person's work.
@@ -93,9 +92,7 @@ impl Running {
                 Sighting::Foreign => foreign_since = foreign_since.or(Some(Moment::now())),
                 Sighting::NotYet => foreign_since = None,
             }
-            if foreign_since
-                .is_some_and(|since| Moment::now().since(since) > Duration::from_secs(1))
-            {
+            if foreign_since.is_some_and(|since| since + Duration::from_secs(1) < Moment::now()) {
                 return Err(StartFailure::PortTaken);
             }
             if waited > engines::start_limit(&self.start.plan) {
@@ -107,10 +104,8 @@ impl Running {
                 (taken / 100).clamp(Duration::from_millis(50), Duration::from_millis(500));
             let pause = (taken / 10).clamp(Duration::from_millis(2), longest);
             if let Ok(status) = tokio::time::timeout(pause, self.ended()).await {
-                return Err(StartFailure::Exited(match status {
-                    Status::Known(code) => code,
-                    Status::Unreported | Status::Unknown => 1,
-                }));
+                let code = if let Status::Known(code) = status { code } else { 1 };
+                return Err(StartFailure::Exited(code));
             }
         }
     }

@@ -5,13 +5,11 @@ use std::rc::Rc;
 
 use super::log::Log;
 use super::orders::Orders;
-use super::rules::{
-    Aftermath, CRASH_LOOP, Evidence, MISSING_FOR, Next, Policy, Reason, Run, State,
-};
+use super::rules::{self, Aftermath, Evidence, Next, Policy, Reason, Run, State};
 use super::running::{Running, StartFailure};
 use super::supervisor::Supervision;
 use super::{Report, start};
-use crate::client::Held;
+use crate::client::{Held, no_ports};
 use crate::engines::{self, Preparation};
 use crate::error::{Code, Error, Result};
 use crate::platform::{self, Listener, Moment, Process};
@@ -31,14 +29,6 @@ pub struct SlotSupervisor<'a> {
     pub told_of_errors: Option<String>,
     /// For a copy that runs on demand: whether the cap keeps its pool from growing now.
     pub is_capped: Option<&'a Cell<bool>>,
-}
-
-/// Why a slot is not filled again.
-pub enum Vacated {
-    /// With its last exit status, or 0 if it was stopped.
-    ForGood(i32),
-    /// Nobody has needed it for a while.
-    Idle,
 }
 
 /// How a run ended, with the error if it gave no instance.
@@ -73,10 +63,7 @@ impl<'a> SlotSupervisor<'a> {
     pub async fn keep(shared: Supervision<'a>, copy: u16) -> Result<i32> {
         let (registry, mut own) =
             (&shared.context.registry, Self::new(shared, copy, shared.new_slot(copy), None));
-        let outcome = own.refill().await.map(|vacated| match vacated {
-            Vacated::ForGood(status) => status,
-            Vacated::Idle => 0,
-        });
+        let outcome = own.refill().await.map(Option::unwrap_or_default);
         if matches!(outcome, Ok(0)) {
             registry.remove_slot(&own.slot.identity.id);
         } else {
@@ -89,12 +76,13 @@ impl<'a> SlotSupervisor<'a> {
         outcome
     }
 
-    pub async fn refill(&mut self) -> Result<Vacated> {
+    /// Returns the last exit status, or 0 after a stop; `None` if the slot is only to stand by.
+    pub async fn refill(&mut self) -> Result<Option<i32>> {
         let registry = &self.shared.context.registry;
         registry.write_slot(&self.slot)?;
         loop {
             self.state.note_start(Moment::now());
-            let Outcome(run, error) = self.run_once().await;
+            let Outcome(run, error) = self.run_once().await.unwrap_or_else(|no_run| no_run);
             let name = self.slot.identity.name.clone();
             let error = error.unwrap_or_else(|| {
                 let Run::Exited { status, .. } = run else {
@@ -111,14 +99,14 @@ impl<'a> SlotSupervisor<'a> {
             let seen = Aftermath { run, is_wanted, is_disturbed };
             let pause = match self.state.after(seen, Moment::now()) {
                 Next::Start => continue,
-                Next::StandBy => return Ok(Vacated::Idle),
-                Next::Finish { status } => return Ok(Vacated::ForGood(status)),
+                Next::StandBy => return Ok(None),
+                Next::Finish { status } => return Ok(Some(status)),
                 Next::Fail => return Err(error),
                 Next::CrashLoop => {
                     self.log.note("crash loop: not restarting");
-                    return Err(Code::LaunchFailed
-                        .error(format!("crash loop, {CRASH_LOOP} short runs in a row: {error}"))
-                        .hint("fix the crash; `gmcp logs` has the whole log"));
+                    let runs = format!("{} short runs in a row", rules::CRASH_LOOP);
+                    let error = Code::LaunchFailed.error(format!("crash loop, {runs}: {error}"));
+                    return Err(error.hint("fix the crash; `gmcp logs` has the whole log"));
                 }
                 Next::BackOff(pause) => {
                     if !matches!(run, Run::Exited { .. }) {
@@ -133,16 +121,13 @@ impl<'a> SlotSupervisor<'a> {
                     pause
                 }
                 Next::AwaitProgram(pause) => {
-                    self.note_failure(
-                        &error,
-                        &format!("for {}", text::duration(MISSING_FOR)),
-                        false,
-                    );
+                    let how_long = format!("for {}", text::duration(rules::MISSING_FOR));
+                    self.note_failure(&error, &how_long, false);
                     pause
                 }
             };
             if self.orders.unless_stopped(tokio::time::sleep(pause)).await.is_none() {
-                return Ok(Vacated::ForGood(0));
+                return Ok(Some(0));
             }
         }
     }
@@ -168,11 +153,8 @@ impl<'a> SlotSupervisor<'a> {
         self.tell(format!("warning: {warning}"));
     }
 
-    async fn run_once(&mut self) -> Outcome {
-        let (mut running, entry) = match self.start().await {
-            Ok(started) => started,
-            Err(outcome) => return outcome,
-        };
+    async fn run_once(&mut self) -> Result<Outcome, Outcome> {
+        let (mut running, entry) = self.start().await?;
         let run = self.attend(&mut running, entry).await;
         running.end().await;
         self.reservation = None;
@@ -182,7 +164,7 @@ impl<'a> SlotSupervisor<'a> {
             let _ = context.arbiter.overview(&live).await;
         }
         context.tidy().await;
-        run.map_or_else(Outcome::from, |run| Outcome(run, None))
+        Ok(Outcome(run?, None))
     }
 
     /// Starts the child and waits until it listens.
@@ -219,7 +201,7 @@ impl<'a> SlotSupervisor<'a> {
             let fault = fault.ok_or(STOPPED)?;
             ports_tried += 1;
             // A program that is not gmcp can take the port between our choice and the child's bind.
-            let taken = Listener::is_on(port).map_err(|it| Error::system("list the ports", &it))?;
+            let taken = Listener::is_on(port).map_err(no_ports)?;
             if !taken || ports_tried == 3 {
                 let fault = if taken { StartFailure::PortTaken } else { fault };
                 let name = &self.slot.identity.name;
@@ -230,10 +212,9 @@ impl<'a> SlotSupervisor<'a> {
 
     /// Whether anybody is left to start another instance for.
     pub async fn is_wanted(&self) -> Evidence {
+        let arbiter = &self.shared.context.arbiter;
         match self.has_client().await {
-            Evidence::No => {
-                self.shared.context.arbiter.is_awaited(&self.slot.identity).await.into()
-            }
+            Evidence::No => arbiter.is_awaited(&self.slot.identity).await.into(),
             known => known,
         }
     }

@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::Report;
-use super::slot::{SlotSupervisor, Vacated, gist};
+use super::slot::{SlotSupervisor, gist};
 use super::supervisor::Supervision;
 use crate::error::Result;
 use crate::lease::Demand;
@@ -139,10 +139,8 @@ impl<'a> Spares<'a> {
             let uncounted = if self.shared.plan.on_demand { 0 } else { self.shared.plan.copies() };
             let is_allowed = usize::from(*copy - uncounted) <= self.cap;
             let is_held_back = held_back.iter().any(|it| it.slots.contains(&slot.identity.id));
-            let standby = match is_allowed && !is_held_back {
-                true => Some(Standby::Spare),
-                false => Some(Standby::Capped(self.cap)),
-            };
+            let may_start = is_allowed && !is_held_back;
+            let standby = Some(if may_start { Standby::Spare } else { Standby::Capped(self.cap) });
             let due = (standby, failure.clone(), self.bell.port());
             if (slot.standby, slot.failure.clone(), slot.bell) != due
                 || registry.slot(&slot.identity.id)?.is_none()
@@ -157,12 +155,12 @@ impl<'a> Spares<'a> {
         Ok(has_changed)
     }
 
-    fn take_back(&mut self, spare: Spare, outcome: Result<Vacated>) {
+    fn take_back(&mut self, spare: Spare, outcome: Result<Option<i32>>) {
         match outcome {
-            Ok(Vacated::ForGood(_)) => {
+            Ok(Some(_)) => {
                 return self.shared.context.registry.remove_slot(&spare.slot.identity.id);
             }
-            Ok(Vacated::Idle) => {}
+            Ok(None) => {}
             Err(error) => self.pause(gist(&error)),
         }
         self.empty.push(spare);
@@ -180,7 +178,7 @@ async fn fill(
     shared: Supervision<'_>,
     Spare { copy, slot }: Spare,
     is_capped: &Cell<bool>,
-) -> (Spare, Result<Vacated>) {
+) -> (Spare, Result<Option<i32>>) {
     let mut supervisor = SlotSupervisor::new(shared, copy, slot, Some(is_capped));
     let outcome = supervisor.refill().await;
     if let Err(error) = &outcome {

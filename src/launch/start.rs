@@ -10,9 +10,8 @@ use super::host;
 use crate::error::{Code, FileContext, Result};
 use crate::plan::{Clock, Plan, Port, Start, port_variable};
 use crate::platform::{Process, files, find_program};
-use crate::registry::{
-    Address, Endpoint, Entry, Identity, InstanceId, Launch, Ports, Protocol, Registry,
-};
+use crate::registry::{Address, Endpoint, Entry, Identity, InstanceId, Launch, Ports};
+use crate::registry::{Protocol, Registry};
 use crate::{engines, text};
 
 /// `demanded` are the ports that an engine has reserved, the one to listen on first.
@@ -23,12 +22,9 @@ pub fn prepare(
     slot: &InstanceId,
     registry: &Registry,
 ) -> Result<Start> {
-    if registry.dir().to_str().is_none() {
+    if let (folder, None) = (registry.dir(), registry.dir().to_str()) {
         return Err(Code::InvalidConfig
-            .error(format!(
-                "a game cannot be told the path {:?}, which is not UTF-8",
-                registry.dir()
-            ))
+            .error(format!("a game cannot be told the path {folder:?}, which is not UTF-8"))
             .hint("set GMCP_REGISTRY_DIR to another folder"));
     }
     let engines::Reserved { port, all: mut ports } = match demanded {
@@ -87,14 +83,11 @@ pub fn prepare(
     };
     engines::prepare(&mut start)?;
     if start.plan.clock == Clock::Stepped && !start.env.contains_key(Clock::VARIABLE) {
-        return Err(Code::InvalidParams
-            .error(format!(
-                "{} is no game whose clock gmcp can step",
-                start.plan.program().display()
-            ))
-            .hint(
-                "the stepped clock is for a Godot game; GODOT_PATH may name a script that runs it",
-            ));
+        let message =
+            format!("{} is no game whose clock gmcp can step", start.plan.program().display());
+        let hint =
+            "the stepped clock is for a Godot game; GODOT_PATH may name a script that runs it";
+        return Err(Code::InvalidParams.error(message).hint(hint));
     }
     Ok(start)
 }

@@ -91,10 +91,8 @@ pub async fn stop(context: &Context, slots: Vec<Slot>) -> Result<()> {
         }
         // Still there if its supervisor is frozen, which finds the order when it resumes.
         if let Some(instance) = live.iter().find(|it| slot.holds(it) && !it.process.is_dead()) {
-            let tree = instance
-                .process
-                .tree()
-                .map_err(|cause| crate::Error::system("list the processes", &cause))?;
+            let tree = instance.process.tree();
+            let tree = tree.map_err(|cause| Error::system("list the processes", &cause))?;
             tree.into_iter().for_each(|it| it.stop(Stop::Kill));
             let _ = tokio::time::timeout(Duration::from_secs(5), instance.process.exited()).await;
         }

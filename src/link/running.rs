@@ -180,13 +180,12 @@ impl Running {
 /// The fields of a response or an error, and those of its asides. With `has_notices`, these are
 /// there even if there are none.
 fn with_asides(main: &impl Serialize, asides: Asides, has_notices: bool) -> Json {
+    #[serde_with::skip_serializing_none]
     #[derive(Serialize)]
     struct Whole<T> {
         #[serde(flatten)]
         main: T,
-        #[serde(skip_serializing_if = "Option::is_none")]
         notices: Option<Vec<String>>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         attached: Option<InstanceId>,
     }
     let notices = Some(asides.notices).filter(|all| has_notices || !all.is_empty());

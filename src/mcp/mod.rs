@@ -95,25 +95,14 @@ pub struct Server {
 
 impl Server {
     pub fn new(context: Context, venue: Venue, options: impl Into<Arc<Options>>) -> Self {
-        Self {
-            context,
-            venue,
-            options: options.into(),
-            roots: Arc::default(),
-            span: Span::Process,
-            named: Arc::default(),
-            session: Arc::default(),
-            prompts_of: watch::Sender::default(),
-            input_ended: CancellationToken::new(),
-        }
+        let (roots, named, session, prompts_of, input_ended) = Default::default();
+        let (options, span) = (options.into(), Span::Process);
+        Self { context, venue, options, roots, span, named, session, prompts_of, input_ended }
     }
 
     fn for_another_client(&self, span: Span) -> Self {
-        Self {
-            span,
-            named: self.named.clone(),
-            ..Self::new(self.context.clone(), self.venue.clone(), self.options.clone())
-        }
+        let Self { context, venue, options, named, .. } = self.clone();
+        Self { span, named, ..Self::new(context, venue, options) }
     }
 
     fn span(&self, request: &RequestContext<RoleServer>) -> Span {
@@ -278,10 +267,8 @@ impl ServerHandler for Server {
         request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let Some(tool) = tools::find(&call.name) else {
-            return Err(ErrorData::invalid_params(
-                format!("there is no tool {:?}", call.name),
-                None,
-            ));
+            let message = format!("there is no tool {:?}", call.name);
+            return Err(ErrorData::invalid_params(message, None));
         };
         if let ("acquire", Some(exchange)) = (tool.method, Exchange::of(&request)) {
             exchange.note_lease();

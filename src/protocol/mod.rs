@@ -26,11 +26,11 @@ pub use responses::*;
 pub use wants::{Wants, Wish, check_one_project};
 
 pub use crate::client::{Listed, Progress};
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::registry::InstanceId;
 use crate::settings::Root;
-use crate::wire::Answer;
+use crate::wire::{Answer, lines};
 
 /// The version of the link's protocol. It rises only for a change that an older client would misread.
 pub const LINK_VERSION: u32 = 1;
@@ -136,7 +136,6 @@ pub struct Reply<T = Response> {
 pub struct Asides {
     pub notices: Vec<String>,
     /// The instance that an agent's connection is attached to now.
-    #[schemars(with = "Option<String>")]
     pub attached: Option<InstanceId>,
 }
 
@@ -177,7 +176,7 @@ impl dyn Handler + '_ {
 /// For each method: its name on the link, its request and its response.
 macro_rules! methods {
     ($($name:literal: $request:ident => $response:ty,)*) => {
-        #[derive(Clone, Debug, Serialize)]
+        #[derive(Clone, Debug, Serialize, derive_more::From)]
         #[serde(untagged)]
         pub enum Request {
             $($request($request),)*
@@ -228,12 +227,6 @@ macro_rules! methods {
         }
 
         $(
-            impl From<$request> for Request {
-                fn from(request: $request) -> Self {
-                    Self::$request(request)
-                }
-            }
-
             impl Method for $request {
                 type Output = $response;
 
@@ -266,8 +259,6 @@ methods! {
 
 /// A part of a message from another machine.
 pub fn read_part<T: serde::de::DeserializeOwned>(part: &Json) -> Result<T> {
-    part.read().map_err(|cause| -> Error {
-        crate::wire::lines::broken(format!("an answer that this gmcp cannot read: {cause}"))
-            .hint("install the same release on both machines")
-    })
+    let broken = |cause| lines::broken(format!("an answer that this gmcp cannot read: {cause}"));
+    part.read().map_err(|cause| broken(cause).hint("install the same release on both machines"))
 }

@@ -22,23 +22,19 @@ pub enum Notification {
     /// So that a visitor can tell a long wait from a pipe that has failed in silence.
     Alive {},
     Progress {
-        #[schemars(with = "Value")]
         id: Json,
         message: String,
     },
     Lost {
-        #[schemars(with = "String")]
         lease: Handle,
         #[schemars(with = "Value")]
         error: Error,
     },
     Lines {
-        #[schemars(with = "Value")]
         id: Json,
         lines: Vec<String>,
     },
     Events {
-        #[schemars(with = "Value")]
         id: Json,
         #[schemars(with = "Vec<Value>")]
         events: Vec<Event>,

@@ -49,17 +49,15 @@ requests! {
     }
 
     /// Finds the project's game or editor, or launches it. An agent then stays with it.
+    #[serde(default)]
     pub struct Connect {
         #[serde(flatten)]
         pub selector: Selector,
         /// A private copy that nobody else drives; yours again if it runs
-        #[serde(default)]
         pub own: bool,
         /// Start it afresh, with the same command. Only if gmcp started it
-        #[serde(default)]
         pub restart: bool,
         /// End an editor though others' work is lost
-        #[serde(default)]
         pub force: bool,
         /// The port of a game that is not in the registry
         pub port: Option<NonZero<u16>>,
@@ -68,39 +66,33 @@ requests! {
     }
 
     /// Ends what gmcp has started, unless that would destroy another's work.
+    #[serde(default)]
     pub struct Stop {
         #[serde(flatten)]
         pub selector: Selector,
         /// Handle from lease_acquire. Default: this session's
-        #[schemars(with = "Option<String>")]
         pub lease: Option<Handle>,
-        #[serde(default)]
         pub all: bool,
         /// End an editor though others' work is lost
-        #[serde(default)]
         pub force: bool,
     }
 
     /// Waits for a lease on all that it asks for.
+    #[serde(default)]
     pub struct Acquire {
         #[serde(flatten)]
         pub selector: Selector,
         /// How many instances; all or none. Default 1
         pub count: Option<usize>,
-        #[serde(default)]
         pub needs: Vec<Wish>,
-        #[serde(default)]
-        #[schemars(with = "Vec<String>")]
         pub resources: BTreeSet<Resource>,
         /// How long you may stay silent. Default 120000
         pub ttl_ms: Option<Millis>,
         /// How long to wait for the lease. Default 30000
         pub wait_ms: Option<u64>,
         /// The link renews it.
-        #[serde(default)]
         pub keep: bool,
         /// It outlasts the connection and its process.
-        #[serde(default)]
         pub detached: bool,
         /// Names a grant that a farm has had kept, in place of a turn in the queue.
         pub offer: Option<String>,
@@ -112,20 +104,17 @@ requests! {
     /// Restarts the TTL.
     pub struct Renew {
         /// Handle from lease_acquire. Default: this session's
-        #[schemars(with = "Option<String>")]
         pub lease: Option<Handle>,
     }
 
     /// Fails if the lease is over, saying why.
     pub struct Check {
-        #[schemars(with = "String")]
         pub lease: Handle,
     }
 
     /// Once this has said that it waits for a lock, it happens even if it is cancelled.
     pub struct Release {
         /// Handle from lease_acquire. Default: this session's
-        #[schemars(with = "Option<String>")]
         pub lease: Option<Handle>,
         /// As the death of its holder would, so that a pool replaces its games.
         #[serde(default)]
@@ -136,7 +125,6 @@ requests! {
     pub struct Break {
         #[serde(flatten)]
         pub selector: Selector,
-        #[schemars(with = "Option<String>")]
         pub resource: Option<Resource>,
     }
 
@@ -151,7 +139,6 @@ requests! {
         #[serde(flatten)]
         pub selector: Selector,
         /// Handle from lease_acquire. Default: this session's
-        #[schemars(with = "Option<String>")]
         pub lease: Option<Handle>,
         /// In an editor, the scene to work in. Default: your last
         pub scene: Option<String>,
@@ -281,16 +268,11 @@ impl Request {
     /// Fails if it would let one machine choose what another runs or dials.
     pub fn check_may_travel(&mut self) -> Result<()> {
         let mut projects = Vec::from_iter(self.selector().and_then(|it| it.project.clone()));
-        match self {
-            Self::Connect(Connect { port: Some(_), .. }) => {
-                return Err(Code::InvalidParams
-                    .error("a port means nothing on another machine")
-                    .hint("select by name or by label"));
-            }
-            Self::Acquire(Acquire { needs, .. }) => {
-                projects.extend(needs.iter().filter_map(|it| it.selector.project.clone()));
-            }
-            _ => {}
+        if let Self::Connect(Connect { port: Some(_), .. }) = self {
+            let error = Code::InvalidParams.error("a port means nothing on another machine");
+            return Err(error.hint("select by name or by label"));
+        } else if let Self::Acquire(Acquire { needs, .. }) = self {
+            projects.extend(needs.iter().filter_map(|it| it.selector.project.clone()));
         }
         projects.first().map_or(Ok(()), |path| Err(no_paths(path)))
     }

@@ -45,7 +45,6 @@ responses! {
     pub struct StoppedCopy {
         pub name: String,
         /// Unless none was running in its slot.
-        #[schemars(with = "Option<String>")]
         pub instance: Option<InstanceId>,
         /// It would have started on demand.
         pub spare: bool,
@@ -53,7 +52,6 @@ responses! {
 
     #[derive(Clone, Debug)]
     pub struct Grant {
-        #[schemars(with = "String")]
         pub lease: Handle,
         pub ttl_ms: u64,
         /// In the order asked.
@@ -66,17 +64,14 @@ responses! {
 
     #[derive(Clone, Debug)]
     pub struct Granted {
-        #[schemars(with = "String")]
         pub id: InstanceId,
         pub name: String,
-        #[schemars(with = "String")]
         pub address: Address,
         /// Unless it runs on another machine. Its address then has the port 0.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub pid: Option<u32>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub host: Option<String>,
-        #[schemars(with = "u64")]
         pub fence: Fence,
         #[serde(default, skip_serializing_if = "Ports::is_empty")]
         pub ports: Ports,
@@ -85,18 +80,15 @@ responses! {
         #[serde(skip_serializing_if = "Option::is_none")]
         pub engine: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
-        #[schemars(with = "Option<String>")]
         pub errors: Option<ErrorPolicy>,
     }
 
     pub struct Renewed {
-        #[schemars(with = "String")]
         pub lease: Handle,
         pub ttl_ms: u64,
     }
 
     pub struct Standing {
-        #[schemars(with = "String")]
         pub lease: Handle,
     }
 
@@ -107,7 +99,6 @@ responses! {
 
     /// What has been freed, and from whom.
     pub struct Broken {
-        #[schemars(with = "String")]
         pub instance: InstanceId,
         /// The same, in words.
         pub shown: String,
@@ -121,7 +112,6 @@ responses! {
 
     pub struct Prompted {
         /// Whose they are, unless none is running.
-        #[schemars(with = "Option<String>")]
         pub instance: Option<InstanceId>,
         /// That of MCP's `prompts/list` or `prompts/get`.
         pub result: Value,

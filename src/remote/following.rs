@@ -12,7 +12,7 @@ use super::pipe::{News, Pending};
 use super::{Host, Hosts};
 use crate::error::{Error, Result};
 use crate::json::Json;
-use crate::protocol::{Additions, Events, Reply, read_part};
+use crate::protocol::{self, Additions, Events, Reply, read_part};
 use crate::registry::Event;
 
 /// How often a farm is asked for its hosts.
@@ -98,16 +98,13 @@ impl Followed {
             if !self.names.contains(&host.name) {
                 let (name, last) = (host.name.clone(), self.last_heard.get(&host.name).copied());
                 let request = Events { since: last.or(self.request.since), ..self.request.clone() };
-                let all =
-                    async move { events_of(host, &request).await }.map(
-                        move |outcome| match outcome {
-                            Ok((mut first, rest)) => {
-                                first.retain(|event| Some(event.at) > last);
-                                stream::iter([Ok(first)]).chain(rest).boxed()
-                            }
-                            Err(_) => stream::empty().boxed(),
-                        },
-                    );
+                let all = async move {
+                    let Ok((mut first, rest)) = events_of(host, &request).await else {
+                        return stream::empty().boxed();
+                    };
+                    first.retain(|event| Some(event.at) > last);
+                    protocol::batches(first, Some(rest))
+                };
                 self.add(name, all.flatten_stream().boxed());
             }
         }

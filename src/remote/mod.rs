@@ -90,7 +90,9 @@ impl Remote {
     fn let_go(&self) -> Vec<Pending> {
         self.visits.clear();
         let close = |pipe: Arc<Pipe>| pipe.ask("close", json!({"client": self.id}).into());
-        lock(&self.pipes).drain(..).map(|pipe| close(pipe).regardless()).collect()
+        let mut sent = Vec::from_iter(lock(&self.pipes).drain(..).map(close));
+        sent.iter_mut().for_each(|it| it.outlasts_caller = true);
+        sent
     }
 }
 

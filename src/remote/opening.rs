@@ -154,9 +154,6 @@ impl Process {
         let says = |words: &[&str]| words.iter().any(|word| said.contains(word));
         let is_missing = says(&["not found", "not recognized", "No such file"]) && says(&["gmcp"]);
         let (what, hint) = match status {
-            _ if says(&["unrecognized subcommand"]) => {
-                return self.incompatible("it is too old to have `gmcp link`");
-            }
             _ if says(&["Host key verification failed"]) => (
                 format!("cannot reach {name}: its host key is unknown, or has changed"),
                 "check the key, and then connect once with ssh to record it",

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
@@ -61,10 +61,11 @@ pub struct Pending {
     id: u64,
     news: UnboundedReceiver<News>,
     /// What it would do, if that is something which must not be done twice.
-    changes: Option<String>,
+    pub changes: Option<String>,
     /// The client that it asks a lease for, which must give back one that comes too late.
-    granting_to: Option<Json>,
-    outlasts_caller: bool,
+    pub granting_to: Option<Json>,
+    /// It is carried out even if this is dropped.
+    pub outlasts_caller: bool,
 }
 
 impl Pipe {
@@ -82,19 +83,15 @@ impl Pipe {
         pipe
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
-    }
-
     pub fn fault(&self) -> Option<Error> {
-        self.state().broken.clone()
+        lock(&self.state).broken.clone()
     }
 
     /// Requests reach the far end in the order of these calls.
     pub fn ask(self: &Arc<Self>, method: &str, params: Json) -> Pending {
         let (id, (tell, news)) =
             (self.last_id.fetch_add(1, Ordering::Relaxed) + 1, unbounded_channel());
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         match (lines::encode(&Message::request(Json::of(&id), method, params)), &state.broken) {
             (Err(error), _) => drop(tell.send(News::Answer(Err(error).into()))),
             (_, Some(error)) => drop(tell.send(News::Broken(error.clone(), false))),
@@ -114,7 +111,7 @@ impl Pipe {
     }
 
     fn deliver(&self, message: &Json) {
-        let (params, mut state) = (message.get("params"), self.state());
+        let (params, mut state) = (message.get("params"), lock(&self.state));
         if let Ok(id) = message.get("id").read::<u64>() {
             let (error, result) = (message.get("error"), message.get("result"));
             let (body, is_error) =
@@ -143,7 +140,7 @@ impl Pipe {
     }
 
     fn break_with(&self, error: &Error) {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         state.broken = Some(error.clone());
         for (_, open) in state.open.drain() {
             let _ = open.news.send(News::Broken(error.clone(), open.is_written));
@@ -187,7 +184,7 @@ async fn write(
 ) -> std::io::Result<()> {
     while let Some((id, line)) = posted.recv().await {
         let mark =
-            |id| pipe.upgrade()?.state().open.get_mut(&id).map(|open| open.is_written = true);
+            |id| lock(&pipe.upgrade()?.state).open.get_mut(&id).map(|open| open.is_written = true);
         if id.is_none_or(|id| mark(id).is_some()) {
             input.write_all(&line).await?;
         }
@@ -211,23 +208,6 @@ async fn fall_silent(seconds: &AtomicU32) {
 }
 
 impl Pending {
-    /// If the pipe breaks after it was written, the outcome of `what` is unknown.
-    pub fn changing(mut self, what: &str) -> Self {
-        self.changes = Some(what.into());
-        self
-    }
-
-    /// It is carried out even if this is dropped.
-    pub fn regardless(mut self) -> Self {
-        self.outlasts_caller = true;
-        self
-    }
-
-    pub fn granting_to(mut self, client: Json) -> Self {
-        self.granting_to = Some(client);
-        self
-    }
-
     pub async fn next(&mut self) -> News {
         let over = Code::ProtocolError.error("the request has been answered");
         self.news.recv().await.unwrap_or_else(|| News::Answer(Err(over).into()))
@@ -268,7 +248,7 @@ impl Drop for Pending {
         if self.outlasts_caller {
             return;
         }
-        let mut state = self.pipe.state();
+        let mut state = lock(&self.pipe.state);
         if state.open.remove(&self.id).is_some_and(|open| open.is_written) {
             state.unwanted.extend(self.granting_to.clone().map(|client| (self.id, client)));
             self.pipe.tell("cancel", Json::object([("id", Json::of(&self.id))]));

@@ -15,9 +15,8 @@ use crate::client::{Wait, could_deadlock};
 use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::protocol::{Acquire, Asides, Events, Grant, Granted, Instances, Journal, Lines, Listed};
-use crate::protocol::{
-    List, Logs, Method, Progress, Prompted, Released, Reply, Request, Response, Sender,
-};
+use crate::protocol::{List, Logs, Method, Progress, Prompted, Released, Reply, Request};
+use crate::protocol::{Response, Sender};
 use crate::registry::Selector;
 use crate::sync::lock;
 use crate::text;
@@ -125,15 +124,16 @@ impl<'a> Trip<'a> {
         };
         let mut request = request.clone();
         request.lease().into_iter().for_each(|lease| *lease = secret_of(lease));
-        let pending = pipe.ask(request.method(), sender.around(&request));
+        let mut sent = pipe.ask(request.method(), sender.around(&request));
         match request {
-            Request::Call(call) if !call.read_only => pending.changing(&call.command),
-            Request::Connect(_) | Request::Stop(_) => pending.changing(request.method()),
-            Request::Release(_) => pending.regardless(),
+            Request::Call(call) if !call.read_only => sent.changes = Some(call.command),
+            Request::Connect(_) | Request::Stop(_) => sent.changes = Some(request.method().into()),
+            Request::Release(_) => sent.outlasts_caller = true,
             // An agent may be answered with a lease that it has already.
-            Request::Acquire(_) if !self.is_agents => pending.granting_to(Json::of(id)),
-            _ => pending,
+            Request::Acquire(_) if !self.is_agents => sent.granting_to = Some(Json::of(id)),
+            _ => {}
         }
+        sent
     }
 
     /// The response to `request`, as it is to be understood on this machine.
@@ -149,9 +149,7 @@ impl<'a> Trip<'a> {
         let (mut response, host) = (request.read_response(&result)?, Some(route.host.name.clone()));
         let handle = |lease| self.remote.hosts.handle(&route.host, lease);
         match &mut response {
-            Response::List(listed) => {
-                listed.instances.iter_mut().for_each(|it| it.host = host.clone())
-            }
+            Response::List(all) => all.instances.iter_mut().for_each(|it| it.host = host.clone()),
             Response::Connect(connected) => connected.instance.host = host,
             Response::Renew(renewed) => renewed.lease = handle(&renewed.lease),
             Response::Check(standing) => standing.lease = handle(&standing.lease),
@@ -254,12 +252,10 @@ impl<'a> Trip<'a> {
         for outcome in join_all(self.remote.hosts.all().await?.into_iter().map(ask)).await {
             outcome.map_or_else(|fault| faults.push(fault), |answer| answers.push(answer));
         }
-        match faults.first() {
-            Some(fault) if answers.iter().all(is_empty) => return Err(fault.clone()),
-            _ => {
-                lock(&self.asides).notices.extend(faults.iter().map(|it| format!("left out: {it}")))
-            }
+        if let Some(fault) = faults.first().filter(|_| answers.iter().all(is_empty)) {
+            return Err(fault.clone());
         }
+        lock(&self.asides).notices.extend(faults.iter().map(|it| format!("left out: {it}")));
         Ok(answers)
     }
 

@@ -4,11 +4,10 @@ use std::hash::{Hash, Hasher};
 use std::path::Path;
 use std::time::Duration;
 
-use super::poll::Poll;
 use super::target::Search;
 use super::wanted::{plan_for, settings_of_game};
 use super::{Holder, stop};
-use crate::client::{Context, Errand, Place, Role, read_only};
+use crate::client::{Context, Errand, Place, Poll, Role, read_only};
 use crate::error::{Code, FileContext, Result};
 use crate::plan::{Plan, Port};
 use crate::platform::{FileLock, Moment, files};
@@ -265,15 +264,11 @@ impl<'a> Connecting<'a> {
             return Ok(None);
         };
         let is_plain = selector.kind.is_none() && selector.instance.is_none();
-        let is_its_profile = self
-            .plan
-            .as_ref()
-            .is_ok_and(|plan| engines::opens(plan) == (Kind::Editor, project.into()));
+        let opens_it = |plan| engines::opens(plan) == (Kind::Editor, project.into());
+        let names_it =
+            |it: &String| old.answers_to(it) || it == name || self.plan.iter().any(opens_it);
         let is_meant = selector.kind != Some(Kind::Game)
-            && selector
-                .instance
-                .iter()
-                .all(|it| old.answers_to(it) || it == name || is_its_profile)
+            && selector.instance.iter().all(names_it)
             && selector.project.iter().all(|it| crate::settings::scope_of(it).holds(Some(project)))
             && self.owner.is_none()
             && request.port.is_none();
@@ -299,17 +294,12 @@ impl<'a> Connecting<'a> {
             return Ok(None);
         }
         let is_starting = || engines::has_editor(&project);
-        let shown = project.display();
+        let (shown, limit) = (project.display(), text::duration(self.timeout));
         match self.await_editor(&project, self.timeout, is_starting).await? {
             Some(editor) => self.shared(editor).map(Some),
             None if is_starting()? => Err(Code::Timeout
-                .error(format!(
-                    "an editor is open on {shown}, and was not listed within {}",
-                    text::duration(self.timeout)
-                ))
-                .hint(
-                    "try again if it is importing; otherwise have the gmcp plugin enabled in it",
-                )),
+                .error(format!("an editor is open on {shown}, and was not listed within {limit}"))
+                .hint("try again if it is importing; otherwise have the gmcp plugin enabled")),
             None => Ok(None),
         }
     }
@@ -359,18 +349,13 @@ impl<'a> Connecting<'a> {
             plan.labels.insert(OWNER.into(), owner.into());
             let profile = plan.name.take();
             plan.labels.insert(COPY_OF.into(), profile.clone().unwrap_or_default());
-            plan = Plan {
-                // Under the profile's name, others would reach it by that.
-                name: Some(format!("{}.{}", profile.as_deref().unwrap_or("own"), text::random(4))),
-                private: Some(vec![OWNER.into()]),
-                private_data: is_game || plan.private_data,
-                // One copy, which keeps its state from one lease to the next.
-                count: None,
-                max: None,
-                idle_timeout: None,
-                reset: None,
-                ..plan
-            };
+            // Under the profile's name, others would reach it by that.
+            plan.name =
+                Some(format!("{}.{}", profile.as_deref().unwrap_or("own"), text::random(4)));
+            plan.private = Some(vec![OWNER.into()]);
+            plan.private_data |= is_game;
+            // One copy, which keeps its state from one lease to the next.
+            (plan.count, plan.max, plan.idle_timeout, plan.reset) = (None, None, None, None);
         }
         plan.port = request.port.map(u16::from).or(game_port).filter(|_| plan.most_copies() == 1);
         (plan.on_demand, plan.timeout) = (true, Some(self.timeout));

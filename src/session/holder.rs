@@ -8,7 +8,7 @@ use crate::client::{Client, Context, Target};
 use crate::error::Result;
 use crate::lease::Handle;
 use crate::protocol::{Agent, Span};
-use crate::registry::{Instance, InstanceId, Selector, Slot, Use};
+use crate::registry::{Instance, Selector, Slot, Use};
 use crate::sync::lock;
 
 pub struct Holder {
@@ -61,10 +61,6 @@ impl Holder {
 
     pub fn attached(&self) -> Option<Instance> {
         self.state().attached.clone()
-    }
-
-    pub fn attached_id(&self) -> Option<InstanceId> {
-        self.state().attached.as_ref().map(|instance| instance.id().clone())
     }
 
     pub fn is_attached_to(&self, instance: &Instance) -> bool {

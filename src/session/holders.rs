@@ -19,7 +19,7 @@ const KEPT_FOR_AN_AGENT: usize = 256;
 const LONGEST_NAME: usize = 40;
 
 pub struct Holders {
-    unnamed: Arc<Holder>,
+    pub unnamed: Arc<Holder>,
     /// The one that was heard from last is at the end.
     named: Mutex<Vec<Arc<Holder>>>,
 }
@@ -37,10 +37,6 @@ impl Holders {
         let lasts = agent.is_some_and(|agent| agent.span != Span::Request);
         client.author = lasts.then(|| Author { id: text::random(12), name: client.name.clone() });
         Self { unnamed: Arc::new(Holder::new(client, None, agent)), named: Mutex::default() }
-    }
-
-    pub fn unnamed(&self) -> &Arc<Holder> {
-        &self.unnamed
     }
 
     pub fn all(&self) -> Vec<Arc<Holder>> {

@@ -11,7 +11,6 @@ mod holders;
 mod keep;
 mod leasing;
 mod paging;
-mod poll;
 mod project;
 mod reading;
 mod stop;
@@ -127,7 +126,7 @@ impl Handler for Session {
             || !matches!(request, Request::Renew(_) | Request::Check(_));
         let outcome = self.run(&sender, request, tell).await;
         let notices = if hears_notices { sender.holder.client.take_notices() } else { Vec::new() };
-        let attached = self.holders.unnamed().attached_id();
+        let attached = self.holders.unnamed.state().attached.as_ref().map(|it| it.id().clone());
         Reply { outcome, asides: Asides { notices, attached } }
     }
 

@@ -1,9 +1,8 @@
 //! Stopping and restarting, neither of which may destroy what another is using.
 
 use super::Holder;
-use super::poll::Poll;
 use super::target::Search;
-use crate::client::{Context, Errand, Place, Target, read_only};
+use crate::client::{Context, Errand, Place, Poll, Target, read_only};
 use crate::error::{Code, Error, Result};
 use crate::launch;
 use crate::platform::Moment;
@@ -91,9 +90,7 @@ pub async fn restart(
         }
         if !is_supervised || !poll.again(format!("{old} to restart")).await {
             let message = format!("{} did not come back after its restart", old.identity().name);
-            return Err(Code::LaunchFailed
-                .error(message)
-                .hint("`gmcp logs` shows its last output"));
+            Err(Code::LaunchFailed.error(message).hint("`gmcp logs` shows its last output"))?;
         }
     }
 }
@@ -156,9 +153,6 @@ async fn check_unheld(holder: &Holder, targets: &[&Target], own: Option<&str>) -
 fn with_way_out(holder: &Holder, refusal: Error) -> Error {
     let step = refusal.hint.as_deref().and_then(|hint| hint.split("; ").next()).unwrap_or_default();
     let hint = format!("{step}; `gmcp stop --force` stops it all the same");
-    if holder.agent.is_some() || refusal.code == Code::IoError {
-        refusal
-    } else {
-        refusal.hint(hint)
-    }
+    let can_be_forced = holder.agent.is_none() && refusal.code != Code::IoError;
+    if can_be_forced { refusal.hint(hint) } else { refusal }
 }

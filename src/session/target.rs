@@ -69,12 +69,10 @@ impl Search<'_> {
 
     /// The target of a request without a handle, with a lease only if that is inherited.
     async fn unleased(self) -> Result<Target> {
-        match self.inherited().await? {
-            Some(target) => Ok(target),
-            None => {
-                Ok(Target { instance: instance(self.holder, self.selector).await?, lease: None })
-            }
+        if let Some(target) = self.inherited().await? {
+            return Ok(target);
         }
+        Ok(Target { instance: instance(self.holder, self.selector).await?, lease: None })
     }
 
     /// Has an elastic pool start a match, and takes an implicit lease on it. `None` if none would.

@@ -65,12 +65,9 @@ fn by_engine(settings: &Settings, kind: Option<Kind>) -> Result<Plan> {
     // A folder that was named is launched on trust, by the first engine.
     let trusted = engines::presets().next().filter(|_| settings.project.is_some());
     let Some(preset) = engines::preset_for(&root).or(trusted).filter(|_| root.is_dir()) else {
+        let (kind, root) = (kind.unwrap_or_default(), root.display());
         return Err(Code::NoInstance
-            .error(format!(
-                "no {} is running, and {} is not a game project to launch",
-                kind.unwrap_or_default(),
-                root.display()
-            ))
+            .error(format!("no {kind} is running, and {root} is not a game project to launch"))
             .hint("pass `project_path` or set GAME_PROJECT_PATH, or start the game yourself"));
     };
     let mut plan = preset.fill(settings.plan(Vec::new()), kind, &root)?;

@@ -134,11 +134,6 @@ fn each_way_of_not_reaching_a_host_is_named_and_is_no_empty_list() {
     for (script, code, words) in [
         ("echo Connection refused >&2; exit 255", "UNREACHABLE", "Connection refused"),
         ("PATH=/nowhere gmcp link", "UNREACHABLE", "box has no gmcp"),
-        (
-            r#"echo "error: unrecognized subcommand 'link'" >&2; exit 2"#,
-            "PROTOCOL_ERROR",
-            "too old",
-        ),
         (newer, "PROTOCOL_ERROR", "9.0.0"),
     ] {
         client.reach_by_script(script);

@@ -5,11 +5,7 @@ import json
 import pytest
 from rig.waiting import until
 
-#: What a gmcp from before the link answers, and one whose link is of a later kind.
-WITHOUT_LINK = """#!/bin/sh
-echo "error: unrecognized subcommand 'link'" >&2
-exit 2
-"""
+#: What a gmcp answers whose link is of a later kind.
 LATER_LINK = """#!/bin/sh
 echo '{"jsonrpc":"2.0","method":"hello","params":{"link":99,"gmcp":"99.0.0","pid":1}}'
 exec cat >/dev/null
@@ -132,8 +128,8 @@ def test_a_host_that_is_down_is_an_error_and_no_empty_list(box, laptop):
 
 @pytest.mark.parametrize(
     ("script", "words"),
-    [(None, ["install"]), (WITHOUT_LINK, ["old", "upgrade"]), (LATER_LINK, ["99"])],
-    ids=["none", "old", "later"],
+    [(None, ["install"]), (LATER_LINK, ["99"])],
+    ids=["none", "later"],
 )
 def test_a_host_without_a_fitting_gmcp_says_which(box, laptop, script, words):
     if script:

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use super::Progress;
 use crate::platform::Moment;
-use crate::protocol::Progress;
 
 const PAUSE: Duration = Duration::from_millis(20);
 
