@@ -41,10 +41,8 @@ pub fn parse_positive(text: &str) -> Result<Duration, String> {
 }
 
 pub fn parse_millis(text: &str) -> Result<Duration, String> {
-    let millis = text.parse().ok().filter(|&millis| millis > 0);
-    millis
-        .map(from_millis)
-        .ok_or_else(|| format!("{text:?} is not a number of milliseconds above 0"))
+    let span = text.parse().ok().filter(|&millis| millis > 0).map(from_millis);
+    span.ok_or_else(|| format!("{text:?} is not a number of milliseconds above 0"))
 }
 
 pub fn parse_port(text: &str) -> Result<u16, String> {

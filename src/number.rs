@@ -9,11 +9,9 @@ pub fn whole<'de, D: Deserializer<'de>, T: TryFrom<u64>>(from: D) -> Result<T, D
 }
 
 /// For `#[serde(default, deserialize_with)]`.
-pub fn optional_whole<'de, D, T>(from: D) -> Result<Option<T>, D::Error>
-where
-    D: Deserializer<'de>,
-    T: TryFrom<u64>,
-{
+pub fn optional_whole<'de, D: Deserializer<'de>, T: TryFrom<u64>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
     Option::<Number>::deserialize(from)?.as_ref().map(convert).transpose()
 }
 
@@ -30,7 +28,6 @@ pub fn unix_seconds<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error>
 fn convert<T: TryFrom<u64>, E: Error>(number: &Number) -> Result<T, E> {
     let exact = |float: &f64| float.fract() == 0.0 && (0.0..=2f64.powi(53)).contains(float);
     let whole = number.as_u64().or_else(|| number.as_f64().filter(exact).map(|float| float as u64));
-    whole
-        .and_then(|whole| T::try_from(whole).ok())
-        .ok_or_else(|| E::custom(format!("{number} is not a whole number in range")))
+    let in_range = whole.and_then(|whole| T::try_from(whole).ok());
+    in_range.ok_or_else(|| E::custom(format!("{number} is not a whole number in range")))
 }

@@ -12,10 +12,9 @@ mod worker;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use worker::{Retry, SharedStore};
-pub use worker::{is_own_thread, on_own_thread};
+pub use worker::{finish, flush, is_own_thread, on_own_thread, settle};
 
 use crate::error::{Code, Error, Result};
 use crate::lease::{self, Acted, Action, Activity, Fault, Handle, Known, Lease, Lock, Operation};
@@ -35,12 +34,6 @@ pub struct Listing {
     pub instances: Arc<[Instance]>,
     /// Otherwise they are only those that the caller could be granted.
     pub is_whole: bool,
-}
-
-impl Listing {
-    fn known(&self) -> Known<'_> {
-        if self.is_whole { Known::All(&self.instances) } else { Known::Some(&self.instances) }
-    }
 }
 
 /// What a waiter learns from a look.
@@ -67,10 +60,11 @@ impl Arbiter {
 
     /// Joins the queue, or looks again.
     pub async fn look(&self, waiter: &Waiter, listing: &Listing) -> Result<Seen> {
-        let (waiter, listing) = (waiter.clone(), listing.clone());
+        let (waiter, Listing { instances, is_whole }) = (waiter.clone(), listing.clone());
         let looked = self.store.submit(None, Retry::WhileAwaited, move |store| {
             store.show_life();
-            match lease::look(store, &waiter, listing.known()) {
+            let known = if is_whole { Known::All(&instances) } else { Known::Some(&instances) };
+            match lease::look(store, &waiter, known) {
                 // Apart from the worker's own errors, since a full queue is `Busy` too.
                 Err(Fault::Failed(error)) => Ok(Err(error)),
                 looked => Ok(Ok(Seen::Progress(looked?.0))),
@@ -166,14 +160,14 @@ impl Arbiter {
     /// How an instance stands now.
     pub async fn condition(&self, instance: &Instance) -> Result<Condition> {
         let (process, instance) = (instance.process, [instance.clone()]);
-        self.read(move |store| {
+        let read = move |store: &mut Store| {
             // Nobody may be waiting to notice, and the replacement is best begun now.
             if store.condition(&instance[0])?.is_out_of_date {
                 lease::step(store, &Operation::Look(vec![process]), Known::Some(&instance))?;
             }
             store.condition(&instance[0])
-        })
-        .await
+        };
+        self.read(read).await
     }
 
     /// The spare slots that the queue calls for.
@@ -272,20 +266,4 @@ impl Arbiter {
     ) -> Result<T> {
         self.store.submit(None, Retry::WhileAwaited, work).await
     }
-}
-
-/// Returns once everything given back so far has happened, or has been held up for a moment.
-pub async fn flush() {
-    worker::flush(Duration::from_millis(100)).await;
-}
-
-/// [`flush`], waiting for a lock as long as any request does.
-pub async fn settle() {
-    worker::flush(worker::FROZEN_AFTER).await;
-}
-
-/// For a process that is about to exit: waits for what it has given back, and closes the store.
-pub fn finish() {
-    pollster::block_on(settle());
-    worker::close_last_store();
 }

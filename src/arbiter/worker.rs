@@ -15,7 +15,7 @@ use crate::registry::{self, Registry};
 use crate::sync;
 
 /// How long a lock is met before its holder is taken to be frozen.
-pub const FROZEN_AFTER: Duration = Duration::from_secs(5);
+const FROZEN_AFTER: Duration = Duration::from_secs(5);
 /// The same while the table keeps changing, which shows that others get the lock.
 const STARVED_AFTER: Duration = Duration::from_secs(60);
 /// Between attempts at a lock.
@@ -151,16 +151,28 @@ pub fn is_own_thread() -> bool {
     IS_OWN_THREAD.get()
 }
 
-pub async fn flush(limit: Duration) {
+/// Returns once everything given back so far has happened, or has been held up for a moment.
+pub async fn flush() {
+    flush_within(Duration::from_millis(100)).await;
+}
+
+/// [`flush`], waiting for a lock as long as any request does.
+pub async fn settle() {
+    flush_within(FROZEN_AFTER).await;
+}
+
+/// For a process that is about to exit: waits for what it has given back, and closes the store.
+pub fn finish() {
+    pollster::block_on(settle());
+    *sync::lock(&LAST_STORE) = None;
+}
+
+async fn flush_within(limit: Duration) {
     if UNDONE.load(SeqCst) > 0 {
         let (tell, told) = oneshot::channel();
         send(Message::Flush(limit, tell));
         let _ = told.await;
     }
-}
-
-pub fn close_last_store() {
-    *sync::lock(&LAST_STORE) = None;
 }
 
 fn run(inbox: &mpsc::Receiver<Message>) {

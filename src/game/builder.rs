@@ -186,8 +186,7 @@ fn listen(port: u16) -> Result<(TcpListener, u16)> {
     // Wine 8 names a socket's holder, as `gmcp run` needs, only once that has used an option.
     let listener = TcpListener::bind(address.socket()).inspect(|socket| drop(socket.ttl()));
     listener.and_then(|it| it.local_addr().map(|own| (it, own.port()))).map_err(|cause| {
-        Code::IoError
-            .error(format!("cannot listen on {address}: {cause}"))
-            .hint("choose another port")
+        let message = format!("cannot listen on {address}: {cause}");
+        Code::IoError.error(message).hint("choose another port")
     })
 }

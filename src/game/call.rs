@@ -99,11 +99,8 @@ impl Call {
     }
 
     pub(super) fn refuse(mut self, code: &str, message: &str) {
-        self.answer(ReplyLine {
-            code: Json::of(code),
-            ran: Some(false),
-            ..failure(message.into())
-        });
+        let (code, ran) = (Json::of(code), Some(false));
+        self.answer(ReplyLine { code, ran, ..failure(message.into()) });
     }
 
     fn succeed(mut self, data: impl Serialize, image: Option<String>) {

@@ -190,7 +190,7 @@ impl Activity {
     /// Returns the orphan, for an [`Action::Adopt`] that found one.
     pub fn apply(&mut self, action: &Action, now: Moment) -> Result<Option<Command>, Blocked> {
         match action {
-            Action::Enter(command, ticket) => self.enter_in_order(command, ticket, now)?,
+            Action::Enter(command, ticket) => self.line_up(command, ticket, now)?,
             Action::Advance(command) => self.enter(command, now)?,
             Action::Leave(leaving) => self.leave(leaving, now),
             Action::Renew(fence) => self.renew(*fence, now)?,
@@ -237,12 +237,7 @@ impl Activity {
     }
 
     /// A command that must run alone goes after those that arrived before it, whoever sent them.
-    fn enter_in_order(
-        &mut self,
-        command: &Command,
-        ticket: &Ticket,
-        now: Moment,
-    ) -> Result<(), Blocked> {
+    fn line_up(&mut self, command: &Command, ticket: &Ticket, now: Moment) -> Result<(), Blocked> {
         self.line.retain(|waiting| waiting.command.id != command.id);
         self.pass_gate(command, now)?;
         let place = self.line.partition_point(|other| other.ticket.arrived <= ticket.arrived);

@@ -32,9 +32,7 @@ pub fn events(changes: &[Change], live: &[Instance]) -> Vec<Event> {
         lease.seats.iter().map(of_seat).collect()
     };
     let granted_now = |waiter: &Waiter| {
-        changes
-            .iter()
-            .any(|it| matches!(it, Change::Granted(lease, _) if lease.terms == waiter.terms))
+        changes.iter().any(|it| matches!(it, Change::Granted(to, _) if to.terms == waiter.terms))
     };
     let events = changes.iter().flat_map(|change| match change {
         Change::Queued(waiter) if !granted_now(waiter) => of_waiter(EventKind::Wait, waiter),

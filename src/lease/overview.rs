@@ -2,21 +2,22 @@
 
 use std::collections::HashMap;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::activity::Activity;
-use super::step::{step, sweep_of};
+use super::step::{Known, step, sweep_of};
 use super::storage::{Fault, Storage};
 use super::store::Store;
-use super::supply::Known;
 use super::table::{Fence, Lease, Maintenance, Purpose};
 use crate::error::Result;
 use crate::platform::Moment;
 use crate::registry::Instance;
 use crate::text::millis;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
+#[display(rename_all = "snake_case")]
 pub enum State {
     #[default]
     Free,
@@ -29,12 +30,6 @@ pub enum State {
     Resetting,
     /// It is in another network namespace, so nothing here can drive it or tell its death.
     Unreachable,
-}
-
-impl std::fmt::Display for State {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -116,8 +111,8 @@ impl Store {
             leases.flat_map(|it| it.processes().map(move |seat| (seat, it))).collect();
         let usage = |instance: &Instance| {
             let holding = leases.get(&instance.process).map(|lease| self.holding(lease, now));
-            let upkeep = table.upkeep.get(&instance.process).copied();
-            Ok(usage(&self.activity(instance.process)?, holding.transpose()?, upkeep, now))
+            let is_due = table.upkeep.get(&instance.process) > Some(&Maintenance::Used);
+            Ok(usage(&self.activity(instance.process)?, holding.transpose()?, is_due, now))
         };
         let mut usages = live.iter().map(usage).collect::<Result<Vec<_>>>()?;
         for waiter in table.queue.iter().filter(|waiter| !self.is_dead(waiter.process)) {
@@ -150,18 +145,13 @@ impl Store {
     }
 }
 
-fn usage(
-    activity: &Activity,
-    lease: Option<Holding>,
-    upkeep: Option<Maintenance>,
-    now: Moment,
-) -> Usage {
+fn usage(activity: &Activity, lease: Option<Holding>, is_reset_due: bool, now: Moment) -> Usage {
     let mutation = activity.mutation();
     let state = match mutation {
         Some((_, mutation)) if mutation.overdue_at <= now => State::Unresponsive,
         Some(_) => State::Busy,
         None if activity.silent_at.is_some() => State::Unresponsive,
-        None if upkeep > Some(Maintenance::Used) => State::Resetting,
+        None if is_reset_due => State::Resetting,
         None if lease.is_some() => State::Leased,
         None => State::Free,
     };

@@ -54,11 +54,8 @@ impl<'a> Index<'a> {
     }
 
     fn sharing_leases(&self, instances: Vec<Process>) -> BTreeSet<Process> {
-        let leases: BTreeMap<_, _> = instances
-            .iter()
-            .filter_map(|it| self.leases.get(it))
-            .map(|it| (it.fence, *it))
-            .collect();
+        let leases = instances.iter().filter_map(|it| self.leases.get(it));
+        let leases: BTreeMap<_, _> = leases.map(|it| (it.fence, *it)).collect();
         instances.into_iter().chain(leases.into_values().flat_map(Lease::processes)).collect()
     }
 }

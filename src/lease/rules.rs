@@ -28,17 +28,12 @@ pub enum Operation {
     Return(Handle),
     /// Ends a lease as the death of its holder would.
     Abandon(Handle),
-    Break {
-        instance: Process,
-        by: String,
-    },
+    /// Ends the lease on `instance` by force.
+    Break { instance: Process, by: String },
     /// Asks for nothing, but brings these instances up to date.
     Look(Vec<Process>),
     /// [`Operation::Look`], and drops the waiters that have been seen to be dead.
-    Sweep {
-        instances: Vec<Process>,
-        waiters: Vec<Handle>,
-    },
+    Sweep { instances: Vec<Process>, waiters: Vec<Handle> },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +47,8 @@ pub enum Change {
     /// A supervisor has work to do.
     Maintenance(Process, Pool),
 }
+
+type Changes = Vec<Change>;
 
 /// Everything that the rules know besides the table.
 pub struct World<'a> {
@@ -73,7 +70,7 @@ pub struct World<'a> {
 pub type Wanted = BTreeMap<Process, (Handle, Moment)>;
 
 /// Applies `operation`. [`settle`] comes next.
-pub fn apply(table: &mut Table, operation: &Operation) -> Vec<Change> {
+pub fn apply(table: &mut Table, operation: &Operation) -> Changes {
     let mut changes = Vec::new();
     let mut dequeue = |table: &mut Table, handle| {
         changes.extend(table.place_of(handle).map(|at| Change::Left(table.queue.remove(at))));
@@ -133,7 +130,7 @@ pub fn replay(table: &mut Table, changes: &[Change]) {
 }
 
 /// Ends what has to end and grants what can be granted.
-pub fn settle(table: &mut Table, world: &World<'_>, changes: &mut Vec<Change>) -> Wanted {
+pub fn settle(table: &mut Table, world: &World<'_>, changes: &mut Changes) -> Wanted {
     bury(table, world, changes);
     check_free_copies(table, world, changes);
     // A request that will not wait at all still gets this one look.
@@ -154,7 +151,7 @@ pub fn settle(table: &mut Table, world: &World<'_>, changes: &mut Vec<Change>) -
 }
 
 /// Ends the leases of the dead. A lease outlives some of its instances, but not all.
-fn bury(table: &mut Table, world: &World<'_>, changes: &mut Vec<Change>) {
+fn bury(table: &mut Table, world: &World<'_>, changes: &mut Changes) {
     let live: BTreeSet<_> = world.live.iter().map(|instance| instance.process).collect();
     let has_ended = |process: Process| !live.contains(&process) && (world.is_dead)(process);
     let ending = |lease: &Lease| {
@@ -185,7 +182,7 @@ fn end_lingering(table: &mut Table, world: &World<'_>) {
 
 /// Has each pooled instance that nobody holds replaced if it is sick, and reset if it may have had
 /// a holder of whom the table knows nothing.
-fn check_free_copies(table: &mut Table, world: &World<'_>, changes: &mut Vec<Change>) {
+fn check_free_copies(table: &mut Table, world: &World<'_>, changes: &mut Changes) {
     for instance in world.live {
         let (process, record) = (instance.process, world.activity.get(&instance.process));
         let (Some(pool), Some(record)) = (instance.entry.pool, record) else { continue };
@@ -211,7 +208,7 @@ impl World<'_> {
     }
 }
 
-fn end(table: &mut Table, handle: &Handle, ending: Ending, changes: &mut Vec<Change>) {
+fn end(table: &mut Table, handle: &Handle, ending: Ending, changes: &mut Changes) {
     let Some(place) = table.leases.iter().position(|lease| lease.handle() == handle) else {
         return;
     };
@@ -235,16 +232,10 @@ fn end(table: &mut Table, handle: &Handle, ending: Ending, changes: &mut Vec<Cha
     changes.push(Change::Ended(lease, ending));
 }
 
-fn require(
-    table: &mut Table,
-    of: Process,
-    pool: Pool,
-    upkeep: Maintenance,
-    changes: &mut Vec<Change>,
-) {
-    if table.upkeep.get(&of) < Some(&upkeep) {
-        table.upkeep.insert(of, upkeep);
-        changes.extend((upkeep != Maintenance::Used).then_some(Change::Maintenance(of, pool)));
+fn require(table: &mut Table, of: Process, pool: Pool, due: Maintenance, changes: &mut Changes) {
+    if table.upkeep.get(&of) < Some(&due) {
+        table.upkeep.insert(of, due);
+        changes.extend((due != Maintenance::Used).then_some(Change::Maintenance(of, pool)));
     }
 }
 
@@ -296,9 +287,7 @@ impl Round<'_> {
 
     /// Grants `waiter` if it can be. Otherwise stakes its claim.
     fn serve(&mut self, waiter: &Waiter) -> Result<bool, StartAgain> {
-        let Some(choices) = self.choices(&waiter.needs) else {
-            return Ok(false);
-        };
+        let Some(choices) = self.choices(&waiter.needs) else { return Ok(false) };
         let mut open = choices.clone();
         for (_, places) in &mut open {
             let rank = |&place: &usize| {
@@ -359,11 +348,10 @@ impl Round<'_> {
         if commanded || !ready || lingers || self.world.unknown.contains(&instance.process) {
             return Availability::Taken;
         }
+        let is_past = |at| at <= self.world.now;
         match self.table.lease_on(instance.process) {
             None => Availability::Free,
-            Some(lease) if self.lapses_at(lease).is_some_and(|at| at <= self.world.now) => {
-                Availability::Lapsed
-            }
+            Some(lease) if self.lapses_at(lease).is_some_and(is_past) => Availability::Lapsed,
             Some(_) => Availability::Taken,
         }
     }
@@ -395,13 +383,11 @@ impl Round<'_> {
             }
             return Ok(());
         };
-        let (Some(lapses_at), now) = (self.lapses_at(lease), self.world.now) else {
-            return Ok(());
-        };
+        let Some(lapses_at) = self.lapses_at(lease) else { return Ok(()) };
         let record = self.world.activity.get(&instance.process);
         let is_in_doubt = instance.entry.pool.and(record).is_some_and(|it| it.silent_at.is_some());
         let orphaned = record.and_then(Activity::mutation);
-        let other = waiter.terms.holder.clone();
+        let (other, now) = (waiter.terms.holder.clone(), self.world.now);
         let ending = if lease.yields_at(since).is_some_and(|at| at <= now) {
             Ending::Displaced { by: other }
         } else if lapses_at <= now && (orphaned.is_some() || due.is_some() || is_in_doubt) {

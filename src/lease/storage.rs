@@ -15,19 +15,14 @@ pub enum Lock {
 }
 
 /// Why a step did not happen.
-#[derive(Debug)]
+#[derive(Debug, derive_more::From)]
 pub enum Fault {
     /// Another process holds this. Try again.
     Locked(Lock),
     /// Something changed while the step was being decided. Try again.
     Raced,
+    #[from]
     Failed(Error),
-}
-
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
 }
 
 /// No method waits. A lock is held until the value that stands for it is dropped.
@@ -66,11 +61,8 @@ pub trait Storage {
 
     fn lock_record(&mut self, instance: Process) -> Result<(Self::RecordLock, Activity), Fault>;
 
-    fn write_record(
-        &mut self,
-        lock: &mut Self::RecordLock,
-        activity: &Activity,
-    ) -> Result<(), Fault>;
+    fn write_record(&mut self, lock: &mut Self::RecordLock, record: &Activity)
+    -> Result<(), Fault>;
 
     /// Who holds `lock`, in words.
     fn locker(&self, lock: Lock) -> String;

@@ -12,9 +12,10 @@ use super::step::begin_table;
 use super::storage::{Fault, Lock, Storage};
 use super::table::{Handle, Lease, Purpose, Table, Waiter};
 use super::table_file::TableFile;
-use crate::error::{Code, FileContext, Result};
+use crate::error::{Code, Error, FileContext, Result};
 use crate::platform::{BellPort, FileLock, Life, LifeLock, Moment, Probe, Process, files};
-use crate::registry::{self, Event, Identity, Instance, Record, Registry, Resource, warn_skipped};
+use crate::registry::{self, Cause, Event, EventKind, Identity, Instance, Record, Registry};
+use crate::registry::{Resource, warn_skipped};
 
 /// How long a record stays locked before steps go on without it.
 const FROZEN_AFTER: Duration = Duration::from_millis(50);
@@ -103,10 +104,31 @@ impl Store {
         Ok(self.lease(handle)?.is_some() || self.file.table().place_of(handle).is_some())
     }
 
+    /// Why `handle` names no lease, as far as the journal remembers.
+    pub fn explain_loss(&self, handle: &Handle) -> Error {
+        let tag = Some(handle.tag());
+        let is_end = |event: &Event| matches!(event.event, EventKind::Loss | EventKind::Release);
+        let events = self.registry.read_journal().read();
+        let Some(Event { instance: Some(instance), cause, detail: Some(why), .. }) =
+            events.into_iter().rfind(|event| event.lease == tag && is_end(event))
+        else {
+            return Code::LeaseLost
+                .error(format!("no lease in {} has this handle", self.registry.dir().display()))
+                .hint("check the handle, or acquire a new lease");
+        };
+        let error = match cause {
+            Some(Cause::InstanceEnded) => {
+                Code::InstanceGone.error(format!("{instance} has ended, and its lease with it"))
+            }
+            _ => Code::LeaseLost.error(format!("the lease on {instance} is over: {why}")),
+        };
+        error.hint("acquire a new lease; the game may have changed since")
+    }
+
     /// Reads the table, and replaces it if it is damaged, which ends every lease. Returns how.
     pub(super) fn repair_table(&mut self) -> Result<Option<String>, Fault> {
         self.file.read()?;
-        let Some(damage) = self.file.damage().map(String::from) else { return Ok(None) };
+        let Some(damage) = self.file.damage.clone() else { return Ok(None) };
         begin_table(self).map(|()| Some(damage))
     }
 

@@ -285,22 +285,23 @@ impl Table {
 }
 
 /// Why a lease ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Ending {
+    #[display("it was released")]
     Released,
+    #[display("it was returned unused")]
     Unused,
+    #[display("its holder's process ended")]
     HolderDied,
+    #[display("its instance ended")]
     InstancesEnded,
-    Lapsed {
-        to: String,
-    },
+    #[display("it was silent past its TTL, and passed to {to}")]
+    Lapsed { to: String },
     /// An implicit lease ran out its one more TTL.
-    Displaced {
-        by: String,
-    },
-    Broken {
-        by: String,
-    },
+    #[display("{by} waited for a whole TTL")]
+    Displaced { by: String },
+    #[display("it was broken by {by}")]
+    Broken { by: String },
 }
 
 impl Ending {
@@ -313,20 +314,6 @@ impl Ending {
             Self::Lapsed { .. } => Some(Cause::Lapsed),
             Self::Displaced { .. } => Some(Cause::Displaced),
             Self::Broken { .. } => Some(Cause::Broken),
-        }
-    }
-}
-
-impl fmt::Display for Ending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Released => f.write_str("it was released"),
-            Self::Unused => f.write_str("it was returned unused"),
-            Self::HolderDied => f.write_str("its holder's process ended"),
-            Self::InstancesEnded => f.write_str("its instance ended"),
-            Self::Lapsed { to } => write!(f, "it was silent past its TTL, and passed to {to}"),
-            Self::Displaced { by } => write!(f, "{by} waited for a whole TTL"),
-            Self::Broken { by } => write!(f, "it was broken by {by}"),
         }
     }
 }

@@ -25,7 +25,8 @@ pub struct TableFile {
     /// `None` when `table` may differ from them.
     bytes: Option<Vec<u8>>,
     table: Table,
-    damage: Option<String>,
+    /// Why the file could not be parsed, if that is why the table is empty.
+    pub damage: Option<String>,
 }
 
 impl TableFile {
@@ -35,11 +36,6 @@ impl TableFile {
 
     pub fn table(&self) -> &Table {
         &self.table
-    }
-
-    /// Why the file could not be parsed, if that is why [`TableFile::table`] is empty.
-    pub fn damage(&self) -> Option<&str> {
-        self.damage.as_deref()
     }
 
     pub fn read(&mut self) -> Result<()> {

@@ -6,7 +6,6 @@
 mod check;
 mod output;
 mod port;
-mod reset;
 mod start;
 
 use std::collections::BTreeMap;
@@ -15,10 +14,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 pub use output::{LogReader, log_files, shown};
 pub use port::{Port, port_variable};
-pub use reset::Reset;
 pub use start::{Adapter, Lookup, Sighting, Start};
 
 use crate::platform::Process;
@@ -98,6 +97,43 @@ impl Clock {
     pub const VARIABLE: &str = "GMCP_CLOCK";
 }
 
+/// How a pool makes an instance fresh: `"relaunch"`, a command's name, or `{command, args}`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+#[serde(expecting = "reset is \"relaunch\", a command's name, or { command = …, args = { … } }")]
+pub enum Reset {
+    Named(String),
+    Command {
+        command: String,
+        #[serde(default)]
+        args: Map<String, Value>,
+    },
+}
+
+impl Reset {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        Self::Named(text.into()).checked()
+    }
+
+    pub fn checked(self) -> Result<Self, String> {
+        match self.command() {
+            Some((command, _)) if command.trim().is_empty() => {
+                Err("reset is empty; give a command's name, or \"relaunch\"".into())
+            }
+            _ => Ok(self),
+        }
+    }
+
+    /// The command and its arguments; `None` for a relaunch.
+    pub fn command(&self) -> Option<(&str, Map<String, Value>)> {
+        match self {
+            Self::Named(name) if name == "relaunch" => None,
+            Self::Named(command) => Some((command, Map::new())),
+            Self::Command { command, args } => Some((command, args.clone())),
+        }
+    }
+}
+
 impl Plan {
     /// Whether its copies are interchangeable, and so are replaced when they cannot be trusted.
     pub fn is_pool(&self) -> bool {
@@ -129,10 +165,8 @@ impl Plan {
     /// The fields that nobody gave. A numbered name is kept, as it tells the copies apart.
     pub fn guesses(&self) -> Vec<String> {
         let name = (self.name.is_none() && self.count.is_none()).then_some("name");
-        name.into_iter()
-            .chain(self.project.is_none().then_some("project"))
-            .map(Into::into)
-            .collect()
+        let project = self.project.is_none().then_some("project");
+        name.into_iter().chain(project).map(Into::into).collect()
     }
 
     /// The identity of a copy, counted from 1, with a new id. `own` is what it says of itself.

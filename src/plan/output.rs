@@ -13,9 +13,8 @@ pub fn log_files(registry: &Registry, slot: &InstanceId) -> [PathBuf; 2] {
 
 /// A game's output without its colours, and with nothing left that a terminal would act on.
 pub fn shown(bytes: &[u8]) -> String {
-    text::printable_lines(
-        &anstream::adapter::strip_str(&String::from_utf8_lossy(bytes)).to_string(),
-    )
+    let plain = anstream::adapter::strip_str(&String::from_utf8_lossy(bytes)).to_string();
+    text::printable_lines(&plain)
 }
 
 /// Reads a slot's log from its start, and then whatever is added.

@@ -25,7 +25,7 @@ impl Port {
         let reservation = Self::reserve(number)?;
         TcpListener::bind(Address::local(number).socket()).ok()?;
         // Windows and macOS allow that bind beside a listener on every address.
-        let is_free = !Listener::is_on(number).unwrap_or(false);
+        let is_free = Listener::is_on(number).is_ok_and(|listens| !listens);
         is_free.then_some(Self { number, _reservation: reservation })
     }
 

@@ -20,11 +20,8 @@ impl Bell {
             socket.set_nonblocking(true)?;
             tokio::net::UdpSocket::from_std(socket)
         });
-        Self(
-            socket
-                .inspect_err(|cause| tracing::debug!("polling, for lack of a bell: {cause}"))
-                .ok(),
-        )
+        let log = |cause: &std::io::Error| tracing::debug!("polling, for lack of a bell: {cause}");
+        Self(socket.inspect_err(log).ok())
     }
 
     pub fn port(&self) -> Option<BellPort> {

@@ -1,7 +1,9 @@
 //! On Unix, the process that watches over a [`Tether`](super::Tether)'s child when we cannot.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
@@ -12,9 +14,8 @@ use rustix::process::{Signal, kill_process, kill_process_group};
 use serde::{Deserialize, Serialize};
 
 use super::kill_switch::KillSwitch;
-use super::strays::Strays;
 use super::unix::{as_pid, restore_file_limit};
-use super::{Attachment, Life, Process};
+use super::{Attachment, Life, Process, sys};
 
 /// How often the guard asks about the claim of a child that it has paused.
 const ASK_EVERY: Duration = Duration::from_millis(50);
@@ -71,7 +72,7 @@ impl Group {
             command.process_group(self.guard.id() as i32);
         }
         if let Some(strays) = &self.strays {
-            super::sys::set_mark(command.as_std_mut(), Some(strays.mark));
+            sys::set_mark(command.as_std_mut(), Some(strays.mark));
         }
         restore_file_limit(command.as_std_mut());
         command.spawn()
@@ -85,7 +86,7 @@ impl Group {
     pub fn hold_strays(&mut self, like: Option<Process>) {
         let strays = self.strays.get_or_insert_with(Strays::new);
         // No process runs the empty program, so one that cannot be read spares them all.
-        let program = |like: Process| super::sys::program_of(like.pid).unwrap_or_default();
+        let program = |like: Process| sys::program_of(like.pid).unwrap_or_default();
         strays.program = like.map(|like| program(like).into());
         let order = Order::HoldStrays(strays.clone());
         self.tell(&order);
@@ -101,9 +102,8 @@ impl Group {
     }
 
     fn tell(&self, order: &Order) {
-        if let (Some(mut pipe), Ok(line)) =
-            (self.guard.stdin.as_ref(), serde_json::to_string(order))
-        {
+        let line = serde_json::to_string(order);
+        if let (Some(mut pipe), Ok(line)) = (self.guard.stdin.as_ref(), line) {
             // A guard that was killed leaves `Drop` to do its job.
             let _ = pipe.write_all((line + "\n").as_bytes());
         }
@@ -220,6 +220,27 @@ impl Outsiders {
             }
             self.armed_at = Some(Instant::now());
         }
+    }
+}
+
+/// How a child's descendants are known after they have left both its process group and its tree.
+#[derive(Clone, Serialize, Deserialize)]
+struct Strays {
+    /// What the child is given, and only its descendants can have.
+    mark: usize,
+    /// If set, those that run another program do not count.
+    program: Option<OsString>,
+}
+
+impl Strays {
+    fn new() -> Self {
+        // Neither small nor all ones, so that it is no limit that anyone would set.
+        Self { mark: (RandomState::new().hash_one(()) as usize >> 1) | 1 << 30, program: None }
+    }
+
+    fn include(&self, pid: u32) -> bool {
+        let runs = |program: &OsString| sys::program_of(pid).is_some_and(|it| it == *program);
+        sys::has_mark(pid, self.mark) && self.program.as_ref().is_none_or(runs)
     }
 }
 

@@ -63,9 +63,7 @@ impl LifeLock {
     /// For a process that is known to have taken one, whose file goes when it ends in good order.
     pub fn is_still_held(folder: &Path, process: Process) -> io::Result<bool> {
         Ok(match process.life() {
-            Life::Unknown => {
-                matches!(FileLock::probe(&folder.join(file_name(process)))?, Probe::Held)
-            }
+            Life::Unknown => FileLock::probe(&folder.join(file_name(process)))? == Probe::Held,
             known => known == Life::Alive,
         })
     }

@@ -18,8 +18,6 @@ mod not_linux;
 mod process;
 mod size_cap;
 mod stamp;
-#[cfg(unix)]
-mod strays;
 mod suspend;
 mod tail;
 #[cfg(test)]

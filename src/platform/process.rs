@@ -1,18 +1,21 @@
 //! A process, named so that no other can ever be mistaken for it.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fmt;
 use std::io;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::{Listener, sys};
 
 /// A pid and what tells its users apart. Written `pid-start-boot-namespace`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display,
+)]
+#[display("{pid}-{start}-{boot}-{namespace}")]
+// Neither way goes through a `String`: the lease table names two processes for every waiter.
+#[derive(SerializeDisplay, DeserializeFromStr)]
 pub struct Process {
     pub pid: u32,
     /// When it started, in the kernel's own units, which no change of the date moves.
@@ -189,12 +192,6 @@ pub(super) fn if_visible<T>(read: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-impl fmt::Display for Process {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}-{}-{}", self.pid, self.start, self.boot, self.namespace)
-    }
-}
-
 impl FromStr for Process {
     type Err = String;
 
@@ -209,21 +206,5 @@ impl FromStr for Process {
             })
         };
         parse().ok_or_else(|| format!("{text:?} is not pid-start-boot-namespace"))
-    }
-}
-
-// Neither way goes through a `String`: the lease table names two processes for every waiter.
-impl Serialize for Process {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_str(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Process {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(transparent)]
-        struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-        Text::deserialize(from)?.0.parse().map_err(de::Error::custom)
     }
 }

@@ -56,15 +56,16 @@ fn cut(path: &Path) -> io::Result<Option<File>> {
     Ok(Some(file))
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
 mod tests {
-    use std::io::Write;
-    use std::os::unix::fs::MetadataExt;
-
-    use super::*;
-
+    #[cfg(unix)]
     #[test]
     fn a_file_keeps_its_start_and_takes_no_more_room_however_much_is_written() {
+        use std::io::Write;
+        use std::os::unix::fs::MetadataExt;
+
+        use super::*;
+
         let folder = tempfile::tempdir().unwrap();
         let paths = [folder.path().join("log"), folder.path().join("missing")];
         let (mut writer, mut unnamed) = (File::create(&paths[0]).unwrap(), Vec::new());

@@ -1,16 +1,16 @@
 //! An address that is known to be on loopback.
 
-use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use derive_more::Display;
+use serde::Serialize;
+use serde_with::DeserializeFromStr;
 
 use crate::platform::Listener;
 
 /// The only kind of address that gmcp dials or binds. No name is ever looked up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, DeserializeFromStr, Display)]
 pub struct Address(SocketAddr);
 
 impl Address {
@@ -40,6 +40,12 @@ impl Address {
     }
 }
 
+impl Default for Address {
+    fn default() -> Self {
+        Self::local(0)
+    }
+}
+
 impl FromStr for Address {
     type Err = String;
 
@@ -50,19 +56,5 @@ impl FromStr for Address {
             Ok(_) => Err(format!("{text:?} is not a loopback address; use 127.0.0.1")),
             Err(_) => Err(format!("{text:?} is not a loopback address such as 127.0.0.1:6570")),
         }
-    }
-}
-
-impl TryFrom<String> for Address {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }

@@ -6,9 +6,11 @@ use std::fmt;
 use std::ops::Not;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use derive_more::Display;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
-use super::{Access, Address, ErrorPolicy, FORMAT, StartErrors};
+use super::{Access, Address, FORMAT};
 use crate::number::{optional_whole, unix_seconds, whole};
 use crate::platform::{self, Process};
 use crate::text;
@@ -21,7 +23,7 @@ pub type Labels = BTreeMap<String, String>;
 pub type Ports = BTreeMap<String, u16>;
 
 /// New at every launch. It is also a file name, so it holds no path.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
 #[serde(try_from = "String")]
 pub struct InstanceId(String);
 
@@ -40,6 +42,12 @@ impl InstanceId {
     }
 }
 
+impl Default for InstanceId {
+    fn default() -> Self {
+        Self::random()
+    }
+}
+
 impl TryFrom<String> for InstanceId {
     type Error = String;
 
@@ -49,12 +57,6 @@ impl TryFrom<String> for InstanceId {
             return Ok(Self(id));
         }
         Err(format!("the id {} is not 1 to 64 of A-Z a-z 0-9 - _", text::excerpt(id.as_bytes())))
-    }
-}
-
-impl fmt::Display for InstanceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 
@@ -78,8 +80,9 @@ impl fmt::Display for Kind {
 }
 
 /// What an endpoint speaks.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "kebab-case")]
 pub enum Protocol {
     #[default]
     Ndjson,
@@ -100,13 +103,7 @@ impl Protocol {
     }
 }
 
-impl fmt::Display for Protocol {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub protocol: Protocol,
     pub address: Address,
@@ -128,7 +125,7 @@ impl Endpoint {
 }
 
 /// What an instance is selected by.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
     pub id: InstanceId,
     #[serde(default, deserialize_with = "null_as_default")]
@@ -149,12 +146,11 @@ pub struct Identity {
 impl Identity {
     /// A game with a new id.
     pub fn named(name: impl Into<String>) -> Self {
-        Self::with_id(InstanceId::random(), name)
+        Self { name: name.into(), ..Self::default() }
     }
 
     pub fn with_id(id: InstanceId, name: impl Into<String>) -> Self {
-        let (kind, project, labels, private, named_by) = Default::default();
-        Self { id, name: name.into(), kind, project, labels, private, named_by }
+        Self { id, ..Self::named(name) }
     }
 }
 
@@ -164,6 +160,36 @@ impl fmt::Display for Identity {
             "" => self.id.fmt(f),
             name => write!(f, "{} ({})", text::printable(name), self.id),
         }
+    }
+}
+
+/// What an error that the engine logs does to a test.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum ErrorPolicy {
+    /// It fails the test
+    Fail,
+    /// It is listed after the tests
+    Warn,
+}
+
+/// The errors from before the instance was published. A game that has any is not healthy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StartErrors {
+    #[serde(deserialize_with = "whole")]
+    pub count: u64,
+    #[serde(default)]
+    pub first: Vec<String>,
+}
+
+/// To follow a name.
+impl fmt::Display for StartErrors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = if self.count == 1 { "" } else { "s" };
+        write!(f, "logged {} error{plural} as it started", self.count)?;
+        let mut lines = self.first.iter().take(5).map(|error| text::printable(error));
+        lines.try_for_each(|error| write!(f, "\n  {error:.400}"))
     }
 }
 
@@ -179,14 +205,15 @@ pub struct Published {
     pub watchdog_grace_ms: Option<u64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Endpoints {
     pub control: Endpoint,
     #[serde(flatten)]
     pub others: BTreeMap<String, Endpoint>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Entry {
     #[serde(deserialize_with = "whole")]
     pub version: u32,
@@ -197,49 +224,33 @@ pub struct Entry {
     #[serde(deserialize_with = "unix_seconds")]
     pub started_at: f64,
     pub endpoints: Endpoints,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub engine: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
     /// A file that holds the token, for an instance that makes its own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token_path: Option<PathBuf>,
     /// As `readlink /proc/self/ns/pid` gives it, or only its number.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub pid_ns: Option<serde_json::Value>,
+    pub pid_ns: Option<Value>,
     /// The same of `/proc/self/ns/net`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub net_ns: Option<serde_json::Value>,
+    pub net_ns: Option<Value>,
     /// The exact process, from a publisher that can tell.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub process: Option<Process>,
     #[serde(default, deserialize_with = "null_as_default")]
     pub settings: Published,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub addon_version: Option<String>,
     /// Set if it can say which errors were logged under a lease.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub errors: Option<ErrorPolicy>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start_errors: Option<StartErrors>,
     /// The slot of the `gmcp run` that supervises it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slot: Option<InstanceId>,
     /// The token that its supervisor gave it, if it has not reported that it uses one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch_token: Option<String>,
     /// The further ports that its supervisor gave it.
-    #[serde(
-        default,
-        deserialize_with = "null_as_default",
-        skip_serializing_if = "Ports::is_empty"
-    )]
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[serde(skip_serializing_if = "Ports::is_empty")]
     pub ports: Ports,
     /// The X display that its supervisor started for it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub display: Option<String>,
     /// What its supervisor does between holders.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool: Option<super::Pool>,
     /// Access classes for commands that the instance does not declare.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -264,25 +275,10 @@ impl Entry {
             pid: process.pid,
             started_at: platform::unix_time(),
             endpoints: Endpoints { control, others: BTreeMap::new() },
-            engine: None,
-            token: None,
-            token_path: None,
             pid_ns: (process.namespace != 0).then(|| format!("pid:[{}]", process.namespace).into()),
             net_ns: (network != 0).then(|| format!("net:[{network}]").into()),
             process: Some(process),
-            settings: Published::default(),
-            addon_version: None,
-            errors: None,
-            start_errors: None,
-            slot: None,
-            launch_token: None,
-            ports: Ports::new(),
-            display: None,
-            pool: None,
-            access: BTreeMap::new(),
-            added: false,
-            held_port: false,
-            guessed: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -318,21 +314,17 @@ impl Entry {
     }
 }
 
-fn namespace(named: &serde_json::Value) -> Option<u32> {
+fn namespace(named: &Value) -> Option<u32> {
     let number = match named {
-        serde_json::Value::String(link) if link.is_empty() => return None,
-        serde_json::Value::String(link) => {
-            link.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()
-        }
+        Value::String(link) if link.is_empty() => return None,
+        Value::String(link) => link.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok(),
         number => whole(number).ok(),
     };
     Some(number.unwrap_or(u32::MAX))
 }
 
-fn null_as_default<'de, D, T>(from: D) -> Result<T, D::Error>
-where
-    D: serde::Deserializer<'de>,
-    T: Deserialize<'de> + Default,
-{
+fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }

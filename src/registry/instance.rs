@@ -175,8 +175,9 @@ fn moved_to(
         let has_new_token = leader.token.is_some() && other.token.is_some();
         theirs.protocol == own.protocol && (theirs.address != own.address || has_new_token)
     };
-    let listens =
-        |entry: &Entry| Listener::is_on(entry.endpoints.control.address.port()).unwrap_or(false);
+    // One that cannot be looked up is not passed over for an older entry.
+    let may_listen =
+        |it: &Entry| Listener::is_on(it.endpoints.control.address.port()).unwrap_or(true);
     let mut entries = Vec::from_iter(others.iter().filter(is_rival));
     if entries.is_empty() {
         return None;
@@ -184,7 +185,7 @@ fn moved_to(
     entries.push(leader);
     // The best is asked first, since it is slow to learn that nothing listens on a port.
     entries.sort_by_cached_key(|entry| (entry.token.is_some(), written_at(&entry.identity.id)));
-    let best = entries.iter().rfind(|entry| listens(entry)).or(entries.last())?;
+    let best = entries.iter().rfind(|entry| may_listen(entry)).or(entries.last())?;
     (best.identity.id != leader.identity.id).then(|| Entry::clone(best))
 }
 

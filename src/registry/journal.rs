@@ -12,8 +12,9 @@ use crate::platform::{self, FileLock, Tail, files};
 /// The size at which the newer file becomes the older one.
 const ROTATE_AT: u64 = 2 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 #[serde(rename_all = "snake_case")]
+#[display(rename_all = "snake_case")]
 pub enum EventKind {
     Publish,
     Withdraw,
@@ -35,12 +36,6 @@ pub enum EventKind {
     Other,
 }
 
-impl std::fmt::Display for EventKind {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// Why a lease was lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -55,23 +50,18 @@ pub enum Cause {
     Other,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Event {
     /// Unix seconds.
     pub at: f64,
     pub event: EventKind,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<Identity>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub holder: Option<String>,
     /// Ties together the events of one lease, without giving away its handle.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fence: Option<u64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
     /// The lease was asked for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -80,7 +70,6 @@ pub struct Event {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub wanted: Vec<Filter>,
     /// Set by a reader on another machine.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
 }
 

@@ -128,7 +128,7 @@ impl Registry {
     pub fn tidy(&self) {
         let _ = self.tidy_slots();
         let list = |folder: &Path| files::list(folder).unwrap_or_default();
-        let records = Record::ALL.map(|record| list(&self.dir().join(record.folder()))).concat();
+        let records = Record::ALL.map(|record| list(&self.dir().join(record.to_string()))).concat();
         for path in &records {
             if super::process_of(path).is_some_and(|it| self.is_dead(it)) {
                 files::remove(path);
@@ -157,9 +157,7 @@ impl Registry {
 }
 
 pub(super) fn read_entry(path: &Path) -> io::Result<Option<Entry>> {
-    let Some(bytes) = files::read(path, ENTRY_LIMIT)? else {
-        return Ok(None);
-    };
+    let Some(bytes) = files::read(path, ENTRY_LIMIT)? else { return Ok(None) };
     let entry = Entry::parse(&bytes).map_err(io::Error::other)?;
     let id: &InstanceId = &entry.identity.id;
     if path.file_stem().is_none_or(|stem| stem != id.as_str()) {

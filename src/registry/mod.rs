@@ -6,7 +6,6 @@ mod address;
 mod cap;
 mod crashes;
 mod entry;
-mod errors;
 mod instance;
 mod journal;
 mod listing;
@@ -28,9 +27,9 @@ pub use access::Access;
 pub use address::Address;
 pub use cap::Permits;
 pub use entry::{
-    ENTRY_LIMIT, Endpoint, Entry, Identity, InstanceId, Kind, Labels, Ports, Protocol, Published,
+    ENTRY_LIMIT, Endpoint, Entry, ErrorPolicy, Identity, InstanceId, Kind, Labels, Ports, Protocol,
+    Published,
 };
-pub use errors::{ErrorPolicy, StartErrors};
 pub use instance::Instance;
 pub use journal::{Cause, Event, EventKind, JournalReader};
 pub use listing::{Discover, Unusable, is_stale};
@@ -59,7 +58,8 @@ pub struct Registry {
 }
 
 /// What is kept for an instance's process, in a folder each, and swept when that process dies.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum Record {
     Activity,
     Commands,
@@ -67,22 +67,13 @@ pub enum Record {
 
 impl Record {
     const ALL: [Self; 2] = [Self::Activity, Self::Commands];
-
-    fn folder(self) -> &'static str {
-        match self {
-            Self::Activity => "activity",
-            Self::Commands => "commands",
-        }
-    }
 }
 
 impl Registry {
     /// Opens `dir`, else `GMCP_REGISTRY_DIR`, else the user's default folder.
     pub fn open(dir: Option<PathBuf>) -> Result<Self> {
-        let from_environment =
-            || std::env::var_os("GMCP_REGISTRY_DIR").filter(|dir| !dir.is_empty());
         let choose = "set GMCP_REGISTRY_DIR to a folder of your own";
-        let dir = (dir.or_else(|| from_environment().map(PathBuf::from)))
+        let dir = (dir.or_else(|| crate::env::variable("GMCP_REGISTRY_DIR").map(PathBuf::from)))
             .or_else(platform::default_registry_dir)
             .ok_or_else(|| Code::InvalidConfig.error("there is no home folder").hint(choose))?;
         let dir = std::path::absolute(&dir).at("resolve", &dir)?;
@@ -147,12 +138,12 @@ impl Registry {
 
     /// The processes that have such a record.
     pub fn recorded(&self, record: Record) -> Vec<Process> {
-        let paths = files::list(&self.dir.join(record.folder())).unwrap_or_default();
+        let paths = files::list(&self.dir.join(record.to_string())).unwrap_or_default();
         paths.iter().filter_map(|path| process_of(path)).collect()
     }
 
     pub fn record(&self, record: Record, of: Process) -> PathBuf {
-        self.dir.join(record.folder()).join(format!("{of}.json"))
+        self.dir.join(record.to_string()).join(format!("{of}.json"))
     }
 }
 

@@ -1,6 +1,5 @@
 //! Which project a folder belongs to.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -8,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::platform::files;
 
 /// The projects that a selection is limited to.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 #[serde(rename_all = "snake_case")]
+#[display("{}", _0.display())]
 pub enum Scope {
     Project(PathBuf),
     /// A folder that is a project only because an instance says so. An instance that names no
@@ -35,12 +35,6 @@ impl Scope {
                     && !project.ancestors().take_while(|it| it != root).any(is_worktree)
             }),
         }
-    }
-}
-
-impl fmt::Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.root().display().fmt(f)
     }
 }
 

@@ -3,8 +3,7 @@
 //! The lease rules see it as an instance that is always there. Its [`Process`] is made from its
 //! name, in a PID namespace that no process has.
 
-use std::fmt;
-
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{Address, Endpoint, Entry, Filter, Identity, Instance, InstanceId, Protocol};
@@ -16,8 +15,9 @@ const NAMESPACE: u32 = 1;
 const LONGEST_NAME: usize = 100;
 
 /// In lower case, since `GPU` and `gpu` that did not exclude each other would fail in silence.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(try_from = "String")]
+#[display("the resource {}", text::printable(_0))]
 pub struct Resource(String);
 
 impl Resource {
@@ -65,12 +65,6 @@ impl TryFrom<String> for Resource {
 
     fn try_from(name: String) -> Result<Self, String> {
         Self::parse(&name)
-    }
-}
-
-impl fmt::Display for Resource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the resource {}", text::printable(&self.0))
     }
 }
 

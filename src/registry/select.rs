@@ -14,18 +14,16 @@ const SHORTEST_PREFIX: usize = 3;
 
 /// Which instances are meant. Unless it names an instance or a project, it is limited to the
 /// project around the working directory, if there is one.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "harness", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Selector {
     /// Id or name; to connect, also a profile. Default: the connected instance
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) instance: Option<String>,
     /// The game project's folder
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) project: Option<PathBuf>,
     /// game, or editor to change scenes
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "harness", schemars(with = "Option<String>"))]
     pub(crate) kind: Option<Kind>,
     #[serde(skip_serializing_if = "Labels::is_empty")]
@@ -76,19 +74,16 @@ impl Selector {
 }
 
 /// A [`Selector`] that means the same in every process, so that it can wait in the queue.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Filter {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub instance: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<Scope>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<Kind>,
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
     /// Only this process, whatever its entries are called.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub process: Option<Process>,
     /// Those that the asker cannot reach, though another client may.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -100,7 +95,6 @@ pub struct Filter {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub names_shared: bool,
     /// The private instances with this label are the asker's, and match as any other does.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub owner_of: Option<(String, String)>,
 }
 
@@ -183,9 +177,7 @@ impl Filter {
     }
 
     fn naming(&self, identity: &Identity) -> Option<Naming> {
-        let Some(word) = self.instance.as_deref() else {
-            return Some(Naming::Id);
-        };
+        let Some(word) = self.instance.as_deref() else { return Some(Naming::Id) };
         let copy_of = identity.name.rsplit_once('-').filter(|(_, n)| n.parse::<u32>().is_ok());
         let starts_id = word.len() >= SHORTEST_PREFIX && identity.id.as_str().starts_with(word);
         let ways = [

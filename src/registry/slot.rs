@@ -45,7 +45,7 @@ impl Launch {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Slot {
     /// `id` is the slot's own, and stays across restarts.
     #[serde(rename = "facts")]
@@ -93,7 +93,9 @@ impl Drop for Use {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+/// It is shown as the ending of its file.
+#[derive(Clone, Copy, Debug, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum Order {
     Stop,
     Restart,
@@ -101,32 +103,9 @@ pub enum Order {
     Disown,
 }
 
-impl Order {
-    fn ending(self) -> &'static str {
-        match self {
-            Self::Stop => "stop",
-            Self::Restart => "restart",
-            Self::Disown => "disown",
-        }
-    }
-}
-
 impl Slot {
     pub fn new(identity: Identity, supervisor: Process, refills: bool) -> Self {
-        let (bell, failed, crashed_at, failure, standby, orphaned) = Default::default();
-        let started_at = platform::unix_time();
-        Self {
-            identity,
-            supervisor,
-            bell,
-            started_at,
-            refills,
-            failed,
-            crashed_at,
-            failure,
-            standby,
-            orphaned,
-        }
+        Self { identity, supervisor, started_at: platform::unix_time(), refills, ..Self::default() }
     }
 
     /// Whether nothing is started in it until a request needs that.
@@ -223,12 +202,12 @@ impl Registry {
     /// Gives a supervisor an order. A file does on every system what a signal would not: it
     /// reaches one copy of several.
     pub fn request(&self, slot: &Slot, order: Order) -> Result<()> {
-        self.touch(&slot.identity.id, order.ending()).map(|_| slot.ring())
+        self.touch(&slot.identity.id, &order.to_string()).map(|_| slot.ring())
     }
 
     /// Whether `order` has been given. A restart is then taken as done; the others stand.
     pub fn take_order(&self, id: &InstanceId, order: Order) -> bool {
-        let path = self.slot_file(id, order.ending());
+        let path = self.slot_file(id, &order.to_string());
         match order {
             Order::Stop | Order::Disown => path.exists(),
             Order::Restart => std::fs::remove_file(path).is_ok(),

@@ -9,7 +9,7 @@ use super::Outcome;
 use crate::game::{Access, Call, Command};
 
 pub struct Editor {
-    open: String,
+    pub open: String,
     /// The nodes of each scene that has been opened.
     scenes: BTreeMap<String, Vec<String>>,
     /// What has been saved or written, by path.
@@ -43,10 +43,6 @@ impl Editor {
                 .arg("ms", "integer")
                 .access(Access::FileWrite),
         ]
-    }
-
-    pub fn open_scene(&self) -> &str {
-        &self.open
     }
 
     pub fn is_scanning(&self) -> bool {

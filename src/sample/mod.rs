@@ -39,12 +39,10 @@ pub fn run(builder: Builder, kind: Kind, should_stop: impl Fn() -> bool) -> Resu
         let due = waiting.extract_if(.., |(until, _)| *until <= Instant::now());
         due.for_each(|(_, call)| call.reply(world.state()));
         if let Some(editor) = &editor {
-            game.set_scene(Some(editor.open_scene()));
+            game.set_scene(Some(&editor.open));
             game.set_scanning(editor.is_scanning());
         }
-        let Some(call) = game.wait(FRAME) else {
-            continue;
-        };
+        let Some(call) = game.wait(FRAME) else { continue };
         log(&format!("{} {}", call.command(), Value::from(call.args())));
         let outcome = match call.command() {
             "quit" => {
