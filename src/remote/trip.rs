@@ -209,29 +209,26 @@ impl<'a> Trip<'a> {
 
     /// An agent's renewal or release of all that it has. The outcome is a failure, if there is one.
     async fn on_each_lease(&self, request: Request) -> Result<Response> {
-        let visits = self.visits();
-        let mut routes = Vec::new();
-        for visit in visits.iter().filter(|visit| !visit.leases.is_empty()) {
-            if matches!(request, Request::Release(_)) {
-                let is_there = |lease: &_| visit.leases.iter().any(|it| it.0 == *lease);
-                self.remote.visits.forget(self.is_agents, is_there);
-            }
-            routes.push(visit.route.clone().unless_broken());
-        }
-        if routes.is_empty() && visits.is_empty() && self.remote.hosts.is_farm() {
+        let Remote { hosts, visits, .. } = self.remote;
+        let (own, is_release) = (self.visits(), matches!(request, Request::Release(_)));
+        let leased = Vec::from_iter(own.iter().filter(|visit| !visit.leases.is_empty()));
+        if own.is_empty() && hosts.is_farm() {
             let none = Code::InvalidParams.error("there is no lease to renew");
-            return match request {
-                Request::Release(_) => Ok(Response::Release(Released { released: false })),
-                _ => Err(none.hint("pass `lease`, or acquire one")),
-            };
-        } else if routes.is_empty() {
-            routes.push(self.route(&Selector::new(), false).await);
+            let nothing = is_release.then_some(Response::Release(Released { released: false }));
+            return nothing.ok_or_else(|| none.hint("pass `lease`, or acquire one"));
+        } else if leased.is_empty() {
+            let route = self.route(&Selector::new(), false).await?;
+            return self.receive(&route, &request, self.post(&route, &request)).await;
         }
-        let ask = async |route: Result<Route>| {
-            let route = route?;
-            self.receive(&route, &request, self.post(&route, &request)).await
+        let ask = async |visit: &Visit| {
+            let is_there = |lease: &_| visit.leases.iter().any(|it| it.0 == *lease);
+            let forget = || visits.forget(self.is_agents, is_there);
+            is_release.then(forget);
+            let route = visit.route.clone().unless_broken().inspect_err(|_| forget())?;
+            let outcome = self.receive(&route, &request, self.post(&route, &request)).await;
+            outcome.inspect_err(|_| forget())
         };
-        let mut outcomes = join_all(routes.into_iter().map(ask)).await;
+        let mut outcomes = join_all(Vec::from_iter(leased.into_iter().map(ask))).await;
         outcomes.swap_remove(outcomes.iter().position(Result::is_err).unwrap_or(0))
     }
 

@@ -88,12 +88,14 @@ fn a_pool_outlasts_a_full_disk() {
     let mut pool = sandbox.spawn("run --reset relaunch -- GMCP sample");
     sandbox.gmcp("registry wait").ok();
     let game = sandbox.ls()[0]["pid"].take();
-    // Without a free inode, what the game leaves free as it goes is not enough for another start.
+    // What the game leaves free as it goes is taken too, before its supervisor can start another.
+    signal(pool.pid(), "STOP");
+    kill(game);
+    wait_until("the game to go", || sandbox.ls().is_empty());
     std::fs::create_dir(disk.join("filler")).unwrap();
     let fill = |number| File::create(disk.join(format!("filler/{number}"))).is_ok();
-    std::fs::write(disk.join("filler/bytes"), vec![1; 2 << 20]).unwrap_err();
     assert!(!(0..64).all(fill));
-    kill(game);
+    signal(pool.pid(), "CONT");
     pool.await_stderr("No space left");
     std::fs::remove_dir_all(disk.join("filler")).unwrap();
     sandbox.gmcp("registry wait").ok();

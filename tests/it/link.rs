@@ -262,8 +262,9 @@ fn a_kept_lease_outlasts_a_cancelled_release_and_its_renewals_take_no_notice() {
     let sandbox = Sandbox::new();
     sandbox.sample("");
     let mut link = sandbox.link();
+    let first = link.ask("acquire", json!({}))["lease"].take();
     link.ask("call", json!({"command": "reset"}));
-    link.ask("release", json!({}));
+    link.ask("release", json!({"lease": first}));
     sandbox.gmcp("call reset").ok();
     let lease = link.ask("acquire", json!({"keep": true}))["lease"].take();
     let slow = link.send("call", json!({"command": "wait", "args": {"ms": 900}}));

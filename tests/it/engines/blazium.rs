@@ -208,7 +208,7 @@ fn annotations_decide_what_needs_the_lease() {
     for (quirks, status) in [("policy", 0), ("", 4)] {
         let bench = Bench::new();
         bench.run(quirks, WITH_CREDENTIALS);
-        bench.acquire("");
+        bench.acquire("--ttl 10m");
         assert_eq!(bench.gmcp("call --wait 0s blazium_get_project_info").status, Some(status));
         bench.gmcp("call --wait 0s blazium_take_screenshot").fails(4, &["BUSY"]);
         assert!(!bench.gmcp("--json ls").ok().contains("hush"));
