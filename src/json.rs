@@ -3,7 +3,6 @@
 //! A tree of [`Value`]s takes up to a hundred times the size of its text. A [`Json`] takes that
 //! size once, and its parts share it.
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -21,7 +20,9 @@ const TOO_DEEP: &str = "nested over the limit of 128 levels";
 const TREE_LIMIT: usize = 500_000;
 
 /// One valid value, without white space or needless escapes.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug, derive_more::Display)]
+#[debug("{}", self.text())]
+#[display("{}", self.text())]
 pub struct Json {
     whole: Arc<String>,
     part: Range<usize>,
@@ -261,18 +262,6 @@ impl PartialEq<bool> for Json {
 impl PartialEq<&str> for Json {
     fn eq(&self, other: &&str) -> bool {
         *self == Self::of(other)
-    }
-}
-
-impl fmt::Display for Json {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.text())
-    }
-}
-
-impl fmt::Debug for Json {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.text())
     }
 }
 

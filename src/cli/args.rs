@@ -49,9 +49,8 @@ impl Select {
     }
 
     pub fn context(&self, shell: &Shell) -> Result<Context> {
-        shell
-            .context(self.project.as_deref())
-            .inspect(|context| self.tell_of_crossing(shell, context))
+        let context = shell.context(self.project.as_deref());
+        context.inspect(|context| self.tell_of_crossing(shell, context))
     }
 
     pub fn lenient_context(&self, shell: &Shell) -> Result<Context> {
@@ -72,6 +71,13 @@ impl Select {
         let Ok(found) = context.scoped(&selector, &live).map(|it| it.select(&live)) else { return };
         found.iter().find_map(|it| context.crossing(&selector, it)).inspect(|news| note(news));
     }
+}
+
+#[derive(Args)]
+pub struct Where {
+    /// The project's folder [default: the project around the working directory]
+    #[arg(long, value_name = "PATH")]
+    pub project: Option<PathBuf>,
 }
 
 /// What `exec`, `lease acquire` and `lease hold` ask for.

@@ -93,9 +93,8 @@ fn check_destination(file: &Path) -> Result<()> {
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty());
     if file.is_dir() || folder.is_some_and(|folder| !folder.is_dir()) {
         let message = format!("--image {} is not a file in a folder that exists", file.display());
-        return Err(Code::InvalidParams
-            .error(message)
-            .hint("create the folder, or name another file"));
+        let hint = "create the folder, or name another file";
+        return Err(Code::InvalidParams.error(message).hint(hint));
     }
     Ok(())
 }
@@ -121,28 +120,17 @@ async fn parse_arguments(given: Option<&str>) -> Result<Json> {
     })
 }
 
-/// List what an instance offers
-#[derive(Args)]
-#[command(after_help = "Example:\n  gmcp commands --kind editor")]
-pub struct Commands {
-    #[command(flatten)]
-    select: Select,
-}
-
-impl Commands {
-    pub async fn run(self, shell: &Shell) -> Result<()> {
-        let session = self.select.session(shell, "gmcp commands")?;
-        let catalog =
-            session.ask(protocol::Commands { selector: self.select.selector() }, &note).await?;
-        if shell.output.json {
-            return shell.output.data(&catalog.commands);
-        }
-        let rows = catalog.commands.iter().map(|spec| {
-            let arguments = spec.argument_names().join(" ");
-            [spec.name.clone(), spec.access.to_string(), arguments, spec.description.clone()]
-        });
-        let mut table = table::of_texts(["COMMAND", "ACCESS", "ARGUMENTS", "DESCRIPTION"], rows);
-        table.set_constraints([comfy_table::ColumnConstraint::ContentWidth; 2]);
-        shell.output.raw(&(table.trim_fmt() + "\n"))
+pub async fn commands(select: Select, shell: &Shell) -> Result<()> {
+    let session = select.session(shell, "gmcp commands")?;
+    let catalog = session.ask(protocol::Commands { selector: select.selector() }, &note).await?;
+    if shell.output.json {
+        return shell.output.data(&catalog.commands);
     }
+    let rows = catalog.commands.iter().map(|spec| {
+        let arguments = spec.argument_names().join(" ");
+        [spec.name.clone(), spec.access.to_string(), arguments, spec.description.clone()]
+    });
+    let mut table = table::of_texts(["COMMAND", "ACCESS", "ARGUMENTS", "DESCRIPTION"], rows);
+    table.set_constraints([comfy_table::ColumnConstraint::ContentWidth; 2]);
+    shell.output.raw(&(table.trim_fmt() + "\n"))
 }

@@ -3,7 +3,6 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use clap::Args;
 use serde_json::{Map, Value, json};
 use tokio::process::{Child, Command};
 
@@ -23,18 +22,6 @@ const TURNS: usize = 20;
 /// The time between a worker's read and its write, in which only the lease protects it.
 const THINKING: Duration = Duration::from_millis(40);
 
-/// Watch six workers share three games, while one of each is killed
-#[derive(Args)]
-#[command(
-    after_help = "It uses a scratch registry and leaves nothing behind.\n\nExample:\n  gmcp demo"
-)]
-pub struct Demo {}
-
-#[derive(Args)]
-pub struct Worker {
-    name: String,
-}
-
 /// The demo's processes, which end when this is dropped, and then their registry.
 struct Stage {
     output: Output,
@@ -43,40 +30,37 @@ struct Stage {
     scratch: tempfile::TempDir,
 }
 
-impl Demo {
-    pub async fn run(self, shell: &Shell) -> Result<()> {
-        let mut stage = Stage::new(shell.output)?;
-        stage.tell(&format!(
-            "Starting {GAMES} games, each a process that publishes its own port."
-        ))?;
-        for game in 1..=GAMES {
-            let name = format!("demo-{game}");
-            stage.start(&name, &["sample", "--name", &name])?;
-        }
-        stage.context.wait_for(&games(), GAMES, Some(Duration::from_secs(30))).await?;
-        stage.show(|_| true).await?;
-
-        stage.tell(&format!(
-            "{WORKERS} workers take {TURNS} turns each: lease a game, read its score, add 1."
-        ))?;
-        for worker in 1..=WORKERS {
-            let name = format!("worker-{worker}");
-            stage.start(&name, &["demo-worker", &name])?;
-        }
-        stage
-            .show(|rows| rows.iter().all(|row| row.usage.lease.is_some() && row.usage.waiters > 0))
-            .await?;
-
-        stage.let_play(WORKERS * TURNS / 4).await?;
-        stage.kill_a_holder().await?;
-        stage.let_play(WORKERS * TURNS / 2).await?;
-        let mut counts = vec![stage.kill_a_game().await?];
-        stage.finish_workers().await?;
-        for game in stage.live()? {
-            counts.push(stage.count(&game).await?);
-        }
-        stage.verdict(&counts)
+pub async fn run(shell: &Shell) -> Result<()> {
+    let mut stage = Stage::new(shell.output)?;
+    let news = format!("Starting {GAMES} games, each a process that publishes its own port.");
+    stage.tell(&news)?;
+    for game in 1..=GAMES {
+        let name = format!("demo-{game}");
+        stage.start(&name, &["sample", "--name", &name])?;
     }
+    stage.context.wait_for(&games(), GAMES, Some(Duration::from_secs(30))).await?;
+    stage.show(|_| true).await?;
+
+    stage.tell(&format!(
+        "{WORKERS} workers take {TURNS} turns each: lease a game, read its score, add 1."
+    ))?;
+    for worker in 1..=WORKERS {
+        let name = format!("worker-{worker}");
+        stage.start(&name, &["demo-worker", &name])?;
+    }
+    stage
+        .show(|rows| rows.iter().all(|row| row.usage.lease.is_some() && row.usage.waiters > 0))
+        .await?;
+
+    stage.let_play(WORKERS * TURNS / 4).await?;
+    stage.kill_a_holder().await?;
+    stage.let_play(WORKERS * TURNS / 2).await?;
+    let mut counts = vec![stage.kill_a_game().await?];
+    stage.finish_workers().await?;
+    for game in stage.live()? {
+        counts.push(stage.count(&game).await?);
+    }
+    stage.verdict(&counts)
 }
 
 fn games() -> Selector {
@@ -173,9 +157,9 @@ impl Stage {
         let counts = self.count(&victim).await?;
         victim.process.stop(Stop::Kill);
         victim.process.exited().await;
-        self.tell(
-            "Killed demo-2. It is gone from the table, and its worker moves to another game.",
-        )?;
+        let news =
+            "Killed demo-2. It is gone from the table, and its worker moves to another game.";
+        self.tell(news)?;
         self.show(|rows| rows.iter().all(|row| row.usage.lease.is_some())).await?;
         Ok(counts)
     }
@@ -183,18 +167,16 @@ impl Stage {
     async fn finish_workers(&mut self) -> Result<()> {
         for (name, child, _) in self.children.iter_mut().skip(GAMES) {
             if !child.wait().await.is_ok_and(|status| status.success()) {
-                return Err(Code::CommandFailed
-                    .error(format!("{name} failed"))
-                    .hint("see its error above"));
+                let hint = "see its error above";
+                return Err(Code::CommandFailed.error(format!("{name} failed")).hint(hint));
             }
         }
         Ok(())
     }
 
     fn verdict(&self, counts: &[(String, Value)]) -> Result<()> {
-        self.tell(
-            "Each game counted its writes. Two overlapping turns would have lost a point.\n",
-        )?;
+        let news = "Each game counted its writes. Two overlapping turns would have lost a point.\n";
+        self.tell(news)?;
         let mut games = Vec::new();
         for (name, state) in counts {
             let (writes, score) = (&state["writes"], &state["score"]);
@@ -208,19 +190,17 @@ impl Stage {
     }
 }
 
-impl Worker {
-    pub async fn run(self, shell: &Shell) -> Result<()> {
-        let session = Session::open(&shell.context(None)?, Peer::program(self.name));
-        let mut turns = 0;
-        while turns < TURNS {
-            match take_turn(&*session).await {
-                Ok(()) => turns += 1,
-                Err(error) if matches!(error.code, Code::InstanceGone | Code::OutcomeUnknown) => {}
-                Err(error) => return Err(error),
-            }
+pub async fn work(name: String, shell: &Shell) -> Result<()> {
+    let session = Session::open(&shell.context(None)?, Peer::program(name));
+    let mut turns = 0;
+    while turns < TURNS {
+        match take_turn(&*session).await {
+            Ok(()) => turns += 1,
+            Err(error) if matches!(error.code, Code::InstanceGone | Code::OutcomeUnknown) => {}
+            Err(error) => return Err(error),
         }
-        Ok(())
     }
+    Ok(())
 }
 
 async fn take_turn(session: &dyn Handler) -> Result<()> {

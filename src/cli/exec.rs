@@ -81,11 +81,8 @@ impl Exec {
             Some(Choice::Farm(urls)) => command.env(Choice::FARM, urls),
             None => &mut command,
         };
-        let attachment = if std::io::stdin().is_terminal() {
-            Attachment::Terminal
-        } else {
-            Attachment::Background
-        };
+        let is_terminal = std::io::stdin().is_terminal();
+        let attachment = if is_terminal { Attachment::Terminal } else { Attachment::Background };
         // Before the program starts, so that there is no moment at which nobody would pause it.
         // Of a lease elsewhere the guard can learn nothing, and keeps the program paused.
         let claim = (shell.registry.dir().as_os_str(), &grant.lease);
@@ -109,7 +106,7 @@ impl Exec {
             }
             () = async {
                 shell.interrupted.cancelled().await;
-                if attachment == Attachment::Terminal {
+                if is_terminal {
                     tokio::time::sleep(OWN_CTRL_C).await;
                 }
             } => Ok(1),

@@ -44,9 +44,8 @@ impl Command {
         let mut settings = Settings::read_leniently(None)?;
         settings.project = None;
         let Some(Hosts::Farm(farm)) = shell.hosts(&settings)? else {
-            return Err(Code::InvalidParams
-                .error("no farm is named")
-                .hint("give its etcd with --farm or GMCP_FARM"));
+            let hint = "give its etcd with --farm or GMCP_FARM";
+            return Err(Code::InvalidParams.error("no farm is named").hint(hint));
         };
         match self {
             Self::Join { name, reach } => {

@@ -7,6 +7,7 @@ use clap::{ArgMatches, Args, FromArgMatches, Subcommand};
 use serde_json::json;
 
 use super::Shell;
+use super::args::Where;
 use crate::engines::{self, Installer};
 use crate::error::{FileContext, Result};
 use crate::init::client::McpClient;
@@ -21,13 +22,6 @@ pub enum Command {
 
 /// A subcommand for each engine that has something to install.
 pub struct ForEngine(&'static Installer, Where);
-
-#[derive(Args)]
-struct Where {
-    /// The project's folder [default: the project around the working directory]
-    #[arg(long, value_name = "PATH")]
-    project: Option<PathBuf>,
-}
 
 impl Subcommand for ForEngine {
     fn augment_subcommands(init: clap::Command) -> clap::Command {
@@ -87,17 +81,15 @@ pub struct Mcp {
 impl Command {
     pub fn run(self, shell: &Shell) -> Result<()> {
         match self {
-            Self::Engine(engine) => init_engine(shell, engine),
+            Self::Engine(ForEngine(installer, given)) => {
+                let settings = shell.lenient_context(given.project.as_deref())?.settings();
+                let folder = settings.project.as_ref().unwrap_or(&settings.working_dir);
+                let (done, report) = (installer.install)(folder)?;
+                shell.output.either(&done, &report)
+            }
             Self::Mcp(mcp) => init_mcp(shell, mcp),
         }
     }
-}
-
-fn init_engine(shell: &Shell, ForEngine(installer, given): ForEngine) -> Result<()> {
-    let settings = shell.lenient_context(given.project.as_deref())?.settings();
-    let folder = settings.project.as_ref().unwrap_or(&settings.working_dir);
-    let (done, report) = (installer.install)(folder)?;
-    shell.output.either(&done, &report)
 }
 
 fn init_mcp(shell: &Shell, mcp: Mcp) -> Result<()> {
@@ -106,9 +98,8 @@ fn init_mcp(shell: &Shell, mcp: Mcp) -> Result<()> {
     let project = std::path::absolute(&project).at("resolve", &project)?;
     if mcp.print {
         let (file, text) = (mcp.client.file_in(&project), setup.snippet()?);
-        return shell
-            .output
-            .either(&json!({"file": file.to_string_lossy(), "text": text}), text.trim_end());
+        let printed = json!({"file": file.to_string_lossy(), "text": text});
+        return shell.output.either(&printed, text.trim_end());
     }
     let done = setup.install(&project, mcp.force)?;
     let (file, next_step) = (done.file.display(), mcp.client.next_step());

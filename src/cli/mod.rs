@@ -2,7 +2,6 @@
 
 mod args;
 mod call;
-mod completions;
 mod demo;
 mod doctor;
 mod events;
@@ -11,7 +10,6 @@ mod exec;
 mod farm;
 mod init;
 mod lease;
-mod link;
 mod logs;
 mod output;
 mod registry;
@@ -28,7 +26,7 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tokio_util::sync::CancellationToken;
 
 use crate::client::Context;
@@ -75,13 +73,21 @@ enum Command {
     Stop(stop::Stop),
     Logs(logs::Logs),
     Call(call::CallArgs),
-    Commands(call::Commands),
+    /// List what an instance offers
+    #[command(after_help = "Example:\n  gmcp commands --kind editor")]
+    Commands(args::Select),
     Exec(exec::Exec),
     /// Take, keep and give back leases
     #[command(subcommand, after_help = "Example:\n  gmcp lease acquire --as me --ttl 1m")]
     Lease(lease::Command),
     Serve(serve::Serve),
-    Link(link::Link),
+    /// Serve one program over stdin and stdout, in JSON-RPC: what bindings and remotes stand on
+    ///
+    /// It offers list, acquire, renew, release, call, commands, logs, events and cancel, several at a
+    /// time. Its leases end with its input.
+    #[command(after_help = "Example:\n  \
+        echo '{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"list\"}' | gmcp link")]
+    Link(args::Where),
     /// Add gmcp to a project
     #[command(subcommand, after_help = "Example:\n  gmcp init godot")]
     Init(init::Command),
@@ -93,9 +99,22 @@ enum Command {
     #[command(subcommand, after_help = "Example:\n  gmcp farm ls --farm http://127.0.0.1:2379")]
     Farm(farm::Command),
     Events(events::Events),
-    Doctor(doctor::Doctor),
-    Completions(completions::Completions),
-    Demo(demo::Demo),
+    /// Check the registry, this machine and each instance, and say how to fix what is wrong
+    ///
+    /// Exits with 1 for a problem, and with 0 if there are only warnings.
+    #[command(after_help = "Example:\n  gmcp doctor")]
+    Doctor,
+    /// Print a completion script for a shell
+    #[command(after_help = "Examples:\n  source <(gmcp completions bash)\n  \
+        gmcp completions fish > ~/.config/fish/completions/gmcp.fish")]
+    Completions {
+        #[arg(value_enum, ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Watch six workers share three games, while one of each is killed
+    #[command(after_help = "It uses a scratch registry and leaves nothing behind.\n\n\
+        Example:\n  gmcp demo")]
+    Demo,
     Sample(sample::Sample),
     /// The detached half of `run --detach`
     #[command(hide = true)]
@@ -111,7 +130,9 @@ enum Command {
     },
     /// One of the demo's workers
     #[command(hide = true)]
-    DemoWorker(demo::Worker),
+    DemoWorker {
+        name: String,
+    },
 }
 
 impl Command {
@@ -129,9 +150,8 @@ impl Command {
         match self {
             Self::Registry(command) => matches!(command, registry::Command::Ls(_)),
             Self::Ls(_) | Self::Logs(_) | Self::Call(_) | Self::Commands(_) | Self::Exec(_) => true,
-            Self::Lease(_) | Self::Serve(_) | Self::Link(_) | Self::Events(_) | Self::Doctor(_) => {
-                true
-            }
+            Self::Lease(_) | Self::Serve(_) | Self::Link(_) | Self::Events(_) => true,
+            Self::Doctor => true,
             #[cfg(feature = "farm")]
             Self::Farm(_) => true,
             _ => false,
@@ -216,7 +236,7 @@ pub fn main() -> i32 {
     };
     // Their stdout carries only their protocol.
     let is_stdio_server = match &cli.command {
-        Command::Serve(serve) => serve.owns_stdout(),
+        Command::Serve(serve) => serve.http.is_none(),
         other => matches!(other, Command::Link(_)),
     };
     let output = Output { json: cli.json && !is_stdio_server };
@@ -240,8 +260,8 @@ fn run_to_end(cli: Cli, output: Output) -> Result<i32> {
     let outcome = runtime.block_on(async {
         let (choice, registry) = (cli.choice(), crate::engines::open_registry(cli.registry));
         let (registry, choice, command) = match (registry, choice, cli.command) {
-            (Err(error), Ok(None), Command::Doctor(doctor)) => {
-                return doctor.report(&crate::doctor::examine(Err(error)).await, output);
+            (Err(error), Ok(None), Command::Doctor) => {
+                return doctor::report(&crate::doctor::examine(Err(error)).await, output);
             }
             (_, Err(error), Command::Link(_)) | (Err(error), _, Command::Link(_)) => {
                 return crate::link::serve(Err(error)).await.map(|()| 0);
@@ -284,7 +304,7 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<i32> {
     let done = match command {
         Command::Run(run) => return run.run(shell).await,
         Command::Exec(exec) => return exec.run(shell).await,
-        Command::Doctor(doctor) => return doctor.run(shell).await,
+        Command::Doctor => return doctor::run(shell).await,
         Command::Supervise { project } => return run::supervise(shell, &project).await,
         Command::Host { program, arguments } => {
             return crate::launch::host(&program, &arguments).await;
@@ -294,19 +314,34 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<i32> {
         Command::Stop(stop) => stop.run(shell).await,
         Command::Logs(logs) => logs.run(shell).await,
         Command::Call(call) => call.run(shell).await,
-        Command::Commands(commands) => commands.run(shell).await,
+        Command::Commands(select) => call::commands(select, shell).await,
         Command::Lease(command) => command.run(shell).await,
         Command::Serve(serve) => serve.run(shell).await,
-        Command::Link(link) => link.run(shell).await,
+        Command::Link(given) => {
+            let with_hosts = |it: Context| shell.hosts(&it.settings()).map(|hosts| (it, hosts));
+            crate::link::serve(shell.context(given.project.as_deref()).and_then(with_hosts)).await
+        }
         Command::Remote(command) => command.run(shell),
         #[cfg(feature = "farm")]
         Command::Farm(command) => command.run(shell).await,
         Command::Init(command) => command.run(shell),
         Command::Events(events) => events.run(shell).await,
-        Command::Completions(completions) => completions.run(shell),
-        Command::Demo(demo) => demo.run(shell).await,
-        Command::DemoWorker(worker) => worker.run(shell).await,
+        Command::Completions { shell: kind } => shell.output.raw(&completions(kind)),
+        Command::Demo => demo::run(shell).await,
+        Command::DemoWorker { name } => demo::work(name, shell).await,
         Command::Sample(sample) => sample.run(shell).await,
     };
     done.map(|()| 0)
+}
+
+fn completions(shell: clap_complete::Shell) -> String {
+    // The generators offer hidden subcommands too.
+    let whole = Cli::command();
+    let mut shown = clap::Command::new("gmcp")
+        .version(env!("CARGO_PKG_VERSION"))
+        .args(whole.get_arguments())
+        .subcommands(whole.get_subcommands().filter(|it| !it.is_hide_set()));
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut shown, "gmcp", &mut script);
+    String::from_utf8_lossy(&script).into()
 }

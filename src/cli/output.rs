@@ -114,9 +114,8 @@ pub fn usage(usage: &clap::Error) -> i32 {
 pub fn start_logging(verbosity: u8) {
     let level = [Level::WARN, Level::INFO].get(usize::from(verbosity)).copied();
     let ours = Targets::new().with_target("gmcp", level.unwrap_or(Level::DEBUG));
-    let _ = tracing::subscriber::set_global_default(
-        tracing_subscriber::registry().with(ours).with(Say),
-    );
+    let subscriber = tracing_subscriber::registry().with(ours).with(Say);
+    let _ = tracing::subscriber::set_global_default(subscriber);
 }
 
 /// Logs through [`say`], since messages quote file names and games' text.

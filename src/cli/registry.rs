@@ -180,34 +180,28 @@ impl Ls {
 }
 
 pub fn print(shell: &Shell, rows: &[Listed]) -> Result<()> {
-    if shell.output.json {
-        shell.output.data(&rows)
-    } else {
-        shell.output.raw(&table::instances(rows))
-    }
+    let output = shell.output;
+    if output.json { output.data(&rows) } else { output.raw(&table::instances(rows)) }
 }
 
 impl Add {
     async fn run(self, shell: &Shell) -> Result<()> {
         if self.protocol == Protocol::McpStdio {
-            return Err(Code::InvalidParams
-                .error("a stdio server has no port to publish")
-                .hint("start it with `gmcp run --protocol mcp-stdio`"));
+            let error = Code::InvalidParams.error("a stdio server has no port to publish");
+            return Err(error.hint("start it with `gmcp run --protocol mcp-stdio`"));
         }
         let is_bare = self.protocol == Protocol::NONE;
         let port = self.port.or(is_bare.then_some(UNUSED_PORT)).ok_or_else(|| {
-            Code::InvalidParams
-                .error("--port is missing")
-                .hint("give the port that it listens on, or --protocol none")
+            let hint = "give the port that it listens on, or --protocol none";
+            Code::InvalidParams.error("--port is missing").hint(hint)
         })?;
         let name = if is_bare { format!("pid-{}", self.pid) } else { format!("port-{port}") };
         let context = shell.lenient_context(self.project.as_deref())?;
         let process =
             Process::find(self.pid).map_err(|it| Error::system("look up the pid", &it))?;
         let process = process.ok_or_else(|| {
-            Code::InvalidParams
-                .error(format!("no running process has pid {}", self.pid))
-                .hint("check --pid")
+            let hint = "check --pid";
+            Code::InvalidParams.error(format!("no running process has pid {}", self.pid)).hint(hint)
         })?;
         let identity = Identity {
             kind: self.kind,
@@ -221,8 +215,10 @@ impl Add {
         entry.token_path = self.reach.token_file;
         crate::engines::check_port(&Instance::new(entry.clone(), process))?;
         let instance = shell.registry.add(entry).await?;
-        if !is_bare && !Listener::is_on(port).unwrap_or(false) {
-            say(&format!("warning: nothing listens on port {port} yet"));
+        match (!is_bare).then(|| Listener::is_on(port)) {
+            Some(Ok(false)) => say(&format!("warning: nothing listens on port {port} yet")),
+            Some(Err(cause)) => say(&format!("warning: cannot list the ports: {cause}")),
+            _ => {}
         }
         shell.output.either(&context.listed(&instance).await?, instance.id().as_str())
     }

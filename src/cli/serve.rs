@@ -19,7 +19,7 @@ use crate::registry::Address;
 pub struct Serve {
     /// Listen on this loopback address or port, and print the URL; port 0 takes any free one
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
-    http: Option<Address>,
+    pub http: Option<Address>,
     /// Refuse every mutation, launch and stop
     #[arg(long)]
     read_only: bool,
@@ -35,10 +35,6 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub fn owns_stdout(&self) -> bool {
-        self.http.is_none()
-    }
-
     pub async fn run(self, shell: &Shell) -> Result<()> {
         let Self { read_only, brief, max_result, .. } = self;
         if let Some(project) = self.project.as_ref().filter(|project| !project.exists()) {
@@ -49,9 +45,7 @@ impl Serve {
         let context = shell.context(self.project.as_deref())?;
         let venue = shell.venue(context.clone())?;
         let server = Server::new(context, venue, Options { read_only, brief, max_result });
-        let Some(address) = self.http else {
-            return serve_stdio(server).await;
-        };
+        let Some(address) = self.http else { return serve_stdio(server).await };
         let server = HttpServer::bind(server, address).await?;
         let url = server.url();
         shell.output.either(&json!({"url": url}), &url)?;

@@ -49,11 +49,8 @@ fn plain(header: impl IntoIterator<Item = impl ToString>) -> Table {
 }
 
 /// A [`plain`] table of texts from anywhere.
-pub fn of_texts<const N: usize>(
-    header: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> Table {
-    let mut table = plain(header);
+pub fn of_texts<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Table {
+    let mut table = plain(head);
     table.add_rows(rows.map(|cells| cells.map(|cell| printable(&cell))));
     table
 }

@@ -12,8 +12,11 @@ use crate::registry::{Event, EventKind};
 const INSTANCES: u8 = 1;
 const CLIENTS: u8 = 2;
 
+/// In Unix seconds.
+type Period = RangeInclusive<f64>;
+
 struct Trace<'a> {
-    window: &'a RangeInclusive<f64>,
+    window: &'a Period,
     tracks: BTreeMap<(u8, String), usize>,
     /// When the last span of each track ends.
     ends: BTreeMap<usize, f64>,
@@ -21,11 +24,7 @@ struct Trace<'a> {
 }
 
 /// It takes all the events, as a wait that is `shown` can end in a grant that is not.
-pub fn chrome(
-    events: &[Event],
-    shown: impl Fn(&Event) -> bool,
-    window: &RangeInclusive<f64>,
-) -> Value {
+pub fn chrome(events: &[Event], shown: impl Fn(&Event) -> bool, window: &Period) -> Value {
     let groups = [(INSTANCES, "instances"), (CLIENTS, "clients")];
     let records = groups.map(|(pid, name)| {
         json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}})
@@ -79,13 +78,7 @@ impl Trace<'_> {
         }
     }
 
-    fn span(
-        &mut self,
-        (pid, track): (u8, &str),
-        name: &str,
-        time: &RangeInclusive<f64>,
-        args: &Value,
-    ) {
+    fn span(&mut self, (pid, track): (u8, &str), name: &str, time: &Period, args: &Value) {
         let (from, to) =
             (time.start().max(*self.window.start()), time.end().min(*self.window.end()));
         if from > to {
@@ -122,9 +115,9 @@ impl Trace<'_> {
         let next = self.tracks.len() + 1 + usize::from(CLIENTS);
         *self.tracks.entry((pid, name.into())).or_insert_with(|| {
             let args = json!({"name": name});
-            self.records.push(
-                json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": next, "args": args}),
-            );
+            let track =
+                json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": next, "args": args});
+            self.records.push(track);
             next
         })
     }

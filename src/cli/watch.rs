@@ -102,11 +102,7 @@ impl Screen {
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        let _ = execute!(
-            self.0,
-            cursor::Show,
-            terminal::EnableLineWrap,
-            terminal::LeaveAlternateScreen
-        );
+        use terminal::{EnableLineWrap, LeaveAlternateScreen};
+        let _ = execute!(self.0, cursor::Show, EnableLineWrap, LeaveAlternateScreen);
     }
 }

@@ -21,12 +21,14 @@ use crate::text;
 pub use hosts::examine_hosts;
 use sandbox::Sandbox;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, derive_more::Display)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
     Ok,
     /// gmcp works, but something is slower or odder than it need be.
     Warning,
+    #[display("PROBLEM")]
     Problem,
 }
 
@@ -157,11 +159,11 @@ async fn check_for_frozen(registry: &Registry) -> Result<String> {
 
 async fn check_watching(registry: &Registry) -> Result<String> {
     let polls = |cause: &str| {
-        Code::IoError
-            .error(format!("{cause}; gmcp polls instead, and notices changes up to 100 ms later"))
-            .hint(
-                "on Linux, raise fs.inotify.max_user_instances or close programs that use them up",
-            )
+        let message =
+            format!("{cause}; gmcp polls instead, and notices changes up to 100 ms later");
+        let hint =
+            "on Linux, raise fs.inotify.max_user_instances or close programs that use them up";
+        Code::IoError.error(message).hint(hint)
     };
     let watch = Watch::new(&registry.instances_dir());
     if let Some(cause) = watch.failure() {
@@ -229,11 +231,10 @@ async fn check_instance(context: &Context, instance: &Instance, usage: &Usage) -
         return Ok(format!("{instance} runs, and has no endpoint to ask"));
     }
     if !listens(address.port())? {
-        let hint = match engines::manner(instance).reloads {
-            true => "it may be reloading; if this lasts, look at its console",
-            false => {
-                "restart it; if it was added with a wrong port, `gmcp registry rm` withdraws it"
-            }
+        let hint = if engines::manner(instance).reloads {
+            "it may be reloading; if this lasts, look at its console"
+        } else {
+            "restart it; if it was added with a wrong port, `gmcp registry rm` withdraws it"
         };
         let message = format!("{instance} is running, but nothing listens on {address}");
         return Err(Code::Unreachable.error(message).hint(hint));
@@ -245,10 +246,9 @@ async fn check_instance(context: &Context, instance: &Instance, usage: &Usage) -
             .hint(format!("resume it, or free it with `gmcp lease break -i {}`", instance.id())));
     }
     if let Some(errors) = &instance.entry.start_errors {
-        return Err(Code::LaunchFailed.error(format!("{instance} {errors}")).hint(format!(
-            "fix that and restart it; `gmcp call -i {} get_errors` lists all",
-            instance.id()
-        )));
+        let id = instance.id();
+        let hint = format!("fix that and restart it; `gmcp call -i {id} get_errors` lists all");
+        return Err(Code::LaunchFailed.error(format!("{instance} {errors}")).hint(hint));
     }
     let Some((mut wire, _)) = Contact::new(context, instance).shared().await? else {
         return Ok(format!("{instance} listens on {address}"));

@@ -103,26 +103,20 @@ pub fn preset_for(root: &Path) -> Option<&'static Preset> {
 
 /// `program`, or where the user keeps it if it is the bare name of an engine.
 pub fn locate(program: &OsStr) -> OsString {
-    presets()
-        .find(|preset| program == preset.program)
-        .map_or_else(|| program.into(), Preset::program)
+    let preset = presets().find(|preset| program == preset.program);
+    preset.map_or_else(|| program.into(), Preset::program)
 }
 
 pub fn cannot_start(program: &Path, cause: &io::Error) -> Error {
+    let name = program.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let engine = presets().find(|preset| name.starts_with(&preset.program.to_lowercase()));
     let hint = match cause.kind() {
-        io::ErrorKind::NotFound => {
-            install_hint(program).unwrap_or("install it, or give its full path")
-        }
+        io::ErrorKind::NotFound if let Some(engine) = engine => engine.install_hint,
+        io::ErrorKind::NotFound => "install it, or give its full path",
         _ if platform::is_out_of_descriptors(cause) => "raise the limit on open files (ulimit -n)",
         _ => "check that it is a program which this user may run",
     };
     Code::LaunchFailed.error(format!("cannot start {}: {cause}", program.display())).hint(hint)
-}
-
-/// What to install, for a missing program that is named like an engine.
-fn install_hint(program: &Path) -> Option<&'static str> {
-    let name = program.file_name()?.to_string_lossy().to_lowercase();
-    Some(presets().find(|preset| name.starts_with(&preset.program.to_lowercase()))?.install_hint)
 }
 
 pub fn recognise(mut plan: Plan) -> Plan {
@@ -181,11 +175,8 @@ pub fn start_hint(plan: &Plan) -> Option<&'static str> {
 /// Those that a user can name.
 pub fn protocols() -> impl Iterator<Item = Protocol> {
     let own = ENGINES.iter().flat_map(|engine| engine.protocols.iter().cloned());
-    [Protocol::Ndjson].into_iter().chain(own).chain([
-        Protocol::McpHttp,
-        Protocol::McpStdio,
-        Protocol::NONE,
-    ])
+    let last = [Protocol::McpHttp, Protocol::McpStdio, Protocol::NONE];
+    [Protocol::Ndjson].into_iter().chain(own).chain(last)
 }
 
 pub fn protocol(name: &str) -> Option<Protocol> {

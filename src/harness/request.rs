@@ -149,15 +149,12 @@ impl Request {
             None if self.registry.is_none() => Choice::of_environment()?,
             given => given.clone(),
         };
-        let venue = match choice {
-            Some(choice) => {
-                let hosts = Hosts::new(&choice, &settings)?;
-                let mut links = lock(&LINKS);
-                Venue::Far(links.entry((choice, settings.command_timeout)).or_insert(hosts).clone())
-            }
-            None => {
-                Venue::Here(Context::new(engines::open_registry(self.registry.clone())?, settings)?)
-            }
+        let venue = if let Some(choice) = choice {
+            let hosts = Hosts::new(&choice, &settings)?;
+            let mut links = lock(&LINKS);
+            Venue::Far(links.entry((choice, settings.command_timeout)).or_insert(hosts).clone())
+        } else {
+            Venue::Here(Context::new(engines::open_registry(self.registry.clone())?, settings)?)
         };
         Ok(venue.open(match &self.holder {
             Some(name) => Peer::program(name),

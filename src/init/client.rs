@@ -9,38 +9,15 @@ use crate::engines;
 
 /// gmcp's settings. Those that name a project are left out, as one value would serve every
 /// worktree.
-const OWN_VARIABLES: [&str; 16] = [
-    "GMCP_CONFIG_DIR",
-    "GMCP_REMOTE",
-    "GMCP_FARM",
-    "GMCP_FARM_CACERT",
-    "GMCP_FARM_CERT",
-    "GMCP_FARM_KEY",
-    "GMCP_FARM_INSECURE",
-    "GMCP_REGISTRY_DIR",
-    "GMCP_LEASE",
-    "GMCP_LEASE_TTL",
-    "GMCP_MAX_INSTANCES",
-    "GMCP_SCAN_IDLE_TIMEOUT",
-    "GMCP_WATCHDOG_GRACE",
-    "GAME_PORT",
-    "CONNECT_TIMEOUT_MS",
-    "COMMAND_TIMEOUT_MS",
-];
+const OWN_VARIABLES: &str = "GMCP_CONFIG_DIR GMCP_REMOTE \
+    GMCP_FARM GMCP_FARM_CACERT GMCP_FARM_CERT GMCP_FARM_KEY GMCP_FARM_INSECURE \
+    GMCP_REGISTRY_DIR GMCP_LEASE GMCP_LEASE_TTL GMCP_MAX_INSTANCES \
+    GMCP_SCAN_IDLE_TIMEOUT GMCP_WATCHDOG_GRACE GAME_PORT CONNECT_TIMEOUT_MS COMMAND_TIMEOUT_MS";
 
 /// What a game needs for its window, its sound, its saved data and its runtime.
-const DESKTOP_VARIABLES: [&str; 10] = [
-    "DISPLAY",
-    "XAUTHORITY",
-    "WAYLAND_DISPLAY",
-    "XDG_RUNTIME_DIR",
-    "XDG_SESSION_TYPE",
-    "XDG_DATA_HOME",
-    "XDG_CONFIG_HOME",
-    "DBUS_SESSION_BUS_ADDRESS",
-    "PULSE_SERVER",
-    "DOTNET_ROOT",
-];
+const DESKTOP_VARIABLES: &str = "DISPLAY XAUTHORITY WAYLAND_DISPLAY \
+    XDG_RUNTIME_DIR XDG_SESSION_TYPE XDG_DATA_HOME XDG_CONFIG_HOME \
+    DBUS_SESSION_BUS_ADDRESS PULSE_SERVER DOTNET_ROOT";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum McpClient {
@@ -117,8 +94,8 @@ impl McpClient {
     pub(super) fn environment(self) -> Option<(&'static str, Value)> {
         match self {
             Self::Codex => {
-                let names = engines::variables().chain(OWN_VARIABLES).chain(DESKTOP_VARIABLES);
-                Some(("env_vars", names.collect()))
+                let listed = OWN_VARIABLES.split(' ').chain(DESKTOP_VARIABLES.split(' '));
+                Some(("env_vars", engines::variables().chain(listed).collect()))
             }
             // It drops any name with AUTH in it. Without the default, an unset variable would
             // arrive empty, and X would not look in its usual place.

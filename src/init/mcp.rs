@@ -73,15 +73,13 @@ impl Setup {
     /// an error and stays as it is.
     pub fn install(&self, project: &Path, force: bool) -> Result<Installed> {
         if !project.is_dir() {
-            return Err(Code::InvalidParams
-                .error(format!("{} is not a folder", project.display()))
-                .hint("pass the folder that you open in the client as --project"));
+            let error = Code::InvalidParams.error(format!("{} is not a folder", project.display()));
+            return Err(error.hint("pass the folder that you open in the client as --project"));
         }
         let (file, format) = (self.client.file_in(project), self.client.format());
         let unusable = |cause: String| {
-            Code::InvalidConfig
-                .error(format!("{} was left as it is: {}", file.display(), cause.trim_end()))
-                .hint("correct it, or add by hand what --print shows")
+            let message = format!("{} was left as it is: {}", file.display(), cause.trim_end());
+            Code::InvalidConfig.error(message).hint("correct it, or add by hand what --print shows")
         };
         let bytes = match files::read(&file, FILE_LIMIT) {
             Err(cause) if cause.kind() == std::io::ErrorKind::FileTooLarge => {
@@ -113,9 +111,7 @@ impl Setup {
 fn entry_in(document: &Value, section: &str) -> Result<Map<String, Value>, String> {
     let mut object = document.as_object().ok_or("it is not an object")?;
     for key in [section, SERVER] {
-        let Some(inner) = object.get(key) else {
-            return Ok(Map::new());
-        };
+        let Some(inner) = object.get(key) else { return Ok(Map::new()) };
         object = inner.as_object().ok_or_else(|| format!("its {key:?} is not an object"))?;
     }
     Ok(object.clone())
@@ -145,8 +141,7 @@ fn is_this_program(command: &str) -> bool {
 
 fn as_text(path: &Path) -> Result<&str> {
     path.to_str().ok_or_else(|| {
-        Code::InvalidParams
-            .error(format!("{} is not Unicode, so no configuration can name it", path.display()))
-            .hint("rename it")
+        let message = format!("{} is not Unicode, so no configuration can name it", path.display());
+        Code::InvalidParams.error(message).hint("rename it")
     })
 }

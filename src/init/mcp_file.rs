@@ -1,5 +1,7 @@
 //! Editing one entry of a client's configuration, and leaving the rest as its author wrote it.
 
+use std::error::Error;
+
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
 use serde_json::{Map, Value, json};
@@ -111,11 +113,7 @@ fn json_input(value: &Value) -> CstInputValue {
     }
 }
 
-fn set_toml(
-    text: &str,
-    section: &str,
-    fields: &Fields,
-) -> Result<String, Box<dyn std::error::Error>> {
+fn set_toml(text: &str, section: &str, fields: &Fields) -> Result<String, Box<dyn Error>> {
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let with_line_ends = |text: &str| text.replace("\r\n", "\n").replace('\n', line_end);
     let mut document: DocumentMut = text.parse()?;
@@ -163,7 +161,7 @@ fn set_toml(
 }
 
 /// A long list has an item on each line.
-fn toml_value(value: &Value) -> Result<toml_edit::Value, Box<dyn std::error::Error>> {
+fn toml_value(value: &Value) -> Result<toml_edit::Value, Box<dyn Error>> {
     let mut new: toml_edit::Value = toml::Value::try_from(value)?.to_string().parse()?;
     if let Some(list) = new.as_array_mut().filter(|list| list.len() > 10) {
         list.iter_mut().for_each(|item| item.decor_mut().set_prefix("\n  "));
@@ -177,9 +175,7 @@ fn toml_value(value: &Value) -> Result<toml_edit::Value, Box<dyn std::error::Err
 fn push_in_style(list: &mut toml_edit::Array, mut item: toml_edit::Value) {
     let text = |raw: Option<&toml_edit::RawString>| raw?.as_str().map(String::from);
     let mut after = text(Some(list.trailing())).unwrap_or_default();
-    let Some(last) = list.iter_mut().last() else {
-        return list.push(item);
-    };
+    let Some(last) = list.iter_mut().last() else { return list.push(item) };
     let before = text(last.decor().prefix()).unwrap_or_default();
     after.insert_str(0, &text(last.decor().suffix()).unwrap_or_default());
     last.decor_mut().set_suffix("");

@@ -65,10 +65,7 @@ pub fn fault(cause: impl std::fmt::Display) -> crate::Error {
 
 /// Of a remote, or of a host in a farm.
 pub fn parse_name(name: &str) -> Result<String, String> {
-    match is_plain_name(name) && name.len() <= 64 {
-        true => Ok(name.into()),
-        false => {
-            Err(format!("{} is not 1 to 64 of A-Z a-z 0-9 . _ -", text::excerpt(name.as_bytes())))
-        }
-    }
+    let wrong =
+        || format!("{} is not 1 to 64 of A-Z a-z 0-9 . _ -", text::excerpt(name.as_bytes()));
+    if is_plain_name(name) && name.len() <= 64 { Ok(name.into()) } else { Err(wrong()) }
 }

@@ -23,10 +23,8 @@ impl Settings {
     pub fn built_in_plan(&self, display: Display) -> Option<Result<Plan>> {
         let (name, root) = (Some("default".into()), &self.root);
         let (working_dir, project) = (root.clone(), Some(root.clone()));
-        engines::test_pool(
-            root,
-            &Plan { name, working_dir, project, display, ..self.plan(Vec::new()) },
-        )
+        let plan = Plan { name, working_dir, project, display, ..self.plan(Vec::new()) };
+        engines::test_pool(root, &plan)
     }
 
     /// A profile runs in the folder of its `gmcp.toml`.

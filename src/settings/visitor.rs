@@ -64,7 +64,6 @@ impl Settings {
 
 /// The refusal of a project's folder that was named for another machine.
 pub fn no_paths(path: &std::path::Path) -> Error {
-    Code::InvalidParams
-        .error(format!("the path {} means nothing on another machine", path.display()))
-        .hint("leave the project out, and select by name or by label")
+    let message = format!("the path {} means nothing on another machine", path.display());
+    Code::InvalidParams.error(message).hint("leave the project out, and select by name or by label")
 }

@@ -109,9 +109,8 @@ pub async fn collect(response: Response<Body>) -> Result<Bytes> {
 }
 
 pub fn unusable(what: &str, address: Address) -> Error {
-    Code::InvalidConfig
-        .error(format!("the {what} of {address} cannot be sent over HTTP"))
-        .hint("correct it in the registry entry")
+    let message = format!("the {what} of {address} cannot be sent over HTTP");
+    Code::InvalidConfig.error(message).hint("correct it in the registry entry")
 }
 
 fn fault(cause: &(dyn std::error::Error + 'static)) -> Error {

@@ -52,11 +52,8 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
 
 pub fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<T> {
     serde_json::from_slice(line).map_err(|cause| {
-        broken(format!(
-            "{}, which is not the JSON expected: {}",
-            excerpt(line),
-            json::fault(line, &cause)
-        ))
+        let (line, fault) = (excerpt(line), json::fault(line, &cause));
+        broken(format!("{line}, which is not the JSON expected: {fault}"))
     })
 }
 
@@ -108,9 +105,8 @@ pub fn too_long(code: Code) -> Error {
 
 /// The other side sent `what`, which breaks the protocol.
 pub fn broken(what: String) -> Error {
-    Code::ProtocolError
-        .error(format!("received {what}"))
-        .hint("check that this port speaks the protocol in its registry entry")
+    let hint = "check that this port speaks the protocol in its registry entry";
+    Code::ProtocolError.error(format!("received {what}")).hint(hint)
 }
 
 /// The other side sent `message` where `expected` was due.
@@ -119,7 +115,6 @@ pub fn unexpected(message: &Json, expected: &str) -> Error {
 }
 
 pub fn lost(cause: &io::Error) -> Error {
-    Code::Unreachable
-        .error(format!("the connection was lost: {cause}"))
-        .hint("`gmcp ls` shows whether it still runs, and `gmcp logs` what it printed")
+    let hint = "`gmcp ls` shows whether it still runs, and `gmcp logs` what it printed";
+    Code::Unreachable.error(format!("the connection was lost: {cause}")).hint(hint)
 }

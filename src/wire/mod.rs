@@ -211,8 +211,7 @@ pub fn token(instance: &Instance, endpoint: &Endpoint) -> Result<Option<String>>
 pub async fn connect(address: Address) -> Result<TcpStream> {
     let stream = crate::platform::dial(address.socket()).await;
     stream.and_then(|stream| stream.set_nodelay(true).map(|()| stream)).map_err(|cause| {
-        Code::Unreachable
-            .error(format!("cannot connect to {address}: {cause}"))
-            .hint("check that the game is listening there; `gmcp logs` shows what it printed")
+        let hint = "check that the game is listening there; `gmcp logs` shows what it printed";
+        Code::Unreachable.error(format!("cannot connect to {address}: {cause}")).hint(hint)
     })
 }

@@ -25,37 +25,36 @@ pub const PROMPT: &str = "gmcp.prompt";
 pub const SCENE_OPEN: &str = "scene_open";
 
 /// A request on the wire.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RequestLine {
     pub id: Json,
     pub command: String,
     pub args: Json,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
-    #[serde(deserialize_with = "optional_whole", skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "optional_whole")]
     pub fence: Option<u64>,
-    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_deserializing)]
     pub lease: Option<LeaseKind>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub scene: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
-    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_deserializing)]
     pub client: Option<super::Author>,
 }
 
 /// A reply on the wire.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReplyLine {
     pub id: Json,
+    #[serialize_always]
     pub success: Option<bool>,
     #[serde(skip_serializing_if = "Json::is_null")]
     pub data: Json,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub mime_type: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub more_images: Vec<Image>,
@@ -63,9 +62,7 @@ pub struct ReplyLine {
     pub error: Json,
     #[serde(skip_serializing_if = "Json::is_null")]
     pub code: Json,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ran: Option<bool>,
 }
 
@@ -127,15 +124,12 @@ impl Ndjson {
             None => line.error.to_string(),
         };
         let ours = |code| Error { hint: line.hint.clone(), ..Error::new(code, &message) };
+        let not_now = |code| Failure::Refused(Refusal::NotNow, ours(code));
         Err(match (line.code.as_string().as_deref(), line.ran) {
             (Some("UNAUTHORIZED"), _) => Failure::Refused(Refusal::Final, self.stranger()),
             (Some("LEASE_LOST"), _) => Failure::Refused(Refusal::Final, ours(Code::LeaseLost)),
-            (Some("BUSY" | "WRONG_SCENE"), Some(false)) => {
-                Failure::Refused(Refusal::NotNow, ours(Code::Busy))
-            }
-            (Some("SCANNING"), Some(false)) => {
-                Failure::Refused(Refusal::NotNow, ours(Code::Timeout))
-            }
+            (Some("BUSY" | "WRONG_SCENE"), Some(false)) => not_now(Code::Busy),
+            (Some("SCANNING"), Some(false)) => not_now(Code::Timeout),
             (code, _) => Failure::Failed(Error::from_game(code, message, line.hint)),
         })
     }

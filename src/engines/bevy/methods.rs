@@ -57,9 +57,6 @@ pub fn describe(method: &str) -> CommandSpec {
             json!({"type": kind.trim_end_matches('?'), "optional": kind.ends_with('?')});
         Some((name.into(), described))
     });
-    CommandSpec {
-        access,
-        args: Map::from_iter(arguments).into(),
-        ..CommandSpec::new(method, description)
-    }
+    let args = Map::from_iter(arguments).into();
+    CommandSpec { access, args, ..CommandSpec::new(method, description) }
 }

@@ -1,15 +1,24 @@
 //! Bevy with its Remote Protocol: JSON-RPC over HTTP, with no token.
 
-mod launch;
 mod methods;
 mod remote;
 
+use std::io;
+
 use super::{Engine, Manner, Preset, dialling};
-use crate::plan::Plan;
-use crate::registry::{Instance, Kind, Protocol};
+use crate::error::Result;
+use crate::plan::{Adapter, LogReader, Lookup, Plan, Sighting, Start};
+use crate::registry::{Entry, Instance, Kind, Protocol};
 
 const PROTOCOL: Protocol = Protocol::other("bevy-remote");
 const MANIFEST: &str = "Cargo.toml";
+
+/// Where an app listens that never calls `with_port`.
+const USUAL_PORT: u16 = 15702;
+/// Read by the plugin `bevy_brp_extras`.
+const EXTRAS_PORT: &str = "BRP_EXTRAS_PORT";
+/// How cargo's lines begin until the build has ended.
+const BUILDING: [&str; 4] = ["Blocking ", "Compiling ", "Downloading ", "Updating "];
 
 /// Any crate has that file, so it does not make a folder a game's project, as other markers do.
 const PRESET: Preset = Preset {
@@ -29,7 +38,7 @@ const START_HINT: &str = "the app needs RemotePlugin, and RemoteHttpPlugin with 
 
 pub const ENGINE: Engine = Engine {
     preset: Some(&PRESET),
-    prepare: launch::prepare,
+    prepare,
     start_hint: |plan| is_meant(plan).then_some(START_HINT),
     protocols: &[PROTOCOL],
     manner: |it| is_it(it).then_some(Manner { must_hold_port: true, ..Manner::default() }),
@@ -43,4 +52,53 @@ fn is_meant(plan: &Plan) -> bool {
 
 fn is_it(instance: &Instance) -> bool {
     instance.control().protocol == PROTOCOL
+}
+
+/// A launched app, which may have to be built first, and may not take the port that it is given.
+struct App {
+    /// What cargo prints, until it has run the app.
+    build_log: Option<LogReader>,
+    is_building: bool,
+}
+
+fn prepare(start: &mut Start) -> Result<()> {
+    if !is_meant(&start.plan) {
+        return Ok(());
+    }
+    let port = start.launch.port.to_string();
+    start.env.entry(EXTRAS_PORT.into()).or_insert(port.into());
+    let is_cargo = start.plan.program().file_stem().is_some_and(|name| name == "cargo");
+    let mut log = LogReader::new(&start.registry, &start.slot);
+    log.read();
+    start.adapter = Some(Box::new(App { build_log: is_cargo.then_some(log), is_building: false }));
+    Ok(())
+}
+
+impl Adapter for App {
+    fn look(&mut self, port: u16, on: Lookup<'_>) -> io::Result<Sighting> {
+        Ok(match (on(port)?, on(USUAL_PORT)?) {
+            (Sighting::NotYet, usual @ Sighting::Own(..)) => usual,
+            (given, _) => given,
+        })
+    }
+
+    fn is_building(&mut self) -> bool {
+        let printed = self.build_log.as_mut().map(LogReader::read).unwrap_or_default();
+        for line in printed.lines().map(str::trim_start) {
+            if line.starts_with("Finished ") {
+                (self.build_log, self.is_building) = (None, false);
+                break;
+            }
+            self.is_building |= BUILDING.iter().any(|start| line.starts_with(start));
+        }
+        self.is_building
+    }
+
+    fn hides_port(&self) -> bool {
+        false
+    }
+
+    fn describe(&self, entry: &mut Entry) {
+        entry.engine = Some("bevy".into());
+    }
 }

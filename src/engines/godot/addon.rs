@@ -157,11 +157,9 @@ fn has_autoload(file: &ProjectFile, uid: &str, is_enabled: bool) -> Result<bool,
 /// Returns how many of the addon's files were written or removed.
 fn write_addon(folder: &Path) -> Result<usize> {
     let wanted = addon_files(&ADDON);
-    let mut changed = 0;
-    for file in differing(folder)? {
-        replace_file(&folder.join(file.path()), file.contents())?;
-        changed += 1;
-    }
+    let stale = differing(folder)?;
+    stale.iter().try_for_each(|file| replace_file(&folder.join(file.path()), file.contents()))?;
+    let mut changed = stale.len();
     let manifest = folder.join(MANIFEST);
     let earlier = read_text(&manifest)?.unwrap_or_default();
     for name in earlier.lines().filter(|name| !ADDON.contains(name)) {

@@ -110,16 +110,12 @@ fn too_slow(launch: Preparation<'_>) -> Error {
 }
 
 /// The inner error is Godot's own failure, after which another try is worth while.
-async fn import(
-    engine: &[OsString],
-    project: &Path,
-    launch: Preparation<'_>,
-) -> Result<Result<()>> {
+async fn import(engine: &[OsString], root: &Path, launch: Preparation<'_>) -> Result<Result<()>> {
     let Preparation { plan, registry, slot, tell, .. } = launch;
     let no_pipe = |cause| Error::system("make a pipe for the import's output", &cause);
     let (output, mut last_line) = last_line_pipe().map_err(no_pipe)?;
     let mut command = Command::new(platform::find_program(plan.program(), &plan.working_dir));
-    command.args(engine.iter().skip(1)).args(["--headless", "--import", "--path"]).arg(project);
+    command.args(engine.iter().skip(1)).args(["--headless", "--import", "--path"]).arg(root);
     command.current_dir(&plan.working_dir).envs(&plan.env).env_remove(Launch::VARIABLE);
     // The addon must not publish this editor where a client would find it.
     command.env("GMCP_REGISTRY_DIR", registry.slot_file(slot, "import"));
@@ -170,11 +166,9 @@ fn last_line_pipe() -> io::Result<(PipeWriter, watch::Receiver<String>)> {
 pub fn examine(project: &Path) -> Result<Option<Complaint>> {
     let is_fresh = ProjectSettings::read(project)?.has_main_scene()
         && Survey::of(project)?.is_fresh_clone()?;
+    let project = project.display();
     let error = Code::InvalidConfig
-        .error(format!(
-            "{} has not been imported, so a game started by hand is broken",
-            project.display()
-        ))
+        .error(format!("{project} has not been imported, so a game started by hand is broken"))
         .hint("start it with `gmcp run`, which imports it, or open it in the editor once");
     Ok(is_fresh.then_some(Complaint { check: "import", is_problem: false, error }))
 }

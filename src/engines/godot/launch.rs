@@ -92,16 +92,13 @@ pub fn names_godot(word: &OsStr) -> bool {
 /// Takes the project and the kind from a Godot command, and gives an editor its own servers and a
 /// game its own log file. Any other command is left alone.
 pub fn adapt(start: &mut Start) -> Result<()> {
-    let Some(at) = arguments_at(&start.plan) else {
-        return Ok(());
-    };
+    let Some(at) = arguments_at(&start.plan) else { return Ok(()) };
     let arguments = start.plan.command[at..].to_vec();
     let godot = Words(&arguments);
     let plan = &mut start.plan;
     if plan.display == Display::Virtual && godot.has("--headless") {
-        return Err(Code::InvalidParams
-            .error("with --headless Godot draws nothing, also on a virtual display")
-            .hint("leave out --headless"));
+        let message = "with --headless Godot draws nothing, also on a virtual display";
+        return Err(Code::InvalidParams.error(message).hint("leave out --headless"));
     }
     let project = canonical(&plan.working_dir.join(godot.project().unwrap_or(Path::new(""))));
     if godot.project().is_some() {
@@ -153,9 +150,8 @@ fn own_servers(start: &mut Start, godot: Words<'_>) -> Result<Vec<OsString>> {
             Some(given) => {
                 let given = given.to_string_lossy();
                 parse_port(given.rsplit(':').next().unwrap_or_default()).map_err(|cause| {
-                    Code::InvalidParams
-                        .error(format!("{flag}: {cause}"))
-                        .hint("leave that flag out, and gmcp chooses a free port")
+                    let hint = "leave that flag out, and gmcp chooses a free port";
+                    Code::InvalidParams.error(format!("{flag}: {cause}")).hint(hint)
                 })?
             }
             None => {
@@ -173,9 +169,7 @@ fn own_servers(start: &mut Start, godot: Words<'_>) -> Result<Vec<OsString>> {
 /// The control port that the user's pin or band demands of a Godot command; `None` if any will do.
 /// A launched addon listens where it is told, so the launcher keeps these rules in its place.
 pub async fn demanded_port(plan: &Plan, warn: impl Fn(String)) -> Result<Option<Reserved>> {
-    let Some(kind) = kind(plan) else {
-        return Ok(None);
-    };
+    let Some(kind) = kind(plan) else { return Ok(None) };
     let pin = pin_variable(kind);
     let (usual_first, usual_last) = if kind == Kind::Editor { (6550, 6560) } else { (6570, 6585) };
     if let Some(port) = variable(plan, pin)? {

@@ -60,15 +60,10 @@ fn check_claim(editor: Option<&Instance>, port: u16, live: &[Instance]) -> Resul
         return Ok(());
     }
     let rival = live.iter().find(has_port).or_else(|| live.iter().find(is_rival));
-    rival.map_or(Ok(()), |rival| {
-        let project = rival.identity().project.clone().unwrap_or_default();
-        Err(Code::LspPortConflict
-            .error(format!(
-                "the language server on port {port} is that of {rival}, in {}",
-                project.display()
-            ))
-            .hint(
-                "start this editor with `gmcp run`, or give it a port and set GODOT_MCP_LSP_PORT",
-            ))
-    })
+    let Some(rival) = rival else { return Ok(()) };
+    let project = rival.identity().project.clone().unwrap_or_default();
+    let project = project.display();
+    let message = format!("the language server on port {port} is that of {rival}, in {project}");
+    let hint = "start this editor with `gmcp run`, or give it a port and set GODOT_MCP_LSP_PORT";
+    Err(Code::LspPortConflict.error(message).hint(hint))
 }

@@ -16,42 +16,11 @@ use crate::platform::files;
 use crate::registry::write_json;
 
 /// What Godot's own importers take. A plugin's are known by the `.import` file beside them.
-const ASSETS: [&str; 32] = [
-    "png",
-    "jpg",
-    "jpeg",
-    "webp",
-    "svg",
-    "bmp",
-    "tga",
-    "exr",
-    "hdr",
-    "wav",
-    "ogg",
-    "mp3",
-    "ttf",
-    "otf",
-    "woff",
-    "woff2",
-    "ttc",
-    "otc",
-    "pfb",
-    "pfm",
-    "fnt",
-    "font",
-    "gltf",
-    "glb",
-    "fbx",
-    "obj",
-    "dae",
-    "blend",
-    "escn",
-    "csv",
-    "glsl",
-    "gdextension",
-];
+const ASSETS: &str = "png jpg jpeg webp svg bmp tga exr hdr wav ogg mp3 \
+                      ttf otf woff woff2 ttc otc pfb pfm fnt font \
+                      gltf glb fbx obj dae blend escn csv glsl gdextension";
 /// Files of which only the declarations at the top matter.
-const SOURCES: [&str; 5] = ["gd", "tscn", "tres", "uid", "import"];
+const SOURCES: &str = "gd tscn tres uid import";
 /// How much of one is read.
 const TOP: u64 = 64 << 10;
 
@@ -86,9 +55,8 @@ impl Survey {
                 match path.metadata() {
                     _ if is_hidden || path == cache => {}
                     Ok(found) if found.is_dir() => {
-                        let is_skipped = [".gdignore", super::PROJECT_FILE]
-                            .iter()
-                            .any(|it| path.join(it).exists());
+                        let has = |name| path.join(name).exists();
+                        let is_skipped = has(".gdignore") || has(super::PROJECT_FILE);
                         folders.extend((!is_skipped).then_some(path));
                     }
                     Ok(found) if found.is_file() && (is_source(&path) || is_asset(&path)) => {
@@ -137,7 +105,7 @@ impl Survey {
     /// The assets that the importer has given up on.
     pub fn failures(&self) -> Result<Vec<PathBuf>> {
         let mut failed = Vec::new();
-        for (record, _) in self.files.iter().filter(|(it, _)| has_ending(it, &["import"])) {
+        for (record, _) in self.files.iter().filter(|(it, _)| has_ending(it, "import")) {
             if top(record)?.lines().any(|line| line == "valid=false") {
                 failed.push(record.with_extension(""));
             }
@@ -169,16 +137,16 @@ impl Survey {
     }
 }
 
-fn has_ending(path: &Path, endings: &[&str]) -> bool {
-    path.extension().is_some_and(|own| endings.iter().any(|it| own.eq_ignore_ascii_case(it)))
+fn has_ending(path: &Path, endings: &str) -> bool {
+    path.extension().is_some_and(|own| endings.split(' ').any(|it| own.eq_ignore_ascii_case(it)))
 }
 
 fn is_source(path: &Path) -> bool {
-    has_ending(path, &SOURCES)
+    has_ending(path, SOURCES)
 }
 
 fn is_asset(path: &Path) -> bool {
-    has_ending(path, &ASSETS) || path.with_added_extension("import").exists()
+    has_ending(path, ASSETS) || path.with_added_extension("import").exists()
 }
 
 /// `None` for what Godot cannot open either, and so does not import.
@@ -198,15 +166,12 @@ fn top(path: &Path) -> Result<String> {
 
 /// What the cache holds of a source file; nothing, for most.
 fn declarations(path: &Path, text: String) -> String {
-    if has_ending(path, &["tscn", "tres"]) {
+    if has_ending(path, "tscn tres") {
         let header = text.lines().next().unwrap_or_default();
-        return header
-            .split('"')
-            .find(|word| word.starts_with("uid://"))
-            .unwrap_or_default()
-            .into();
+        let uid = header.split('"').find(|word| word.starts_with("uid://"));
+        return uid.unwrap_or_default().into();
     }
-    if !has_ending(path, &["gd"]) {
+    if !has_ending(path, "gd") {
         return text;
     }
     // Annotations and `extends` can come before it on its line.

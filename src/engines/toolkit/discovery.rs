@@ -139,8 +139,8 @@ impl<'a> Place<'a> {
     /// A playtest has its editor's token file, wherever that is. Any other game has the usual one.
     fn game_token(&self, settings: &ProjectSettings, game: Process) -> io::Result<Option<PathBuf>> {
         let editor_file = self.file.with_file_name(format!("{}.json", self.hash));
-        let editor = read_json::<Row>(&editor_file, ENTRY_LIMIT).ok().flatten();
-        let process = editor.as_ref().and_then(|editor| editor.process().ok()?);
+        let editor = read_json::<Row>(&editor_file, ENTRY_LIMIT).map_err(io::Error::other)?;
+        let process = editor.as_ref().map(Row::process).transpose()?.flatten();
         let editors = editor.and_then(|editor| editor.token_path);
         if process.map(Process::tree).transpose()?.is_some_and(|tree| tree.contains(&game)) {
             return Ok(editors);

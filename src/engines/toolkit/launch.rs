@@ -28,9 +28,8 @@ pub fn prepare(start: &mut Start) -> Result<()> {
     }
     let varies = given_token_file(start).is_none() || start.env.contains_key(TOKEN_PATH);
     if plan.kind == Some(Kind::Editor) && plan.copies() > 1 && !varies {
-        return Err(Code::InvalidConfig
-            .error(format!("each editor would overwrite the others' token in {TOKEN_PATH}"))
-            .hint(format!("unset {TOKEN_PATH}")));
+        let message = format!("each editor would overwrite the others' token in {TOKEN_PATH}");
+        return Err(Code::InvalidConfig.error(message).hint(format!("unset {TOKEN_PATH}")));
     }
     let pin = pin_variable(plan.kind.unwrap_or_default());
     start.env.insert(pin.into(), start.launch.port.to_string().into());

@@ -74,12 +74,11 @@ impl Socket {
     pub async fn next(&mut self) -> Result<Json, Failure> {
         match self.frame().await.map_err(Failure::Broken)? {
             Frame::Json(message) => Ok(message),
-            Frame::Close(Some(close)) if close.code == CloseCode::Size => Err(Failure::Refused(
-                Refusal::Final,
-                Code::InvalidParams
-                    .error("the request is larger than the toolkit's buffer, 1 MB by default")
-                    .hint(BUFFER_HINT),
-            )),
+            Frame::Close(Some(close)) if close.code == CloseCode::Size => {
+                let cause = "the request is larger than the toolkit's buffer, 1 MB by default";
+                let error = Code::InvalidParams.error(cause).hint(BUFFER_HINT);
+                Err(Failure::Refused(Refusal::Final, error))
+            }
             Frame::Close(close) => Err(Failure::Broken(closed(close))),
         }
     }

@@ -64,11 +64,10 @@ pub fn prepare(start: &mut Start) -> Result<()> {
         return Ok(());
     }
     if plan.most_copies() > 1 {
-        return Err(Code::InvalidParams
-            .error(
-                "Unity opens a project once, and copies of a player overwrite each other's token",
-            )
-            .hint("start one from each copy of the folder, such as each git worktree"));
+        let cause =
+            "Unity opens a project once, and copies of a player overwrite each other's token";
+        let hint = "start one from each copy of the folder, such as each git worktree";
+        return Err(Code::InvalidParams.error(cause).hint(hint));
     }
     // The bridge may also be among the project's assets. An editor with neither would never listen.
     if let Some(project) = project.as_ref().filter(|_| !is_bridge)
@@ -102,14 +101,11 @@ struct Child {
 impl Child {
     /// A file that cannot be read may be half written, and is looked at again.
     fn announcements(&self) -> io::Result<Vec<Announcement>> {
-        let read: Vec<_> = match self.is_bridge {
-            true => {
-                let files = self.status_dir.as_deref().map(announcement::status_files);
-                files.transpose()?.iter().flatten().map(|it| Announcement::of_bridge(it)).collect()
-            }
-            false => {
-                self.folders.iter().map(|it| Announcement::of_pipeline(it, self.kind)).collect()
-            }
+        let read: Vec<_> = if self.is_bridge {
+            let files = self.status_dir.as_deref().map(announcement::status_files);
+            files.transpose()?.iter().flatten().map(|it| Announcement::of_bridge(it)).collect()
+        } else {
+            self.folders.iter().map(|it| Announcement::of_pipeline(it, self.kind)).collect()
         };
         Ok(read.into_iter().flatten().flatten().filter(|found| !found.is_starting).collect())
     }

@@ -42,9 +42,8 @@ pub async fn announce(
 ) -> Result<Infallible> {
     let path = context.registry.dir().join("farm.lock");
     let _only_one = FileLock::try_keep(&path).at("lock", &path)?.ok_or_else(|| {
-        Code::Busy
-            .error("`gmcp farm join` runs on this registry already")
-            .hint("stop that one first")
+        let hint = "stop that one first";
+        Code::Busy.error("`gmcp farm join` runs on this registry already").hint(hint)
     })?;
     Offer::forget_all(&context.registry);
     let before = Membership::of(&context.registry)?;
@@ -96,11 +95,10 @@ impl Announcer<'_> {
         let Some(lease) = lease.filter(|_| is_current) else { return fault.map_or(Ok(None), Err) };
         if stored.as_ref().is_some_and(|it| it.value.id != self.own.borrow().id) {
             self.own.send_if_modified(|own| !std::mem::take(&mut own.games).is_empty());
-            return Err(Code::InvalidConfig
-                .error(format!("another machine is in the farm as {}", self.name))
-                .hint(
-                    "choose another name with --as; if it has just been stopped, try again in 5s",
-                ));
+            let message = format!("another machine is in the farm as {}", self.name);
+            let hint =
+                "choose another name with --as; if it has just been stopped, try again in 5s";
+            return Err(Code::InvalidConfig.error(message).hint(hint));
         }
         self.obey().await?;
         self.save(self.own.borrow().draining)?;

@@ -45,18 +45,16 @@ impl Endpoint {
 
     fn parse(given: &str) -> Result<Self> {
         let wrong = |what: &str, hint: &str| {
-            Code::InvalidConfig
-                .error(format!("the farm's URL {} {what}", text::excerpt(given.as_bytes())))
-                .hint(hint)
+            let message = format!("the farm's URL {} {what}", text::excerpt(given.as_bytes()));
+            Code::InvalidConfig.error(message).hint(hint)
         };
         let is_bare = |url: &Url| {
             url.path() == "/" && url.query().is_none() && !url.authority().contains('@')
         };
-        let url = Url::parse(given)
-            .ok()
-            .filter(|it| matches!(it.scheme(), "http" | "https") && is_bare(it));
-        let url =
-            url.ok_or_else(|| wrong("is not one of etcd's", "write it as https://HOST:2379"))?;
+        let is_http = |url: &Url| matches!(url.scheme(), "http" | "https");
+        let Some(url) = Url::parse(given).ok().filter(|url| is_http(url) && is_bare(url)) else {
+            return Err(wrong("is not one of etcd's", "write it as https://HOST:2379"));
+        };
         let is_loopback = match url.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),
             Some(Host::Ipv6(address)) => address.is_loopback(),
@@ -68,9 +66,8 @@ impl Endpoint {
             return Err(wrong("is plain http, and not on loopback", hint));
         }
         // The parser drops a port that is the scheme's own.
-        let written = url
-            .port_or_known_default()
-            .filter(|it| given.trim_end_matches('/').ends_with(&format!(":{it}")));
+        let is_written = |port: &u16| given.trim_end_matches('/').ends_with(&format!(":{port}"));
+        let written = url.port_or_known_default().filter(is_written);
         let (host, port) = (url.host_str().unwrap_or_default(), written.unwrap_or(USUAL_PORT));
         Ok(Self {
             host: host.trim_matches(['[', ']']).into(),
@@ -104,14 +101,11 @@ impl Endpoint {
         let root = std::iter::successors(Some(cause), |it| it.source()).last().unwrap_or(cause);
         let inside = root.downcast_ref::<std::io::Error>().and_then(|it| it.get_ref());
         let message = format!("etcd at {}: {root}", self.authority);
-        match inside.is_some_and(|it| it.is::<rustls::Error>()) || root.is::<rustls::Error>() {
-            true => Code::InvalidConfig
-                .error(message)
-                .hint(format!("check {CACERT}, {CERT} and {KEY}, and that it speaks TLS")),
-            false => {
-                Code::Unreachable.error(message).hint("check that it runs, and the farm's URL")
-            }
+        if inside.is_some_and(|it| it.is::<rustls::Error>()) || root.is::<rustls::Error>() {
+            let hint = format!("check {CACERT}, {CERT} and {KEY}, and that it speaks TLS");
+            return Code::InvalidConfig.error(message).hint(hint);
         }
+        Code::Unreachable.error(message).hint("check that it runs, and the farm's URL")
     }
 }
 

@@ -166,10 +166,9 @@ impl Etcd {
                 outcome => return outcome,
             }
             self.failures.send_if_modified(|now| {
-                *now == failures && {
-                    *now += 1;
-                    true
-                }
+                let is_first = *now == failures;
+                *now += usize::from(is_first);
+                is_first
             });
         }
         let all = Vec::from_iter(faults.iter().map(|fault| fault.message.clone())).join("; ");
@@ -207,13 +206,8 @@ impl Endpoint {
         tokio::time::timeout(PATIENCE, step).await.map_err(|_| self.fault(&silence()))?
     }
 
-    async fn post(
-        &self,
-        on: &mut Sender,
-        method: &str,
-        body: &Value,
-    ) -> Result<Response<Incoming>> {
-        let request = Request::post(format!("/v3/{method}")).header("host", &self.authority);
+    async fn post(&self, on: &mut Sender, path: &str, body: &Value) -> Result<Response<Incoming>> {
+        let request = Request::post(format!("/v3/{path}")).header("host", &self.authority);
         // A member that is cut off from its leader then says so, and does not go on with old data.
         let request = request.header("grpc-metadata-hasleader", "true");
         let request = request.body(Full::from(body.to_string())).map_err(|it| self.fault(&it))?;

@@ -18,6 +18,8 @@ mod survey;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use serde::de::DeserializeOwned;
+
 pub use announcer::announce;
 use etcd::{Etcd, Stored};
 use placing::Watches;
@@ -64,10 +66,7 @@ impl Farm {
     }
 
     /// The values under `prefix`, by the rest of their key.
-    async fn read<T: serde::de::DeserializeOwned>(
-        &self,
-        prefix: &str,
-    ) -> Result<BTreeMap<String, T>> {
+    async fn read<T: DeserializeOwned>(&self, prefix: &str) -> Result<BTreeMap<String, T>> {
         let (stored, _) = self.etcd.range(prefix).await?;
         let named = |it: &Stored| Some((it.key.strip_prefix(prefix)?.into(), it.read()?));
         Ok(stored.iter().filter_map(named).collect())
@@ -112,9 +111,10 @@ impl Farm {
 
     pub fn of_lease(&self, lease: &Handle) -> Result<Arc<Host>> {
         let word = word_of(lease).ok_or_else(|| {
-            Code::LeaseLost.error("this handle names no host, so the farm did not grant it").hint(
-                "check the handle, or use it as it was acquired: with --remote, or on its host",
-            )
+            let hint =
+                "check the handle, or use it as it was acquired: with --remote, or on its host";
+            let message = "this handle names no host, so the farm did not grant it";
+            Code::LeaseLost.error(message).hint(hint)
         })?;
         self.known(|host| host.word == word).map_or_else(|| self.host_at(word, word), Ok)
     }
@@ -168,10 +168,8 @@ impl Farm {
     /// Those of `hosts` that list a match. If none does, any that could not be asked is an error.
     async fn having(&self, selector: &Selector, hosts: &[Arc<Host>]) -> Result<Vec<Arc<Host>>> {
         let listed = futures_util::future::join_all(hosts.iter().map(|it| it.list(selector))).await;
-        let found = hosts
-            .iter()
-            .zip(&listed)
-            .filter(|(_, rows)| rows.as_ref().is_ok_and(|it| !it.is_empty()));
+        let has_match = listed.iter().map(|rows| rows.as_ref().is_ok_and(|it| !it.is_empty()));
+        let found = hosts.iter().zip(has_match).filter(|(_, has_match)| *has_match);
         let found: Vec<_> = found.map(|(host, _)| Arc::clone(host)).collect();
         listed.into_iter().find_map(Result::err).filter(|_| found.is_empty()).map_or(Ok(found), Err)
     }
@@ -182,7 +180,7 @@ fn word_of(lease: &Handle) -> Option<&str> {
 }
 
 fn none_has(wants: &Wants, hosts: usize) -> crate::Error {
-    Code::NoInstance.error(format!("none of the farm's {hosts} hosts has {wants}")).hint(
-        "one host has to have all of it; `gmcp farm ls` shows them, and `gmcp ls` their games",
-    )
+    let hint =
+        "one host has to have all of it; `gmcp farm ls` shows them, and `gmcp ls` their games";
+    Code::NoInstance.error(format!("none of the farm's {hosts} hosts has {wants}")).hint(hint)
 }

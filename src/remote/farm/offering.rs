@@ -142,9 +142,8 @@ impl<'a> Offering<'a> {
             }
             let rank = self.rank(&key, &wants);
             let wave = (rank + 1).ilog2();
-            let due = front
-                .as_ref()
-                .map_or(entry.seen + self.width.get() * wave, |it| it.1 + WAVE * wave);
+            let usual = entry.seen + self.width.get() * wave;
+            let due = front.as_ref().map_or(usual, |it| it.1 + WAVE * wave);
             let launch_at = || entry.seen + self.wait_before_launch(rank, &wants);
             if Moment::now() < due || Moment::now() < launch_at() {
                 // A copy may have come up meanwhile.

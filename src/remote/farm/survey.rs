@@ -65,9 +65,8 @@ impl Farm {
             let stored = self.etcd.range(&key).await?.0.into_iter().find(|it| it.key == key);
             let (member, lease) =
                 stored.and_then(|it| Some((it.read::<Member>()?, it.lease))).ok_or_else(|| {
-                    Code::NoInstance
-                        .error(format!("the farm has no host {name:?}"))
-                        .hint("`gmcp farm ls` lists them")
+                    let hint = "`gmcp farm ls` lists them";
+                    Code::NoInstance.error(format!("the farm has no host {name:?}")).hint(hint)
                 })?;
             if member.draining == draining {
                 return Ok(());

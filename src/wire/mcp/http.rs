@@ -28,17 +28,10 @@ pub struct Http {
 }
 
 impl Http {
-    pub async fn dial(
-        endpoint: &Endpoint,
-        token: Option<String>,
-        quirks: QuirksOf,
-    ) -> Result<Self> {
-        Ok(Self {
-            session: Arc::new(Upstream::begin(Transfer::new(endpoint, token)?, quirks).await?),
-            call: Pending::default(),
-            may_write: false,
-            last_heard: Some(Instant::now()),
-        })
+    pub async fn dial(to: &Endpoint, token: Option<String>, quirks: QuirksOf) -> Result<Self> {
+        let session = Arc::new(Upstream::begin(Transfer::new(to, token)?, quirks).await?);
+        let last_heard = Some(Instant::now());
+        Ok(Self { session, call: Pending::default(), may_write: false, last_heard })
     }
 }
 

@@ -13,12 +13,15 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{Quirks, Transport, output};
+use super::{Quirks, Transport};
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
 use crate::sync::lock;
 use crate::wire::lines::{self, LineReader};
-use crate::wire::{Failure, Refusal, jsonrpc};
+use crate::wire::{Failure, Refusal, jsonrpc, loose_json};
+
+/// Each may read to the end of the line, so only a limit keeps the time linear.
+const FALSE_STARTS: usize = 32;
 
 /// Dropping it closes the child's input.
 pub struct Pipes {
@@ -39,10 +42,13 @@ struct Inbox {
     closed: CancellationToken,
 }
 
+/// The right to have a request under way, at a server that takes one at a time.
+type Turn = OwnedSemaphorePermit;
+
 struct Caller {
     respond: oneshot::Sender<Result<Json>>,
     /// Kept until the response comes, whether or not the caller still waits.
-    turn: Option<OwnedSemaphorePermit>,
+    turn: Option<Turn>,
 }
 
 impl Pipes {
@@ -65,7 +71,7 @@ impl Pipes {
             let mut lines = LineReader::new(output);
             while let Some(line) = lines.next().await.transpose() {
                 let (messages, printed) = match line {
-                    Ok(line) => output::sift(crate::text::lossy(&line).as_bytes()),
+                    Ok(line) => sift(crate::text::lossy(&line).as_bytes()),
                     Err(error) => {
                         // The id is lost with the line, but only one request can be under way.
                         arrivals.give_up(|_, caller| caller.turn.is_some());
@@ -76,7 +82,7 @@ impl Pipes {
                 if !printed.trim_ascii().is_empty() {
                     log(&printed);
                     let printed = String::from_utf8_lossy(&printed);
-                    arrivals.give_up(|id, _| output::is_response(&printed, id));
+                    arrivals.give_up(|id, _| is_response(&printed, id));
                 }
             }
             arrivals.closed.cancel();
@@ -98,11 +104,7 @@ impl Pipes {
         self.inbox.closed.is_cancelled()
     }
 
-    fn post(
-        &self,
-        request: &Json,
-        turn: Option<OwnedSemaphorePermit>,
-    ) -> Result<oneshot::Receiver<Result<Json>>> {
+    fn post(&self, request: &Json, turn: Option<Turn>) -> Result<oneshot::Receiver<Result<Json>>> {
         let line = lines::encode_ascii(request)?;
         let (respond, response) = oneshot::channel();
         let id = request.get("id").as_string().unwrap_or_default();
@@ -182,4 +184,37 @@ impl Inbox {
 
 fn ended() -> Error {
     lines::lost(&io::Error::other("the server has closed its standard output"))
+}
+
+/// The messages in `line`, and the rest of it: a game prints to the same pipe, on the same line.
+fn sift(line: &[u8]) -> (Vec<Json>, Vec<u8>) {
+    let (mut messages, mut printed) = (Vec::new(), Vec::new());
+    let (mut rest, mut false_starts) = (line, 0);
+    while false_starts < FALSE_STARTS
+        && let Some(start) = (0..rest.len()).find(|&at| opens_object(&rest[at..]))
+    {
+        let found = loose_json::leading(&rest[start..]);
+        let (value, length) = found.unwrap_or((Json::default(), 1));
+        if !value.get("jsonrpc").is_null() {
+            printed.extend(&rest[..start]);
+            messages.push(value);
+        } else {
+            printed.extend(&rest[..start + length]);
+            false_starts += usize::from(value.is_null());
+        }
+        rest = &rest[start + length..];
+    }
+    printed.extend(rest);
+    (messages, printed)
+}
+
+/// Whether `printed` is the remains of the response to `id`. A server may also log an id while it
+/// works on the request.
+fn is_response(printed: &str, id: &str) -> bool {
+    let has = |word| printed.contains(&format!("\"{word}\""));
+    has(id) && (has("result") || has("error"))
+}
+
+fn opens_object(text: &[u8]) -> bool {
+    text.strip_prefix(b"{").is_some_and(|inside| inside.trim_ascii_start().starts_with(b"\""))
 }

@@ -122,38 +122,34 @@ impl Transfer {
         let said = json.get("error").get("message").as_string().unwrap_or_else(|| excerpt(&body));
         let (address, said) = (self.server.address, location.unwrap_or(said));
         let message = format!("http://{address}{} answered {status}: {said}", self.path());
-        let refused =
-            |refusal, code: Code, hint| Failure::Refused(refusal, code.error(&message).hint(hint));
+        let error = |code: Code, hint: &str| code.error(&message).hint(hint);
+        let refused = |code, hint| Failure::Refused(Refusal::Final, error(code, hint));
         match status {
             StatusCode::CONFLICT if self.conflict_is_not_taken => {
-                refused(Refusal::NotNow, Code::Busy, "nothing ran; send it again")
+                Failure::Refused(Refusal::NotNow, error(Code::Busy, "nothing ran; send it again"))
             }
-            StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS => Failure::Failed(
-                Code::CommandFailed
-                    .error(&message)
-                    .hint("it may have run; look at the game's state before sending it again"),
-            ),
+            StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS => Failure::Failed(error(
+                Code::CommandFailed,
+                "it may have run; look at the game's state before sending it again",
+            )),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => refused(
-                Refusal::Final,
                 Code::Unreachable,
                 "give its bearer token with --token-file when you publish it; \
                  Blazium also takes --mcp-client-id and --mcp-client-secret",
             ),
             StatusCode::NOT_FOUND if self.session.get().is_some() => refused(
-                Refusal::Final,
                 Code::Unreachable,
                 "the server has ended the session, and nothing ran; send it again",
             ),
             _ if status.is_redirection() => refused(
-                Refusal::Final,
                 Code::ProtocolError,
                 "gmcp follows a redirect only on the same address, as a session begins; \
                  publish the server's own port, and its path with --url-path",
             ),
-            _ if status.is_server_error() => Failure::Broken(
-                Code::ProtocolError.error(&message).hint("see what the server printed"),
-            ),
-            _ => refused(Refusal::Final, Code::ProtocolError, "check the entry's port and path"),
+            _ if status.is_server_error() => {
+                Failure::Broken(error(Code::ProtocolError, "see what the server printed"))
+            }
+            _ => refused(Code::ProtocolError, "check the entry's port and path"),
         }
     }
 
