@@ -23,6 +23,7 @@ const TREE_LIMIT: usize = 500_000;
 #[derive(Clone, derive_more::Debug, derive_more::Display)]
 #[debug("{}", self.text())]
 #[display("{}", self.text())]
+#[cfg_attr(feature = "harness", derive(schemars::JsonSchema), schemars(with = "Value"))]
 pub struct Json {
     whole: Arc<String>,
     part: Range<usize>,

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::platform::{BellPort, Moment, Process};
@@ -12,7 +13,7 @@ use crate::registry::{Cause, Filter, Identity, Instance, InstanceId, Pool, Resou
 use crate::text;
 
 /// Whoever presents this acts as the holder.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "String")]
 pub struct Handle(String);
 

@@ -72,6 +72,7 @@ responses! {
         pub pid: Option<u32>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub host: Option<String>,
+        #[schemars(with = "u64")]
         pub fence: Fence,
         #[serde(default, skip_serializing_if = "Ports::is_empty")]
         pub ports: Ports,

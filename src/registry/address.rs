@@ -11,6 +11,7 @@ use crate::platform::Listener;
 
 /// The only kind of address that gmcp dials or binds. No name is ever looked up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, DeserializeFromStr, Display)]
+#[cfg_attr(feature = "harness", derive(schemars::JsonSchema))]
 pub struct Address(SocketAddr);
 
 impl Address {

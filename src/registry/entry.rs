@@ -24,6 +24,7 @@ pub type Ports = BTreeMap<String, u16>;
 
 /// New at every launch. It is also a file name, so it holds no path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
+#[cfg_attr(feature = "harness", derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub struct InstanceId(String);
 
@@ -166,6 +167,7 @@ impl fmt::Display for Identity {
 /// What an error that the engine logs does to a test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[cfg_attr(feature = "harness", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum ErrorPolicy {
     /// It fails the test

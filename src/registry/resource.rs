@@ -16,6 +16,7 @@ const LONGEST_NAME: usize = 100;
 
 /// In lower case, since `GPU` and `gpu` that did not exclude each other would fail in silence.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[cfg_attr(feature = "harness", derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 #[display("the resource {}", text::printable(_0))]
 pub struct Resource(String);
