@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module imports only from the lines above its own.
-const LAYERS: [&[&str]; 17] = [
+const LAYERS: [&[&str]; 18] = [
     &["number", "sync", "text"],
     &["json", "platform"],
     &["error"],
-    &["env", "registry"],
+    &["env"],
+    &["registry"],
     &["lease", "plan", "wire"],
     &["engines", "game"],
     &["settings", "sample"],
