@@ -8,6 +8,11 @@ signal client_disconnected(client: int)
 signal command_received(command: String, args: Dictionary)
 
 
+class NoCancellation:
+	func is_requested() -> bool:
+		return false
+
+
 func register_command(
 	_command: String,
 	_description: String,
@@ -38,6 +43,10 @@ func reply(_data: Variant, _image: Image = null) -> RefCounted:
 
 func fail(_message: String, _code: String = "COMMAND_FAILED", _hint: String = "") -> RefCounted:
 	return RefCounted.new()
+
+
+func cancellation() -> NoCancellation:
+	return NoCancellation.new()
 
 
 func status() -> Dictionary:
