@@ -260,6 +260,15 @@ impl Arbiter {
         self.store.submit(Some(lock), Retry::WhileAwaited, move |store| store.try_lock(lock)).await
     }
 
+    /// Has `work` done before any later command of this process can begin, without waiting for it.
+    pub fn post(&self, work: impl Fn() + Send + 'static) {
+        let work = move |_: &mut Store| {
+            work();
+            Ok(())
+        };
+        drop(self.store.submit(None, Retry::Briefly, work));
+    }
+
     async fn read<T: Send + 'static>(
         &self,
         work: impl FnMut(&mut Store) -> Result<T, Fault> + Send + 'static,

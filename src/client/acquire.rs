@@ -15,6 +15,7 @@ use crate::error::{Code, Error, Result};
 use crate::lease::{self, Handle, Lease, Need, Outlook, Purpose, Terms, Waiter};
 use crate::platform::{Bell, Listener, Moment, Process, Stamp};
 use crate::registry::{Filter, Instance, Resource};
+use crate::sync::lock;
 use crate::{engines, text};
 
 /// How often to list again when instances can come or go without a change in the registry.
@@ -114,7 +115,8 @@ impl Ask {
 
     /// Waits for the lease. Dropping the future leaves the queue.
     pub async fn queue(self, client: &Client, progress: Progress<'_>) -> Result<Held> {
-        let (context, arbiter, bell) = (&client.context, &client.context.arbiter, Bell::new());
+        let (context, arbiter) = (&client.context, &client.context.arbiter);
+        let bell = lock(&context.spare_bell).take().unwrap_or_else(Bell::new);
         let mut in_place_of = self.in_place_of.clone();
         let mut waiting = self.begin(client, &bell).await?;
         let (mut claim, mut questions) = (None, Questions::default());
@@ -133,6 +135,7 @@ impl Ask {
                     if let Some(instances) = waiting.take_up(&lease, &listing, context).await? {
                         notices.into_iter().for_each(|notice| client.notify(notice));
                         joined.is_handed_over = !matches!(in_place_of, Some(InPlaceOf::Visitor));
+                        *lock(&context.spare_bell) = waiting.told.is_empty().then_some(bell);
                         return Ok(Held { claim: joined, lease, instances });
                     }
                     // Another may do, and the place is kept.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::arbiter::{self, Arbiter};
 use crate::error::{Error, Result};
-use crate::platform::Process;
+use crate::platform::{Bell, Process};
 use crate::registry::{Instance, Registry};
 use crate::settings::Settings;
 use crate::sync::lock;
@@ -19,6 +19,8 @@ pub struct Context {
     pub process: Process,
     /// The repositories whose games have been looked for.
     pub(super) searched: Arc<Mutex<HashSet<PathBuf>>>,
+    /// That of the last request which never had to wait. Most do not.
+    pub(super) spare_bell: Arc<Mutex<Option<Bell>>>,
 }
 
 impl Context {
@@ -26,8 +28,9 @@ impl Context {
         let process =
             Process::current().map_err(|it| Error::system("identify this process", &it))?;
         let arbiter = Arbiter::new(&registry, process);
-        let (settings, searched) = (Arc::new(Mutex::new(settings.into())), Arc::default());
-        Ok(Self { registry, arbiter, settings, process, searched })
+        let settings = Arc::new(Mutex::new(settings.into()));
+        let (searched, spare_bell) = Default::default();
+        Ok(Self { registry, arbiter, settings, process, searched, spare_bell })
     }
 
     pub fn settings(&self) -> Arc<Settings> {

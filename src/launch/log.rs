@@ -158,22 +158,17 @@ impl Writer {
 }
 
 /// Notes a grant in the logs of its instances. A mark outlasts a rotation, as an offset would not.
-pub async fn mark_grant(context: &Context, Held { lease, instances, .. }: &Held) {
+pub fn mark_grant(context: &Context, Held { lease, instances, .. }: &Held) {
     let line =
         format!("{GRANT_MARK}{} to {}\n", lease.fence.0, text::printable(&lease.terms.holder));
     let slots = instances.iter().filter_map(|instance| instance.entry.slot.as_ref());
-    let logs = Vec::from_iter(slots.map(|slot| log_files(&context.registry, slot)));
-    if logs.is_empty() {
-        return;
-    }
-    let mark = move |_: &Context| {
-        for [_, newer] in logs {
+    for [_, newer] in slots.map(|slot| log_files(&context.registry, slot)) {
+        let line = line.clone();
+        context.arbiter.post(move || {
             let file = files::create(files::options().append(true), &newer);
             let _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
-        }
-        Ok(())
-    };
-    let _ = context.files(mark).await;
+        });
+    }
 }
 
 /// The part of `log` from the mark of the grant with `fence` to the next mark. If that mark is

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// A loopback UDP socket whose datagrams mean only "look again". Whoever waits on it also polls,
 /// so a bell that cannot be had or is not heard costs time and nothing else.
+#[derive(Debug)]
 pub struct Bell(Option<tokio::net::UdpSocket>);
 
 /// Where a [`Bell`] is rung.

@@ -73,7 +73,7 @@ pub async fn acquire(
         Some(id) => Offer::take_up(id, &wants.needs(), ask, client, &queued).await?,
         None => ask.acquire(client, &queued).await?,
     };
-    launch::mark_grant(context, &held).await;
+    launch::mark_grant(context, &held);
     for (_, selector) in &wants.counted() {
         held.instances.iter().for_each(|it| holder.tell_of_crossing(selector, it));
     }

@@ -21,6 +21,7 @@ mod wanted;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::FutureExt;
 
 use holder::Holder;
 use holders::{Holders, Sender};
@@ -66,17 +67,20 @@ impl Session {
             self.holders.make_way_for(holder, &request);
             self.projects.prepare(holder, &mut request).await?;
         }
+        // The large futures are boxed, or each call would pay for their size.
         Ok(match request {
             Request::List(it) => Response::List(reading::list(holder, it).await?),
             Request::Connect(it) => {
                 let named = it.selector.project.clone();
-                let connected = connect::connect(holder, it, place, progress).await?;
+                let connected = connect::connect(holder, it, place, progress).boxed().await?;
                 self.projects.note_connected(holder, named, &self.holders).await;
                 Response::Connect(connected)
             }
-            Request::Stop(it) => Response::Stop(stop::stop(holder, it, place, progress).await?),
+            Request::Stop(it) => {
+                Response::Stop(stop::stop(holder, it, place, progress).boxed().await?)
+            }
             Request::Acquire(it) => {
-                Response::Acquire(leasing::acquire(holder, it, place, progress).await?)
+                Response::Acquire(leasing::acquire(holder, it, place, progress).boxed().await?)
             }
             Request::Renew(it) => Response::Renew(leasing::renew(holder, it).await?),
             Request::Check(it) => Response::Check(leasing::check(holder, it).await?),
