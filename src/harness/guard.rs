@@ -9,6 +9,7 @@ use serde::Serialize;
 use tokio::task::AbortHandle;
 
 use super::background::{attend, finish, runtime};
+use crate::arbiter;
 use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::lease::Handle;
@@ -49,6 +50,7 @@ impl Drop for Lease {
         self.renewal.abort();
         let _ = finish(attend(async {
             self.session.close(Ending::Released).await;
+            arbiter::settle().await;
             Ok(())
         }));
     }
