@@ -53,3 +53,11 @@ pub fn parse_port(text: &str) -> Result<u16, String> {
 pub fn parse_count(text: &str) -> Result<usize, String> {
     text.parse().map_err(|_| format!("{text:?} is not a whole number"))
 }
+
+pub fn parse_switch(text: &str) -> Result<bool, String> {
+    match text.to_lowercase().as_str() {
+        "1" | "true" => Ok(true),
+        "0" | "false" => Ok(false),
+        _ => Err(format!("{text:?} is not 1 or 0")),
+    }
+}

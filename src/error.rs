@@ -40,6 +40,8 @@ pub enum Code {
     PortMismatch,
     /// Another editor has this editor's language-server port.
     LspPortConflict,
+    /// No instance was started from the caller's sources as they are now.
+    WrongBuild,
     /// No lease in time.
     Busy,
     /// The lease has ended.
@@ -70,6 +72,7 @@ impl Code {
             Self::Unreachable => "UNREACHABLE",
             Self::PortMismatch => "PORT_MISMATCH",
             Self::LspPortConflict => "LSP_PORT_CONFLICT",
+            Self::WrongBuild => "WRONG_BUILD",
             Self::Busy => "BUSY",
             Self::LeaseLost => "LEASE_LOST",
             Self::Timeout => "TIMEOUT",
@@ -87,7 +90,8 @@ impl Code {
             | Self::InstanceGone
             | Self::Unreachable
             | Self::PortMismatch
-            | Self::LspPortConflict => 3,
+            | Self::LspPortConflict
+            | Self::WrongBuild => 3,
             Self::Busy | Self::LeaseLost => 4,
             Self::Timeout | Self::OutcomeUnknown => 5,
             _ => 1,

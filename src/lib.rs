@@ -25,6 +25,8 @@ mod wire;
 #[cfg(feature = "harness")]
 mod arbiter;
 #[cfg(feature = "harness")]
+mod build;
+#[cfg(feature = "harness")]
 mod client;
 #[cfg(feature = "harness")]
 mod engines;

@@ -32,6 +32,10 @@ export interface AcquireOptions {
   /** How long to wait for a turn before `BUSY`. Default: without limit. */
   waitMs?: number | undefined;
   ttlMs?: number | undefined;
+  /** A folder of which each game's saves start as a copy. */
+  saves?: string | undefined;
+  /** Take a game whatever it was started from, in place of failing with `WRONG_BUILD`. */
+  anyBuild?: boolean | undefined;
   /** What an engine error does. Default: what the game's profile says. */
   errors?: ErrorPolicy | undefined;
   /** Cancels the wait; once granted, it cancels the calls and releases the lease. */
@@ -44,7 +48,8 @@ export type Scoped<Given, T> =
   [body: Body<Given, T>] | [options: AcquireOptions, body: Body<Given, T>];
 
 const OPTIONS =
-  "instance, project, kind, labels, count, needs, resources, holder, waitMs, ttlMs, errors, signal";
+  "instance, project, kind, labels, count, needs, resources, holder, waitMs, ttlMs, saves, " +
+  "anyBuild, errors, signal";
 
 /** The leases of the `withGame` bodies that the running code is inside. */
 const enclosing = new AsyncLocalStorage<Hold[]>();
@@ -96,7 +101,7 @@ export class Client implements AsyncDisposable {
 
   async #acquire(options: AcquireOptions): Promise<{ lease: Lease; hold: Hold }> {
     const { instance, project, kind, labels, count, needs, resources, ...rest } = options;
-    const { holder = "node", waitMs, ttlMs, errors, signal, ...others } = rest;
+    const { holder = "node", waitMs, ttlMs, saves, anyBuild, errors, signal, ...others } = rest;
     refuseOthers(others, OPTIONS);
     if (errors !== undefined && !["fail", "warn", "ignore"].includes(errors)) {
       throw invalid(`errors is "fail", "warn" or "ignore", not "${errors}"`);
@@ -113,6 +118,8 @@ export class Client implements AsyncDisposable {
       holder: `${holder} (pid ${process.pid}, #${++holders})`,
       wait_ms: waitMs,
       ttl_ms: ttlMs,
+      saves: saves === undefined ? undefined : resolve(this.#options.cwd ?? "", saves),
+      any_build: anyBuild,
       keep: true,
     };
     const link = this.#liveLink();

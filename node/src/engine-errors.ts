@@ -30,11 +30,15 @@ export async function judge(game: Game, policy: ErrorPolicy): Promise<string | u
   } catch (error) {
     // The release reports a loss, under its own code.
     if (error instanceof GmcpError && error.code === "LEASE_LOST") return undefined;
-    report = `the errors of ${game.name} cannot be read: ${messageOf(error)}`;
+    report = `the errors of ${nameOf(game)} cannot be read: ${messageOf(error)}`;
   }
   if (policy === "fail") return report;
   note(`warning: ${report}`);
   return undefined;
+}
+
+function nameOf({ name, host }: Game): string {
+  return host ? `${name} on ${host}` : name;
 }
 
 /** An error in `_process` comes in every frame, so each is shown once, with its count. */
@@ -48,5 +52,5 @@ function summary(game: Game, errors: EngineError[]): string {
   const lines = [...counts].map(([text, count]) => (count > 1 ? `${text} (${count} times)` : text));
   if (lines.length > SHOWN) lines.splice(SHOWN, Infinity, `and ${lines.length - SHOWN} more`);
   const total = errors.length === 1 ? "an error" : `${errors.length} errors`;
-  return [`${game.name} logged ${total}:`, ...lines].join("\n  ");
+  return [`${nameOf(game)} logged ${total}:`, ...lines].join("\n  ");
 }

@@ -25,6 +25,11 @@ export interface CallOptions {
   signal?: AbortSignal | undefined;
 }
 
+export interface RestartOptions {
+  saves?: string | undefined;
+  signal?: AbortSignal | undefined;
+}
+
 export interface Frames {
   frames?: number | undefined;
 }
@@ -37,41 +42,57 @@ interface ErrorPage {
 
 /** A game or an editor that only its holder may drive, until the lease ends. */
 export class Game {
-  readonly id: string;
   readonly name: string;
-  readonly address: string;
-  /** Its process, unless it is on another machine. */
-  readonly pid: number | undefined;
   /** The other machine that it runs on. */
   readonly host: string | undefined;
   readonly fence: number;
   readonly engine: string | undefined;
-  /** The further ports that its profile's `ports` gave it, by name. */
-  readonly ports: Readonly<Record<string, number>>;
-  /** Its X display, such as ":3", under `display = "virtual"`. */
-  readonly display: string | undefined;
+  /** The process that it is now, which a restart changes. */
+  #granted: Granted;
   readonly #hold: Hold;
   readonly #liveLink: () => Link;
   readonly #project: string | undefined;
   readonly #reportsErrors: boolean;
+  /** Those from before its last restart. */
+  #earlierErrors: EngineError[] = [];
   /** Once it has been told to exit, the errors that it had by then. */
   #lastErrors: EngineError[] | undefined;
 
   /** @internal */
   constructor(granted: Granted, hold: Hold, liveLink: () => Link, project: string | undefined) {
-    this.id = granted.id;
     this.name = granted.name;
-    this.address = granted.address;
-    this.pid = granted.pid;
     this.host = granted.host;
     this.fence = granted.fence;
     this.engine = granted.engine ?? undefined;
-    this.ports = granted.ports ?? {};
-    this.display = granted.display;
+    this.#granted = granted;
     this.#hold = hold;
     this.#liveLink = liveLink;
     this.#project = project;
     this.#reportsErrors = Boolean(granted.errors);
+  }
+
+  /** New at every launch, and so after a restart. */
+  get id(): string {
+    return this.#granted.id;
+  }
+
+  get address(): string {
+    return this.#granted.address;
+  }
+
+  /** Its process, unless it is on another machine. */
+  get pid(): number | undefined {
+    return this.#granted.pid;
+  }
+
+  /** The further ports that its profile's `ports` gave it, by name. */
+  get ports(): Readonly<Record<string, number>> {
+    return this.#granted.ports ?? {};
+  }
+
+  /** Its X display, such as ":3", under `display = "virtual"`. */
+  get display(): string | undefined {
+    return this.#granted.display;
   }
 
   /** The handle with which any process acts as the holder, as in `gmcp call --lease`. */
@@ -109,6 +130,19 @@ export class Game {
     return picture;
   }
 
+  /**
+   * Closes the game as a player would, and starts it again with the saves that it has, or with a
+   * copy of the folder `saves`. This object and its locators go on working.
+   */
+  async restart({ saves, signal, ...others }: RestartOptions = {}): Promise<void> {
+    refuseOthers(others, "saves or signal");
+    const errors = this.#reportsErrors ? await this.errors() : [];
+    const params = { instance: this.id, saves: saves === undefined ? undefined : resolve(saves) };
+    const { instance } = await this.#hold.ask<{ instance: Granted }>("restart", params, signal);
+    this.#granted = instance;
+    this.#earlierErrors = errors;
+  }
+
   /** What it has printed during this lease, also after a crash, if gmcp started it. */
   async log(): Promise<string> {
     try {
@@ -127,7 +161,7 @@ export class Game {
       throw new GmcpError({ code: "COMMAND_FAILED", message, hint: NEEDED_FOR_ERRORS });
     }
     if (this.#lastErrors) return [...this.#lastErrors];
-    const errors: EngineError[] = [];
+    const errors = [...this.#earlierErrors];
     let offset: number | undefined;
     do {
       const page: ErrorPage = await this.call("get_errors", {
@@ -193,7 +227,7 @@ export class Game {
       ...{ instance: this.id, command, args, scene },
       ...{ timeout_ms: timeoutMs, expect_exit: expectExit },
     };
-    const reply = await this.#hold.call<Answer>(params, signal);
+    const reply = await this.#hold.ask<Answer>("call", params, signal);
     this.#lastErrors ??= lastErrors;
     reply.notices.forEach(note);
     return reply;

@@ -19,7 +19,7 @@ export class Hold {
     return this.#isReleased;
   }
 
-  async call<T>(params: object, signal: AbortSignal | undefined): Promise<T> {
+  async ask<T>(method: string, params: object, signal: AbortSignal | undefined): Promise<T> {
     if (!this.signal?.aborted) {
       this.#checkLink();
       if (this.#isReleased) {
@@ -27,7 +27,7 @@ export class Hold {
         throw new GmcpError({ code: "LEASE_LOST", message: "the lease has been released", hint });
       }
     }
-    return await this.#link.ask<T>("call", { ...params, lease: this.handle }, this.signal, signal);
+    return await this.#link.ask<T>(method, { ...params, lease: this.handle }, this.signal, signal);
   }
 
   /** Rejects with `LEASE_LOST` if the lease had ended before. */

@@ -11,7 +11,7 @@ export { type AcquireOptions, Client, type ClientOptions, type Labels } from "./
 export type { EngineError, ErrorPolicy } from "./engine-errors.js";
 export { GmcpError } from "./error.js";
 export { type Expectation, expect } from "./expect.js";
-export type { Args, CallOptions, Frames, Game } from "./game.js";
+export type { Args, CallOptions, Frames, Game, RestartOptions } from "./game.js";
 export type { Lease } from "./lease.js";
 export type { ClickOptions, Locator, Query, WaitOptions } from "./locator.js";
 

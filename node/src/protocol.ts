@@ -11,6 +11,8 @@ export interface Acquire {
   holder: string;
   wait_ms: number | undefined;
   ttl_ms: number | undefined;
+  saves: string | undefined;
+  any_build: boolean | undefined;
   keep: boolean;
 }
 

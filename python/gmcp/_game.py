@@ -30,25 +30,48 @@ _STEP_FRAMES = 3600
 class Game:
     """A game or an editor that only this test may drive, until the test ends."""
 
-    id: str
     name: str
-    address: str
     fence: int
     #: The handle with which any process acts as the holder, as in `gmcp call --lease`.
     lease: str = field(repr=False)
     _route: Route = field(repr=False)
+    _record: Record = field(repr=False, compare=False)
     _timeout: float | None = field(default=None, repr=False)
     _scene: str | None = field(default=None, repr=False)
     _expect_exit: bool = field(default=False, repr=False)
-    #: The further ports that its profile's `ports` gave it, by name.
-    ports: Mapping[str, int] = field(default_factory=dict, repr=False, compare=False)
-    #: Its X display, such as ":3", under `display = "virtual"`.
-    display: str | None = field(default=None, repr=False)
-    _record: Record = field(default_factory=Record, repr=False, compare=False)
-    #: Its process, for a test that drives it by means of its own.
-    pid: int | None = field(default=None, repr=False, compare=False)
-    #: The other machine that it runs on. It then has no `pid` here, and its address no port.
-    host: str | None = field(default=None, repr=False, compare=False)
+
+    def __repr__(self) -> str:
+        shown = ("id", "name", "address", "fence")
+        return f"Game({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
+    @property
+    def id(self) -> str:
+        """New at every launch, and so after a restart."""
+        return self._record.granted["id"]
+
+    @property
+    def address(self) -> str:
+        return self._record.granted["address"]
+
+    @property
+    def ports(self) -> Mapping[str, int]:
+        """The further ports that its profile's `ports` gave it, by name."""
+        return self._record.granted.get("ports", {})
+
+    @property
+    def display(self) -> str | None:
+        """Its X display, such as ":3", under `display = "virtual"`."""
+        return self._record.granted.get("display")
+
+    @property
+    def pid(self) -> int | None:
+        """Its process, for a test that drives it by means of its own."""
+        return self._record.granted.get("pid")
+
+    @property
+    def host(self) -> str | None:
+        """The other machine that it runs on. It then has no `pid` here, and its address no port."""
+        return self._record.granted.get("host")
 
     def find(
         self,
@@ -113,6 +136,19 @@ class Game:
             raise GmcpError("INVALID_PARAMS", message, "create the folder, or name another file")
         return _picture(self._call("screenshot", args), file)
 
+    def restart(self, *, saves: str | os.PathLike[str] | None = None) -> None:
+        """Closes the game as a player would, and starts it again with the saves that it has, or
+        with a copy of the folder `saves`. This object and its locators go on working."""
+        record = self._record
+        if record.on_errors:
+            replace(self, _timeout=None)._read_errors()
+        folder = None if saves is None else os.path.abspath(saves)
+        params = {"lease": self.lease, "instance": self.id, "saves": folder}
+        call = record.add("restart", {})
+        reply = self._route.link().ask(Request("restart", params))
+        record.granted, record.logged_before = reply["instance"], len(record.logged)
+        call.answered(self.id)
+
     def with_options(
         self,
         *,
@@ -152,7 +188,10 @@ class Game:
             if not page["has_more"]:
                 break
             args["offset"] = page["next_offset"]
-        self._record.logged = logged
+        earlier = self._record.logged[: self._record.logged_before]
+        for error in logged if earlier else ():
+            error["index"] += earlier[-1]["index"] + 1
+        self._record.logged = earlier + logged
 
     def _call(self, command: str, args: dict[str, Any]) -> Answer:
         request = self._request(command, args)

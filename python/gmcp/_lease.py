@@ -3,12 +3,12 @@
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 from gmcp._cli import GmcpError
 from gmcp._game import Game
 from gmcp._link import Link, note
 from gmcp._protocol import Acquire, Grant, Granted
+from gmcp._record import Record
 from gmcp._request import Request
 from gmcp._route import Route
 from gmcp._time import millis
@@ -26,6 +26,7 @@ def request(
     wait: float | None = None,
     ttl: float | None = None,
     resources: Collection[str] = (),
+    saves: str | os.PathLike[str] | None = None,
 ) -> Acquire:
     """The arguments of the `gmcp` marker, as parameters of `acquire`."""
     if count is not None and needs:
@@ -38,6 +39,7 @@ def request(
         "wait_ms": millis("wait", wait, least=0),
         "ttl_ms": millis("ttl", ttl),
         "labels": _labels(labels or {}),
+        "saves": None if saves is None else os.fspath(saves),
         "needs": [{"labels": _need(need)} for need in needs],
     }
 
@@ -96,11 +98,8 @@ def hold(route: Route, holder: str, asked: Acquire) -> Iterator[list[Game]]:
 
 
 def _game(granted: Granted, lease: str, route: Route) -> Game:
-    game = Game(granted["id"], granted["name"], granted["address"], granted["fence"], lease, route)
-    game._record.on_errors = granted.get("errors")
-    ports, display = granted.get("ports", {}), granted.get("display")
-    pid, host = granted.get("pid"), granted.get("host")
-    return replace(game, ports=ports, display=display, pid=pid, host=host)
+    record = Record(granted, on_errors=granted.get("errors"))
+    return Game(granted["name"], granted["fence"], lease, route, record)
 
 
 def _release(link: Link, lease: str) -> None:

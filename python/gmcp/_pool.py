@@ -34,29 +34,19 @@ class Pool:
         self.scope = {"project": project, "labels": {"pytest": token}}
         self.label = f"pytest={token}"
         self._options = [f"--label={self.label}", *([f"--project={project}"] if project else [])]
-        self._without_reset: list[str] = []
 
     def start(self, profile: str, copies: int | None, flags: list[str]) -> list[str]:
         """Returns the games' names once all are live. They end with this process at the latest."""
-        words = ["run", "--detach", "--restart", "--private", f"--owner={os.getpid()}"]
+        words = ["run", "--detach", "--restart", "--private", "--for-tests"]
+        words += [f"--owner={os.getpid()}"]
         words += self._options + flags
         if copies is not None:
             words.append(f"--count={copies}")
         [rows] = self._cli.run(*words, profile, tell=True)
-        if not all((row.get("pool") or {}).get("resets") for row in rows):
-            self._without_reset.append(profile)
         return [row["name"] for row in rows]
 
     def warnings(self) -> list[str]:
         """What may have spoilt a test, each thing once."""
-        unclean = [
-            f"the profile {name} has no reset, so a test gets its game as the last one left it; "
-            'add reset = "relaunch", or a command of the game'
-            for name in self._without_reset
-        ]
-        return unclean + self._supervisors_warnings()
-
-    def _supervisors_warnings(self) -> list[str]:
         try:
             events = self._cli.run("events", *self._options)
         except GmcpError as error:

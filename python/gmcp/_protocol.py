@@ -14,6 +14,8 @@ class Acquire(TypedDict, total=False):
     holder: str
     wait_ms: int | None
     ttl_ms: int | None
+    saves: str | None
+    any_build: bool
     keep: bool
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from gmcp._baselines import Baselines
 from gmcp._errors import EngineError
+from gmcp._protocol import Granted
 
 _CALLS_KEPT = 1000
 _CHARACTERS = 300
@@ -39,11 +40,15 @@ class Call:
 class Record:
     """Plain data, so that a `Game` can be pickled."""
 
+    #: The process that it is now, which a restart changes.
+    granted: Granted
     #: What the game's profile does about engine errors, or None if the game cannot report them.
     on_errors: str | None = None
     baselines: Baselines | None = None
     #: The errors and warnings of this lease as last read, which outlast the game.
     logged: list[EngineError] = field(default_factory=list)
+    #: How many of them are from before its last restart.
+    logged_before: int = 0
     may_exit: bool = False
     calls: deque[Call] = field(default_factory=lambda: deque(maxlen=_CALLS_KEPT))
     total_calls: int = 0

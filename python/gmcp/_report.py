@@ -43,7 +43,7 @@ def add_evidence(report: pytest.TestReport, game: Game, folder: Path, *, leased:
         notes.append(f"all {len(log)} lines: {folder / 'game.log'}")
     if leased:
         notes.append(_screenshot(game, folder / "screenshot.png"))
-    title = f"gmcp: {game.name} ({game.id})"
+    title = f"gmcp: {game.name} ({game.id})" + (f" on {game.host}" if game.host else "")
     if calls:
         earlier = record.total_calls - _CALLS
         heading = [f"({earlier} earlier calls)"] if earlier > 0 else []

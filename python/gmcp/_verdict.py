@@ -20,7 +20,7 @@ class Verdict:
     warnings: list[str] = field(default_factory=list)
     #: By game: its number of calls at the last look, and the first error not yet judged.
     _calls: dict[str, int] = field(default_factory=dict)
-    _next_error: dict[str, int] = field(default_factory=dict)
+    _next_error: dict[int, int] = field(default_factory=dict)
     _lost: set[str] = field(default_factory=set)
 
     def begin(self) -> None:
@@ -48,7 +48,9 @@ class Verdict:
             if loss:
                 self._lost.add(game.id)
                 faults += _explain(game, loss)
-            if len(self.games) > 1:
+            if game.host:
+                faults = [f"{game.name} on {game.host}: {fault}" for fault in faults]
+            elif len(self.games) > 1:
                 faults = [f"{game.name}: {fault}" for fault in faults]
             if policy == "fail":
                 failures += faults
@@ -68,10 +70,10 @@ class Verdict:
         return None
 
     def _new_errors(self, game: Game) -> list[str]:
-        first = self._next_error.get(game.id, 0)
-        new = [it for it in game._record.logged if it["index"] >= first]
+        key = id(game._record)
+        new = [it for it in game._record.logged if it["index"] >= self._next_error.get(key, 0)]
         if new:
-            self._next_error[game.id] = new[-1]["index"] + 1
+            self._next_error[key] = new[-1]["index"] + 1
         lines = _errors.summary([it for it in new if it["level"] != "warning"])
         if len(lines) > _SHOWN:
             lines[_SHOWN:] = [f"and {len(lines) - _SHOWN} more engine errors"]

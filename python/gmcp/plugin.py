@@ -80,6 +80,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Linux: give each game an X server of its own, so that it can take screenshots",
     )
     group.addoption(
+        "--gmcp-any-build",
+        action="store_true",
+        help="take a game whatever it was started from (default: only this checkout's build)",
+    )
+    group.addoption(
         "--gmcp-update-screenshots",
         action="store_true",
         help="write the baselines of to_match_screenshot that are missing or do not match",
@@ -89,7 +94,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "gmcp(count, labels, needs, instance, kind, resources, wait, ttl, errors): "
+        "gmcp(count, labels, needs, instance, kind, resources, wait, ttl, errors, saves): "
         "what `game` and `games` lease, and what an engine error does to the test",
     )
     if (flags := _launch_flags(config)) and not _starts_games(config):
@@ -218,6 +223,7 @@ def _gmcp_games(
     try:
         asked, errors = _asked_by(item)
         asked["instance"] = asked["instance"] or own.instance
+        asked["any_build"] = request.config.getoption("gmcp_any_build")
         with _lease.hold(own.route, holder, asked) as test.games:
             for game in test.games:
                 game._record.baselines = Baselines(item.path, folder / game.name, updates)
@@ -253,6 +259,8 @@ def _asked_by(item: pytest.Item) -> tuple[Acquire, str | None]:
             # A test that names a resource of its own still needs those of its module.
             resources += _lease.names(marker.kwargs.get("resources", ()))
         asked["resources"] = resources
+        if asked.get("saves") is not None:
+            asked["saves"] = item.path.parent / asked["saves"]
         errors = asked.pop("errors", None)
         if errors not in (None, *POLICIES):
             raise TypeError(f'errors is "fail", "warn" or "ignore", not {errors!r}')

@@ -18,7 +18,7 @@ pub use worker::{finish, flush, is_own_thread, on_own_thread, settle};
 
 use crate::error::{Code, Error, Result};
 use crate::lease::{self, Acted, Action, Activity, Fault, Handle, Known, Lease, Lock, Operation};
-use crate::lease::{Condition, Demand, Progress, Store, Usage, Waiter};
+use crate::lease::{Change, Condition, Demand, Outcome, Progress, Restart, Store, Usage, Waiter};
 use crate::platform::{Moment, Process, Stamp};
 use crate::registry::{Identity, Instance, Registry};
 
@@ -147,6 +147,17 @@ impl Arbiter {
             Ok((outcome.ended().find(|lease| lease.covers(process)).cloned(), notice))
         };
         self.store.submit(Some(Lock::Table), Retry::WhileAwaited, step).await
+    }
+
+    /// Takes one step of a restart. False if the instance is in no lease that this concerns.
+    pub async fn restart(&self, step: Restart) -> Result<bool> {
+        let operation = Operation::Restart(step);
+        let step = move |store: &mut Store| {
+            let Outcome { changes, table, .. } = lease::step(store, &operation, Known::Some(&[]))?;
+            let stands = |it: &Change| matches!(it, Change::Reseated(it, _) if table.lease(it.handle()).is_some());
+            Ok(changes.iter().any(stands))
+        };
+        self.store.submit(Some(Lock::Table), Retry::UntilDone, step).await
     }
 
     /// Offers an instance that has just been published to whoever waits for it.

@@ -102,6 +102,12 @@ pub struct Asking {
     /// How long to wait, also for instances to appear [default: no limit, for live instances]
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     wait: Option<Duration>,
+    /// Take a game whatever it was started from [env: GMCP_ANY_BUILD]
+    #[arg(long)]
+    any_build: bool,
+    /// Each game's saves start as a copy of this folder
+    #[arg(long, value_name = "DIR")]
+    saves: Option<PathBuf>,
     #[command(flatten)]
     select: Select,
 }
@@ -125,6 +131,8 @@ impl Asking {
             resources: self.resources.iter().cloned().collect(),
             ttl_ms: protocol::millis(self.ttl),
             wait_ms: self.wait.map(text::millis),
+            any_build: self.any_build,
+            saves: self.saves.clone(),
             ..Acquire::default()
         }
     }

@@ -14,6 +14,7 @@ mod logs;
 mod output;
 mod registry;
 mod remote;
+mod restart;
 mod run;
 mod sample;
 mod serve;
@@ -71,6 +72,7 @@ enum Command {
     Registry(registry::Command),
     Run(run::Run),
     Stop(stop::Stop),
+    Restart(restart::Restart),
     Logs(logs::Logs),
     Call(call::CallArgs),
     /// List what an instance offers
@@ -151,7 +153,7 @@ impl Command {
             Self::Registry(command) => matches!(command, registry::Command::Ls(_)),
             Self::Ls(_) | Self::Logs(_) | Self::Call(_) | Self::Commands(_) | Self::Exec(_) => true,
             Self::Lease(_) | Self::Serve(_) | Self::Link(_) | Self::Events(_) => true,
-            Self::Doctor => true,
+            Self::Doctor | Self::Restart(_) => true,
             #[cfg(feature = "farm")]
             Self::Farm(_) => true,
             _ => false,
@@ -206,7 +208,7 @@ impl Shell {
     }
 
     fn venue(&self, context: Context) -> Result<Venue> {
-        Ok(self.hosts(&context.settings())?.map_or(Venue::Here(context), Venue::Far))
+        Ok(Venue::new(self.hosts(&context.settings())?, context))
     }
 
     /// `what` is the command, which others see as the holder.
@@ -312,6 +314,7 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<i32> {
         Command::Ls(ls) => ls.run(shell).await,
         Command::Registry(command) => command.run(shell).await,
         Command::Stop(stop) => stop.run(shell).await,
+        Command::Restart(restart) => restart.run(shell).await,
         Command::Logs(logs) => logs.run(shell).await,
         Command::Call(call) => call.run(shell).await,
         Command::Commands(select) => call::commands(select, shell).await,

@@ -18,7 +18,7 @@ use crate::launch::{self, Echo, Report};
 use crate::plan::{Clock, Display, Plan, Reset};
 use crate::platform::Process;
 use crate::registry::{ErrorPolicy, Filter, Kind, Protocol, parse_label};
-use crate::settings::Settings;
+use crate::settings::{Occasion, Settings, with_defaults};
 
 /// Start a game on a free port, publish it once it listens, withdraw it when it ends
 ///
@@ -72,7 +72,7 @@ pub struct Run {
     /// The seed of the game's random numbers, for each holder
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     seed: Option<i64>,
-    /// What an error that the engine logs does to a test [default: warn]
+    /// What an error that the engine logs does to a test [default: fail]
     #[arg(long, value_enum, ignore_case = true)]
     errors: Option<ErrorPolicy>,
     /// Match only a request that names it: by id, by name, or by a --label given here
@@ -87,12 +87,19 @@ pub struct Run {
     /// Start a copy again when it exits with a status other than 0
     #[arg(long)]
     restart: bool,
-    /// Between holders, run this game command; or "relaunch"
+    /// Between holders, run this game command; or "relaunch", or "none"
     #[arg(long, value_name = "COMMAND", value_parser = Reset::parse)]
     reset: Option<Reset>,
-    /// Give each copy an empty data folder, so that saves do not collide
-    #[arg(long)]
-    private_data: bool,
+    /// Give each copy saves of its own [default: true for a Godot game, and with a reset]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true")]
+    private_data: Option<bool>,
+    /// Each copy's saves start as a copy of this folder
+    #[arg(long, value_name = "DIR", value_parser = |folder: &str| std::path::absolute(folder))]
+    saves: Option<PathBuf>,
+    /// A test runner's own pool
+    #[arg(long, hide = true)]
+    for_tests: bool,
     /// How long a copy may take to listen [default: the profile's, else CONNECT_TIMEOUT_MS, else
     /// 60s, or 30m for a Godot editor]
     #[arg(long, value_name = "D", value_parser = parse_positive)]
@@ -142,7 +149,8 @@ impl Run {
             },
             Some((name, Some(profile))) => settings.plan_of(name, profile),
             Some(("default", None))
-                if let Some(plan) = settings.built_in_plan(self.display.unwrap_or_default()) =>
+                if let Some(plan) =
+                    settings.built_in_plan(self.display.unwrap_or_default(), self.kind) =>
             {
                 plan?
             }
@@ -166,7 +174,18 @@ impl Run {
         let ports = Vec::from_iter(self.ports.iter().map(|name| name.trim().to_owned()));
         plan.ports.retain(|name| !ports.contains(name));
         plan.ports.extend(ports);
-        Plan {
+        let occasion = match name {
+            _ if self.for_tests => Occasion::Tests,
+            Some(_) => Occasion::Profile,
+            None => Occasion::Other,
+        };
+        let is_game = |plan: &Plan| engines::game(&Plan { kind: None, ..plan.clone() }).is_some();
+        if self.kind.or(plan.kind) == Some(Kind::Editor) && is_game(&plan) {
+            return Err(Code::InvalidParams
+                .error("the kind is editor, but the command starts the game")
+                .hint("add the engine's own flag, as in `-- --editor`, or use --engine"));
+        }
+        let plan = Plan {
             private,
             // A count on the command line is meant, even if it is over the profile's limit.
             max: self.max.or(plan.max.map(|max| max.max(self.count.unwrap_or(0)))),
@@ -184,11 +203,12 @@ impl Run {
             owner: self.owner,
             restart: self.restart || plan.restart,
             reset: self.reset.or(plan.reset),
-            private_data: self.private_data || plan.private_data,
+            private_data: self.private_data.or(plan.private_data),
+            saves: self.saves.or(plan.saves),
             timeout: self.timeout.or(plan.timeout).or(settings.connect_timeout),
             ..plan
-        }
-        .checked()
+        };
+        with_defaults(plan, occasion)
     }
 }
 

@@ -121,6 +121,9 @@ impl Column {
             State if row.entry.start_errors.is_some() && usage.state == lease::State::Free => {
                 return styled(Cell::new("broken"), |cell| cell.fg(Color::Red));
             }
+            State if row.stale == Some(true) && usage.state == lease::State::Free => {
+                return styled(Cell::new("stale"), |cell| cell.fg(Color::Yellow));
+            }
             State if identity.private && usage.state == lease::State::Free => {
                 Some("private".into())
             }

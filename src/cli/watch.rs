@@ -49,7 +49,7 @@ pub async fn run(shell: &Shell, venue: &Venue, selector: &Selector) -> Result<()
 async fn of_farm(venue: &Venue) -> String {
     match venue {
         #[cfg(feature = "farm")]
-        Venue::Far(crate::remote::Hosts::Farm(farm)) => match farm.survey().await {
+        Venue::Far(crate::remote::Hosts::Farm(farm), _) => match farm.survey().await {
             Ok(survey) => format!("\n{}", super::farm::tables(&survey)),
             Err(error) => text::printable_lines(&format!("\nwarning: {error}\n")),
         },

@@ -8,13 +8,14 @@ use futures_util::stream::FuturesUnordered;
 
 use super::held::Claim;
 use super::orphans::{Asker, Questions};
+use super::staleness::wrong_build;
 use super::waiting::Waiting;
-use super::{Client, Context, Errand, Held, Progress, Target};
+use super::{Client, Context, Errand, Held, IfStale, Progress, Target};
 use crate::arbiter::{self, Listing, Seen};
 use crate::error::{Code, Error, Result};
-use crate::lease::{self, Handle, Lease, Need, Outlook, Purpose, Terms, Waiter};
+use crate::lease::{self, Action, Handle, Lease, Need, Outlook, Purpose, Terms, Waiter};
 use crate::platform::{Bell, Listener, Moment, Process, Stamp};
-use crate::registry::{Filter, Instance, Resource};
+use crate::registry::{Filter, Identity, Instance, InstanceId, Resource};
 use crate::sync::lock;
 use crate::{engines, text};
 
@@ -50,6 +51,7 @@ pub struct Ask {
     pub purpose: Purpose,
     /// The asker has been driving the instance, which its pool must not reset for this lease.
     pub continues: bool,
+    pub if_stale: IfStale,
     pub ttl: Option<Duration>,
     pub tied_to: Option<Process>,
     pub wait: Wait,
@@ -79,6 +81,7 @@ impl Ask {
             resources,
             purpose,
             continues,
+            if_stale: IfStale::Take,
             ttl,
             tied_to,
             wait,
@@ -117,7 +120,7 @@ impl Ask {
     pub async fn queue(self, client: &Client, progress: Progress<'_>) -> Result<Held> {
         let (context, arbiter) = (&client.context, &client.context.arbiter);
         let bell = lock(&context.spare_bell).take().unwrap_or_else(Bell::new);
-        let mut in_place_of = self.in_place_of.clone();
+        let (mut in_place_of, if_stale) = (self.in_place_of.clone(), self.if_stale);
         let mut waiting = self.begin(client, &bell).await?;
         let (mut claim, mut questions) = (None, Questions::default());
         loop {
@@ -132,14 +135,20 @@ impl Ask {
                     waiting.listing = None;
                 }
                 Seen::Progress(lease::Progress::Granted(lease, notices)) => {
-                    if let Some(instances) = waiting.take_up(&lease, &listing, context).await? {
+                    let taken = waiting.take_up(&lease, &listing, context).await?;
+                    if let Some(instances) = &taken
+                        && waiting.turn_down(instances, if_stale, context, progress).await?
+                    {
+                        arbiter.return_unused(&handle).await?;
+                    } else if let Some(instances) = taken {
                         notices.into_iter().for_each(|notice| client.notify(notice));
                         joined.is_handed_over = !matches!(in_place_of, Some(InPlaceOf::Visitor));
                         *lock(&context.spare_bell) = waiting.told.is_empty().then_some(bell);
                         return Ok(Held { claim: joined, lease, instances });
+                    } else {
+                        // Another may do, and the place is kept.
+                        arbiter.release(&handle).await?;
                     }
-                    // Another may do, and the place is kept.
-                    arbiter.release(&handle).await?;
                 }
                 // It is first in line now, so the instances pass straight to it.
                 Seen::Progress(_) if let Some(InPlaceOf::Keeper(kept)) = &in_place_of => {
@@ -238,6 +247,8 @@ impl Waiting {
         let mut live = context.live().await?;
         let mut filters: Vec<_> = self.waiter.needs.iter_mut().map(|it| &mut it.filter).collect();
         context.leave_out_unreachable(&mut filters, &mut live).await;
+        let refused = self.refused.iter().map(|(process, _)| *process);
+        filters.iter_mut().for_each(|filter| filter.except.extend(refused.clone()));
         let instances = live.into();
         self.check_supply(&instances, context).await?;
         Ok(self.listing.insert(Listing { instances, is_whole: true }).clone())
@@ -273,6 +284,35 @@ impl Waiting {
         let deaf = seated.iter().filter(|instance| takes_any && is_deaf_in_a_pool(instance));
         let deaf = deaf.map(|instance| context.arbiter.note_silence(instance, true)).count();
         Ok((deaf == 0).then_some(seated))
+    }
+
+    /// Whether any of `granted` has an old build that will not do. A pool replaces its own.
+    async fn turn_down(
+        &mut self,
+        granted: &[Instance],
+        if_stale: IfStale,
+        context: &Context,
+        progress: Progress<'_>,
+    ) -> Result<bool> {
+        let mut has_any = false;
+        for instance in granted {
+            let (needs, identity) = (&self.waiter.needs, instance.identity());
+            let successor = Identity { id: InstanceId::random(), ..identity.clone() };
+            let is_replaced = instance.entry.pool.is_some()
+                && needs.iter().any(|need| need.filter.admits(&successor));
+            if if_stale == IfStale::Take || (if_stale == IfStale::Replace && !is_replaced) {
+                continue;
+            }
+            let Some(change) = context.change_since(instance, self.began).await? else { continue };
+            has_any = true;
+            if is_replaced {
+                progress(&format!("waiting for {instance} to be replaced, as {change}"));
+                context.arbiter.act((instance.process, identity), Action::Condemn).await?;
+            } else {
+                self.refused.push((instance.process, wrong_build(instance, &change)));
+            }
+        }
+        Ok(has_any)
     }
 
     /// Returns when it is worth looking again. `table` is from before the last look.

@@ -7,9 +7,11 @@ use serde_json::{Map, Value};
 
 use super::Context;
 use crate::error::{Code, Error, Result};
+use crate::lease::Lease;
 use crate::platform::Moment;
 use crate::registry::{Instance, Record, read_json, write_json};
 use crate::sync::lock;
+use crate::wire::LeaseKind;
 use crate::wire::{self, Answer, Catalog, Connections, Instruction, MESSAGE_LIMIT, Status, Wire};
 use crate::{engines, text};
 
@@ -248,6 +250,33 @@ impl<'a> Contact<'a> {
         let offers_it = |(_, catalog): &(_, Arc<Catalog>)| catalog.find(&request.command).is_some();
         let Some((mut wire, _)) = self.shared().await?.filter(offers_it) else { return Ok(None) };
         self.in_time(self.patience(None), async { Ok(wire.ask(request).await?) }).await.map(Some)
+    }
+
+    /// Tells a game that stands still for its holder that it has one. A game that cannot hear this
+    /// fails the holder's first command too.
+    pub async fn begin(&self, lease: Option<&Lease>) {
+        if self.instance.entry.waits {
+            let (fence, lease) = lease.map(|it| (it.fence.0, LeaseKind::Explicit)).unzip();
+            self.mention(&Instruction { fence, lease, ..Instruction::new("gmcp.begin") }).await;
+        }
+    }
+
+    /// Asks a game with gmcp's addon to end as if its window were closed, and gives it `time` to.
+    pub async fn close(&self, time: Duration) {
+        if self.instance.entry.addon_version.is_some()
+            && tokio::time::timeout(time, self.mention(&Instruction::new("gmcp.close"))).await
+                == Ok(true)
+        {
+            self.ends_within(time).await;
+        }
+    }
+
+    /// Sends a request of gmcp's own, and says whether it was accepted.
+    async fn mention(&self, request: &Instruction) -> bool {
+        let Ok(Some((mut wire, catalog))) = self.shared().await else { return false };
+        let answer =
+            self.in_time(self.patience(None), async { Ok(wire.ask(request).await?) }).await;
+        answer.map(|_| self.keep_idle(wire, &catalog)).is_ok()
     }
 
     /// As the result of MCP's `prompts/get` for the one with `name`, or else of `prompts/list`.

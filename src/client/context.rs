@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use crate::arbiter::{self, Arbiter};
+use crate::build::Builds;
 use crate::error::{Error, Result};
 use crate::platform::{Bell, Process};
 use crate::registry::{Instance, Registry};
@@ -15,6 +16,7 @@ use crate::sync::lock;
 pub struct Context {
     pub registry: Registry,
     pub arbiter: Arbiter,
+    pub builds: Builds,
     settings: Arc<Mutex<Arc<Settings>>>,
     pub process: Process,
     /// The repositories whose games have been looked for.
@@ -30,7 +32,8 @@ impl Context {
         let arbiter = Arbiter::new(&registry, process);
         let settings = Arc::new(Mutex::new(settings.into()));
         let (searched, spare_bell) = Default::default();
-        Ok(Self { registry, arbiter, settings, process, searched, spare_bell })
+        let builds = Builds::new(&registry);
+        Ok(Self { registry, arbiter, builds, settings, process, searched, spare_bell })
     }
 
     pub fn settings(&self) -> Arc<Settings> {

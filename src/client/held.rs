@@ -86,8 +86,10 @@ impl Context {
         self.ask_the_doubtful(&mut live, |instance| lease.covers(instance.process)).await;
         // Also if it has no entry, as it may only be reloading.
         self.hold_on(lease).await?;
+        let lease = self.lease(lease.handle()).await?;
+        let is_restarting = lease.is_restarting(|it| self.is_dead(it));
         match lease.instances() {
-            [first, ..] if !live.iter().any(|it| lease.covers(it.process)) => {
+            [first, ..] if !live.iter().any(|it| lease.covers(it.process)) && !is_restarting => {
                 self.seated(first, &live).await.map(drop)
             }
             _ => Ok(()),
@@ -98,7 +100,8 @@ impl Context {
     pub async fn hold_on(&self, lease: &Lease) -> Result<()> {
         if !self.renew_seats(lease).await? {
             self.confirm(lease).await?;
-            self.renew_seats(lease).await?;
+            // A restart may have given it another process.
+            self.renew_seats(&self.lease(lease.handle()).await?).await?;
         }
         Ok(())
     }

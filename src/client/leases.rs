@@ -68,6 +68,14 @@ impl Leases {
         Some((held.lease.clone(), held.instances.clone()))
     }
 
+    /// Takes note that a restart has given one other instances.
+    pub fn amend(&self, lease: Lease, instances: Vec<Instance>) {
+        let mut explicit = lock(&self.explicit);
+        if let Some(held) = explicit.iter_mut().find(|held| held.lease.handle() == lease.handle()) {
+            (held.lease, held.instances) = (lease, instances);
+        }
+    }
+
     /// Stops using one, and hands it over.
     pub fn forget(&self, handle: &Handle) -> Option<Held> {
         lock(&self.explicit).extract_if(.., |held| held.lease.handle() == handle).next()

@@ -1,11 +1,13 @@
 //! Instances as they are shown: the entry without its secret, and how each is being used.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Target};
 use crate::error::{Code, Error, Result};
 use crate::lease::{Handle, State, Usage};
-use crate::registry::{Address, Entry, Filter, Instance, InstanceId, Kind, Selector};
+use crate::registry::{Address, Entry, Filter, Instance, InstanceId, Kind, Origin, Selector};
 
 /// Its value is the id of the editor.
 const PLAYTEST_OF: &str = "playtest-of";
@@ -19,6 +21,12 @@ pub struct Listed {
     pub aliases: Vec<InstanceId>,
     #[serde(flatten)]
     pub usage: Usage,
+    /// A digest of the sources that it was started from, where those are known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
+    /// Whether they have changed since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stale: Option<bool>,
     /// Unless it runs on this machine.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
@@ -39,14 +47,8 @@ impl Context {
         let mut places = filter.places(&live).into_iter().peekable();
         let rows = live.into_iter().zip(usages).enumerate();
         let rows = rows.filter(|(place, _)| places.next_if_eq(place).is_some());
-        let listed = |(_, (instance, usage)): (usize, (Instance, Usage))| Listed {
-            address: instance.address(),
-            entry: Entry { token: None, token_path: None, launch_token: None, ..instance.entry },
-            aliases: instance.aliases,
-            usage,
-            host: None,
-        };
-        let mut rows: Vec<_> = rows.map(listed).collect();
+        let rows = Vec::from_iter(rows.map(|(_, row)| row));
+        let mut rows = self.files(|context| Ok(context.rows_of(rows))).await?;
         // On a visitor's machine, these ports would be some other program's.
         for row in rows.iter_mut().filter(|_| self.settings().visitor.is_some()) {
             row.address = row.address.with_port(0);
@@ -54,6 +56,28 @@ impl Context {
             row.entry.endpoints.others.clear();
         }
         Ok(rows)
+    }
+
+    fn rows_of(&self, instances: Vec<(Instance, Usage)>) -> Vec<Listed> {
+        // The copies of a pool share theirs.
+        let mut states = HashMap::new();
+        let mut build_of = |instance: &Instance| {
+            let Some(Origin { watched, reading }) = self.builds.origin(instance)? else {
+                return Ok(None);
+            };
+            let now =
+                states.entry(watched.sources.clone()).or_insert_with(|| self.builds.ask(&watched));
+            Ok::<_, Error>(Some((reading.build, now.clone()?.state != reading.state)))
+        };
+        let listed = |(instance, usage): (Instance, Usage)| {
+            let unknown = |error: &_| tracing::warn!("{instance} may run an old build: {error}");
+            let (build, stale) = build_of(&instance).inspect_err(unknown).ok().flatten().unzip();
+            let (address, Instance { entry, aliases, .. }) = (instance.address(), instance);
+            let (token, token_path, launch_token, origin) = Default::default();
+            let entry = Entry { token, token_path, launch_token, origin, ..entry };
+            Listed { entry, address, aliases, usage, build, stale, host: None }
+        };
+        instances.into_iter().map(listed).collect()
     }
 
     /// One instance as it is shown.

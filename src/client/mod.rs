@@ -26,6 +26,7 @@ mod orphans;
 mod poll;
 mod reach;
 mod send;
+mod staleness;
 mod turn;
 mod waiting;
 
@@ -45,6 +46,7 @@ pub use offers::Offer;
 use order::Arrivals;
 pub use order::{Place, Role};
 pub use poll::Poll;
+pub use staleness::IfStale;
 
 use crate::platform::Process;
 use crate::registry::Instance;

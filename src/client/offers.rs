@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Ask, Client, Context, Held, InPlaceOf, Progress, Wait};
+use super::{Ask, Client, Context, Held, IfStale, InPlaceOf, Progress, Wait};
 use crate::error::{Code, Error, FileContext, Result};
 use crate::lease::{Handle, Need, Purpose, can_satisfy};
 use crate::platform::{Moment, files};
@@ -35,9 +35,11 @@ impl Offer {
         needs: Vec<Need>,
         resources: BTreeSet<Resource>,
         since: Moment,
+        if_stale: IfStale,
     ) -> Result<Self> {
         let ask = Ask {
             resources,
+            if_stale,
             ttl: Some(Self::LIMIT + HANDOVER_LIMIT),
             since: Some(since),
             in_place_of: Some(InPlaceOf::Visitor),
@@ -92,6 +94,7 @@ impl Offer {
         let ask = Ask {
             needs: instances.iter().map(|it| Need { filter: Filter::only(it), count: 1 }).collect(),
             wait: Wait::ForTurnUpTo(HANDOVER_LIMIT),
+            if_stale: IfStale::Take,
             in_place_of: Some(InPlaceOf::Keeper(kept.handle().clone())),
             ..ask
         };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Context, Progress, Wait};
 use crate::arbiter::Listing;
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::lease::{Need, Outlook, Waiter, can_satisfy};
 use crate::platform::{Moment, Process, Stamp};
 use crate::registry::{Instance, Slot, Standby};
@@ -30,12 +30,16 @@ pub(super) struct Waiting {
     /// The empty slots whose instance could serve it.
     pub vacancies: Vec<Slot>,
     pub told: String,
+    /// Each game that it has passed over for its old build.
+    pub refused: Vec<(Process, Error)>,
+    pub began: Moment,
 }
 
 impl Waiting {
     pub fn new(waiter: Waiter, wait: Wait, listed: Stamp) -> Self {
-        let (listing, seen, short_since, vacancies, told) = Default::default();
-        Self { waiter, wait, listing, listed, seen, short_since, vacancies, told }
+        let (listing, seen, short_since, vacancies, told, refused) = Default::default();
+        let began = Moment::now();
+        Self { waiter, wait, listing, listed, seen, short_since, vacancies, told, refused, began }
     }
 
     pub fn is_over(&self) -> bool {
@@ -70,7 +74,8 @@ impl Waiting {
             return Ok(());
         }
         let (needs, live) = (needs.to_vec(), Arc::clone(live));
-        context.files(move |context| check_coming(&needs, &live, context)).await
+        let lack = context.files(move |context| check_coming(&needs, &live, context)).await;
+        lack.map_err(|lack| self.refused.last().map_or(lack, |(_, refusal)| refusal.clone()))
     }
 
     /// Finds the empty slots that could serve it, and wakes the supervisors of the spare ones.

@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::Preset;
 use crate::error::{Error, Result};
 use crate::plan::{Plan, Port, Start};
-use crate::registry::{Address, Filter, Instance, InstanceId, Kind, Protocol, Registry, Unusable};
+use crate::registry::{Address, Entry, Filter, Instance, InstanceId, Kind, Protocol, Registry};
+use crate::registry::{Sources, Unusable};
 use crate::wire::Wire;
 use crate::wire::mcp::Quirks;
 
@@ -21,6 +22,8 @@ pub struct Engine {
     pub discover: fn(&Registry, live: &mut Vec<Instance>) -> Unusable,
     /// Whether an instance may announce itself in a file below `folder`.
     pub announces_in: fn(folder: &Path) -> bool,
+    /// Whether a game of `project` is in the registry however it was started.
+    pub publishes_itself: fn(project: &Path) -> bool,
     /// The ports that its own variables tell a client to dial; an error if any is misset.
     pub pins: fn() -> Result<Vec<Pin>>,
     /// The settings that it reads from the environment, but for its program and its project.
@@ -37,6 +40,15 @@ pub struct Engine {
     /// What `gmcp doctor` should say of these instances and projects.
     pub examine: fn(live: &[Instance], projects: &BTreeSet<&PathBuf>) -> Vec<Complaint>,
 
+    // Its sources.
+    pub source_rule: Option<&'static SourceRule>,
+    /// Those of the project in a folder, if that is one of its own.
+    pub sources_in: fn(PathBuf) -> Option<Sources>,
+    /// The default of a profile's `sources`.
+    pub globs: fn(&Plan) -> &'static [&'static str],
+    /// Those of a game that says what it is.
+    pub sources_of: fn(&Entry) -> Option<Sources>,
+
     // Launching it.
     pub preset: Option<&'static Preset>,
     /// Fills in what the command line says: the protocol, the kind and the project.
@@ -47,8 +59,12 @@ pub struct Engine {
     pub has_editor: fn(project: &Path) -> Result<bool>,
     /// How long it may take to listen, if that is longer than usual.
     pub start_limit: fn(&Plan) -> Option<Duration>,
-    /// A launch of the project in `root` that suits tests, filled in from the plan.
-    pub test_pool: fn(root: &Path, &Plan) -> Option<Result<Plan>>,
+    /// What stands in for the `default` profile of the project in `root`, filled in from the plan.
+    pub built_in: fn(root: &Path, &Plan) -> Option<Result<Plan>>,
+    /// Set for a game that is known to keep its saves where the system's variable says.
+    pub game: fn(&Plan) -> Option<Game>,
+    /// Where the game's saves are, if that is not `data` itself.
+    pub saves_in: fn(&Plan, data: &Path) -> Option<Result<PathBuf>>,
     /// Does what the project needs before it can start, such as importing it.
     pub prepare_project: fn(Preparation<'_>) -> LocalBoxFuture<'_, Result<()>>,
     /// The ports for one start, unless any one will do. `warn` is told of a wait.
@@ -71,6 +87,7 @@ impl Engine {
     pub const NONE: Self = Self {
         discover: |_, _| Vec::new(),
         announces_in: |_| false,
+        publishes_itself: |_| false,
         pins: || Ok(Vec::new()),
         variables: &[],
         resolve: |_, _, _| None,
@@ -78,12 +95,18 @@ impl Engine {
         project_variable: None,
         installer: None,
         examine: |_, _| Vec::new(),
+        source_rule: None,
+        sources_in: |_| None,
+        globs: |_| &[],
+        sources_of: |_| None,
         preset: None,
         recognise: |_| (),
         opens: |_| None,
         has_editor: |_| Ok(false),
         start_limit: |_| None,
-        test_pool: |_, _| None,
+        built_in: |_, _| None,
+        game: |_| None,
+        saves_in: |_, _| None,
         prepare_project: |_| Box::pin(async { Ok(()) }),
         reserve_ports: |_, _| Box::pin(async { Ok(None) }),
         prepare: |_| Ok(()),
@@ -114,6 +137,38 @@ pub struct Manner {
     pub must_hold_port: bool,
     /// It closes its port now and then, and is none the worse for it.
     pub reloads: bool,
+}
+
+/// What a command line says of the game that it starts.
+pub struct Game {
+    /// On the user's desktop.
+    pub has_window: bool,
+    pub sources: Option<Sources>,
+}
+
+/// How an engine picks a game's sources out of its project.
+pub struct SourceRule {
+    pub name: &'static str,
+    /// A folder with this file is another project.
+    pub marker: Option<&'static str>,
+    /// What finds the clues in a file's text, if it can have any. They are kept until it changes.
+    pub clues_in: fn(path: &str) -> Option<FindClues>,
+    pub choose: fn(paths: &BTreeSet<String>, Clues<'_>) -> Result<Chosen>,
+}
+
+/// Something that one file says of others. Only its engine knows what.
+pub type Clue = u32;
+pub type FindClues = fn(text: &str) -> Vec<Clue>;
+/// Those of a file; `None` if it cannot be opened.
+pub type Clues<'a> = &'a mut dyn FnMut(&str) -> Result<Option<Vec<Clue>>>;
+pub type Chosen = Vec<(String, Reach)>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// Every checkout of one build has the same.
+    Shared,
+    /// Each machine makes its own. A change makes a game stale, but is no other build.
+    Local,
 }
 
 /// A copy that is about to be started.

@@ -20,14 +20,16 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use engine::{Complaint, Installer, Manner, Pin, Preparation, Reserved};
+pub use engine::{Chosen, Clue, Clues, FindClues, Reach, SourceRule};
+pub use engine::{Complaint, Game, Installer, Manner, Pin, Preparation, Reserved};
 use engine::{Dialling, Engine, dialling};
 pub use preset::Preset;
 
 use crate::error::{Code, Error, Result};
 use crate::plan::{Plan, Start};
 use crate::platform::{self, Listener};
-use crate::registry::{Address, Endpoint, Filter, Instance, Kind, Protocol, Registry};
+use crate::registry::{Address, Endpoint, Entry, Filter, Instance, Kind, Protocol, Registry};
+use crate::registry::{Sources, canonical};
 use crate::wire::mcp::{Quirks, http::Http};
 use crate::wire::ndjson::Ndjson;
 use crate::wire::{Wire, token};
@@ -55,6 +57,10 @@ pub fn open_registry(dir: Option<PathBuf>) -> Result<Registry> {
 
 pub fn announces_in(folder: &Path) -> bool {
     ENGINES.iter().any(|engine| (engine.announces_in)(folder))
+}
+
+pub fn publishes_itself(project: &Path) -> bool {
+    ENGINES.iter().any(|engine| (engine.publishes_itself)(project))
 }
 
 pub fn pins() -> Result<Vec<Pin>> {
@@ -149,9 +155,52 @@ pub async fn prepare_project(launch: Preparation<'_>) -> Result<()> {
     Ok(())
 }
 
-/// The pool that the tests of the project in `root` get if it has no profile of its own.
-pub fn test_pool(root: &Path, plan: &Plan) -> Option<Result<Plan>> {
-    ENGINES.iter().find_map(|engine| (engine.test_pool)(root, plan))
+/// What the project in `root` is started with if it has no `default` profile.
+pub fn built_in(root: &Path, plan: &Plan) -> Option<Result<Plan>> {
+    ENGINES.iter().find_map(|engine| (engine.built_in)(root, plan))
+}
+
+pub fn game(plan: &Plan) -> Option<Game> {
+    ENGINES.iter().find_map(|engine| (engine.game)(&recognise(plan.clone())))
+}
+
+pub fn saves_in(plan: &Plan, data: &Path) -> Result<PathBuf> {
+    let of_engine = ENGINES.iter().find_map(|engine| (engine.saves_in)(plan, data));
+    of_engine.unwrap_or_else(|| Ok(data.into()))
+}
+
+pub fn source_rule(name: &str) -> Option<&'static SourceRule> {
+    ENGINES.iter().find_map(|engine| engine.source_rule.filter(|rule| rule.name == name))
+}
+
+pub fn sources_in(project: &Path) -> Option<Sources> {
+    ENGINES.iter().find_map(|engine| (engine.sources_in)(project.into()))
+}
+
+pub fn sources_of(entry: &Entry) -> Option<Sources> {
+    ENGINES.iter().find_map(|engine| (engine.sources_of)(entry))
+}
+
+/// What the game that `plan` starts is made of; `None` for an editor, or if nothing is known.
+pub fn sources(plan: &Plan) -> Option<Sources> {
+    /// A command names such a file to have it written.
+    const OUTPUTS: [&str; 8] = ["log", "out", "jsonl", "pid", "db", "sqlite", "sav", "save"];
+    let (kind, root) = opens(plan);
+    let named = |word: &OsString| {
+        let path = plan.working_dir.join(word);
+        let is_output = path.extension().is_some_and(|it| OUTPUTS.iter().any(|end| it == *end));
+        let path = path.parent().zip(path.file_name()).map(|(it, name)| canonical(it).join(name));
+        path.filter(|path| !is_output && path.is_file() && path.to_str().is_some())
+    };
+    let of_command = || {
+        let files = plan.command.iter().filter_map(named).collect();
+        Sources { root: root.clone(), files, ..Sources::default() }
+    };
+    let mut sources = game(plan).and_then(|game| game.sources).unwrap_or_else(of_command);
+    let usual = ENGINES.iter().flat_map(|engine| (engine.globs)(plan)).map(|&glob| glob.into());
+    sources.globs.extend(usual.chain(plan.sources.iter().cloned()));
+    let has_any = sources.is_searched() || !sources.files.is_empty();
+    (kind == Kind::Game && has_any && sources.root.to_str().is_some()).then_some(sources)
 }
 
 pub async fn reserve_ports(plan: &Plan, warn: &dyn Fn(String)) -> Result<Option<Reserved>> {

@@ -13,7 +13,7 @@ use crate::arbiter;
 use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::lease::Handle;
-use crate::protocol::{Call, Check, Ending, Grant, Granted, Handler};
+use crate::protocol::{Call, Check, Ending, Grant, Granted, Handler, Restart};
 use crate::registry::Selector;
 use crate::session;
 use crate::wire::Reply;
@@ -95,6 +95,17 @@ impl Lease {
         self.only()?.call_async(command, args).await
     }
 
+    /// [`Instance::restart`] of its only instance.
+    pub fn restart(&mut self) -> Result<()> {
+        self.only()?;
+        self.instances.iter_mut().try_for_each(Instance::restart)
+    }
+
+    /// For [`Instance::restart`].
+    pub fn instances_mut(&mut self) -> &mut [Instance] {
+        &mut self.instances
+    }
+
     /// Fails if the lease is over, saying why. Calls check for themselves; this is for a test
     /// that talks to [`Instance::address`] on its own.
     pub fn check(&self) -> Result<()> {
@@ -136,6 +147,20 @@ impl Instance {
     /// One of the further ports that its profile's `ports` gave it.
     pub fn port(&self, name: &str) -> Option<u16> {
         self.granted.ports.get(name).copied()
+    }
+
+    /// Ends the game as a player would, and starts it again with the same saves, under the same
+    /// lease. It then has another [`id`](Self::id). gmcp must have started it.
+    pub fn restart(&mut self) -> Result<()> {
+        finish(self.restart_async())
+    }
+
+    /// [`Instance::restart`] for async code.
+    pub async fn restart_async(&mut self) -> Result<()> {
+        let (selector, lease) = (Selector::new().instance(self.id()), Some(self.lease.clone()));
+        let restart = Restart { selector, lease, ..Restart::default() };
+        self.granted = attend(self.session.ask(restart, &progress)).await?.instance;
+        Ok(())
     }
 
     /// Runs one command. `args` is anything that becomes a JSON object, or `()` for none.

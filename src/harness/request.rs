@@ -9,7 +9,7 @@ use super::Lease;
 use super::background::{attend, finish};
 use crate::client::Context;
 use crate::env::from_millis;
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::protocol::{self, Acquire, Handler, Peer, Wish};
 use crate::registry::{Resource, Selector};
 use crate::remote::{Choice, Hosts, Venue};
@@ -74,6 +74,16 @@ impl Request {
     pub fn resource(mut self, name: impl Into<String>) -> Self {
         self.resources.push(name.into());
         self
+    }
+
+    /// Has each game's saves start as a copy of this folder. That takes a restart.
+    pub fn saves(self, folder: impl Into<PathBuf>) -> Self {
+        Self { asked: Acquire { saves: Some(folder.into()), ..self.asked }, ..self }
+    }
+
+    /// Takes a game whatever it was started from, in place of failing with [`Code::WrongBuild`].
+    pub fn any_build(self) -> Self {
+        Self { asked: Acquire { any_build: true, ..self.asked }, ..self }
     }
 
     /// The name that others see. The default is the thread's, which in a test is the test's.
@@ -149,13 +159,13 @@ impl Request {
             None if self.registry.is_none() => Choice::of_environment()?,
             given => given.clone(),
         };
-        let venue = if let Some(choice) = choice {
-            let hosts = Hosts::new(&choice, &settings)?;
-            let mut links = lock(&LINKS);
-            Venue::Far(links.entry((choice, settings.command_timeout)).or_insert(hosts).clone())
-        } else {
-            Venue::Here(Context::new(engines::open_registry(self.registry.clone())?, settings)?)
+        let link = |choice| {
+            let (hosts, mut links) = (Hosts::new(&choice, &settings)?, lock(&LINKS));
+            Ok::<_, Error>(links.entry((choice, settings.command_timeout)).or_insert(hosts).clone())
         };
+        let hosts = choice.map(link).transpose()?;
+        let context = Context::new(engines::open_registry(self.registry.clone())?, settings)?;
+        let venue = Venue::new(hosts, context);
         Ok(venue.open(match &self.holder {
             Some(name) => Peer::program(name),
             None => Peer::unnamed(std::thread::current().name().unwrap_or("thread")),

@@ -4,20 +4,25 @@ use std::time::Duration;
 
 use super::rules::{Duty, Evidence, Reason, Run, Sight, Status};
 use super::running::Running;
-use super::slot::SlotSupervisor;
+use super::saves::Saves;
+use super::slot::{Restarting, SlotSupervisor};
 use super::{Report, Work, maintenance};
 use crate::client::{Contact, Context, Target};
 use crate::error::Result;
+use crate::lease::Restart;
 use crate::plan::Start;
 use crate::platform::{self, Lineage, Moment, Process};
 use crate::registry::{Endpoint, Entry, ErrorPolicy, Event, EventKind, Identity, Instance};
-use crate::registry::{Kind, Order, Pool, Publication};
-use crate::text;
+use crate::registry::{Kind, Order, Pool, Publication, Watched};
+use crate::{engines, text};
 
 /// How long a wrapper has to report its game's status.
 const WRAPPER_GRACE: Duration = Duration::from_secs(2);
 /// A game that is told to quit answers first, so its lease can end before it does.
 const QUITS_WITHIN: Duration = Duration::from_secs(2);
+
+/// How long a game has to save and end, before a restart.
+const CLOSES_WITHIN: Duration = Duration::from_secs(5);
 
 /// What lasts for as long as one process is attended to.
 struct Attendance<'a> {
@@ -34,7 +39,9 @@ impl SlotSupervisor<'_> {
             let Some(heir) = heir else { return Ok(run) };
             running.adopt(heir);
             // It has the data of its last holder, so its pool needs a fresh one all the same.
-            if self.shared.plan.reset.is_some() {
+            let is_persons = self.shared.plan.is_reset_implied
+                && matches!(run, Run::Exited { was_leased: Evidence::No, .. });
+            if self.shared.plan.reset.is_some() && !is_persons {
                 return Ok(run);
             }
             self.tell(format!("{} is restarting itself", self.slot.identity.name));
@@ -102,7 +109,10 @@ impl SlotSupervisor<'_> {
         let (context, instance) = (self.shared.context, attendance.instance);
         let (reason, why) = loop {
             if context.registry.take_order(&self.slot.identity.id, Order::Restart) {
-                break (Reason::Restarted, "a client asked");
+                match self.begin_restart(attendance).await {
+                    Ok(()) => break (Reason::Restarted, "its holder asked"),
+                    Err(error) => self.warn(format!("it cannot be restarted: {error}")),
+                }
             }
             // How it has ended decides what follows, unless its wrapper goes on for nobody.
             if instance.process.is_dead() {
@@ -124,6 +134,9 @@ impl SlotSupervisor<'_> {
                     return None;
                 }
                 Duty::Check => maintenance::check(context, instance).await,
+                Duty::Reset if self.has_holders_saves => {
+                    break (Reason::Used, "for its next holder");
+                }
                 Duty::Reset => {
                     let reset = self.shared.plan.reset.as_ref();
                     match maintenance::reset(context, instance, reset).await {
@@ -145,13 +158,28 @@ impl SlotSupervisor<'_> {
                 }
                 Duty::End(reason @ Reason::Used) => break (reason, "for its next holder"),
                 Duty::End(reason @ Reason::Tainted) => {
-                    break (reason, "its holder died, or a mutation never returned");
+                    let change = context.change_since(instance, Moment::NEVER).await;
+                    let otherwise = "its holder died, or a mutation never returned".into();
+                    let why = change.ok().flatten().unwrap_or(otherwise);
+                    self.tell(format!("relaunching {}: {why}", instance.identity().name));
+                    return Some(reason);
                 }
                 Duty::End(reason) => return Some(reason),
             }
         };
         self.tell(format!("relaunching {}: {why}", instance.identity().name));
         Some(reason)
+    }
+
+    /// Keeps the instance's place in its lease, and lets it save as it would for a player.
+    async fn begin_restart(&mut self, attendance: &Attendance<'_>) -> Result<()> {
+        let (context, old) = (self.shared.context, attendance.instance.clone());
+        let saves = Saves::after_restart(&context.registry, &self.slot.identity.id)?;
+        let (instance, supervisor) = (old.process, context.process);
+        self.restart = Some(Restarting { old, saves });
+        context.arbiter.restart(Restart::Begin { instance, supervisor }).await?;
+        attendance.contact.close(CLOSES_WITHIN).await;
+        Ok(())
     }
 
     async fn look(&self, attendance: &mut Attendance<'_>) -> Sight {
@@ -195,11 +223,19 @@ impl SlotSupervisor<'_> {
         evidence
     }
 
-    fn publish(&mut self, mut entry: Entry) -> Result<(Instance, Publication)> {
+    pub fn as_published(&self, entry: Entry) -> Entry {
+        let (plan, slot) = (self.shared.plan, &self.slot);
+        let pool = plan.is_pool().then_some(Pool { resets: plan.reset.is_some(), bell: slot.bell });
+        Entry { slot: Some(slot.identity.id.clone()), pool, ..entry }
+    }
+
+    fn publish(&mut self, entry: Entry) -> Result<(Instance, Publication)> {
+        let entry = self.as_published(entry);
         let (context, plan, slot) = (self.shared.context, self.shared.plan, &mut self.slot);
-        entry.slot = Some(slot.identity.id.clone());
-        entry.pool =
-            plan.is_pool().then_some(Pool { resets: plan.reset.is_some(), bell: slot.bell });
+        if entry.origin.is_none() && entry.identity.kind == Kind::Game {
+            slot.sources =
+                engines::sources_of(&entry).map(|sources| Watched { sources, port: None });
+        }
         slot.identity = Identity { id: slot.identity.id.clone(), ..entry.identity.clone() };
         (slot.failure, slot.refills) = (None, plan.refills());
         context.registry.write_slot(slot)?;
@@ -210,7 +246,9 @@ impl SlotSupervisor<'_> {
     }
 
     fn warn_of_errors(&mut self, entry: &Entry) {
-        let is_blind = self.shared.plan.errors == Some(ErrorPolicy::Fail) && entry.errors.is_none();
+        let usual = entry.addon_version.as_ref().map(|_| ErrorPolicy::Fail);
+        let policy = self.shared.plan.errors.or(usual.filter(|_| self.shared.plan.reset.is_some()));
+        let is_blind = policy == Some(ErrorPolicy::Fail) && entry.errors.is_none();
         let news = match &entry.start_errors {
             Some(errors) => Some(format!("the game {errors}")),
             None => is_blind.then(|| {

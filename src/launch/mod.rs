@@ -14,6 +14,7 @@ mod maintenance;
 mod orders;
 mod rules;
 mod running;
+mod saves;
 #[cfg(test)]
 mod simulation;
 mod slot;
@@ -26,6 +27,7 @@ mod work;
 pub use detach::{detach, supervise_detached};
 pub use host::host;
 pub use log::{Echo, mark_grant, under_lease};
+pub use saves::ask_for_saves;
 pub use stop::{not_ours, slot_for_logs, slots_to_stop, stop};
 pub use supervisor::{Report, supervise};
 pub use work::Work;

@@ -84,7 +84,7 @@ pub enum Reason {
     Idle,
     /// Its next holder is to get a fresh one.
     Used,
-    /// Its holder died, or a mutation never returned.
+    /// Its holder died, a mutation never returned, or it has an old build.
     Tainted,
     Silent,
 }
@@ -167,7 +167,7 @@ impl Policy {
         Self {
             is_pool: plan.is_pool(),
             restarts: plan.restart,
-            always_refills: plan.reset.is_some() || plan.max.is_some(),
+            always_refills: (plan.reset.is_some() && !plan.is_reset_implied) || plan.max.is_some(),
             resets_by_command: plan.reset.as_ref().and_then(Reset::command).is_some(),
             idle_timeout: is_on_demand.then(|| plan.idle_timeout()),
         }

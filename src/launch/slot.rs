@@ -7,13 +7,15 @@ use super::log::Log;
 use super::orders::Orders;
 use super::rules::{self, Aftermath, Evidence, Next, Policy, Reason, Run, State};
 use super::running::{Running, StartFailure};
+use super::saves::Saves;
 use super::supervisor::Supervision;
 use super::{Report, start};
 use crate::client::{Held, no_ports};
 use crate::engines::{self, Preparation};
 use crate::error::{Code, Error, Result};
+use crate::lease::{LeasedInstance, Restart};
 use crate::platform::{self, Listener, Moment, Process};
-use crate::registry::{Entry, Event, EventKind, InstanceId, Order, Slot};
+use crate::registry::{Entry, Event, EventKind, Instance, InstanceId, Order, Origin, Slot};
 use crate::text;
 
 pub struct SlotSupervisor<'a> {
@@ -29,6 +31,16 @@ pub struct SlotSupervisor<'a> {
     pub told_of_errors: Option<String>,
     /// For a copy that runs on demand: whether the cap keeps its pool from growing now.
     pub is_capped: Option<&'a Cell<bool>>,
+    /// From a holder's restart until the next instance is published.
+    pub restart: Option<Restarting>,
+    /// The instance has saves that a holder brought, which no reset command would take away.
+    pub has_holders_saves: bool,
+}
+
+/// What a restart carries over.
+pub struct Restarting {
+    pub old: Instance,
+    pub saves: Saves,
 }
 
 /// How a run ended, with the error if it gave no instance.
@@ -56,7 +68,20 @@ impl<'a> SlotSupervisor<'a> {
         let log = Log::new(&shared.context.registry, &slot.identity.id, shared.echo, prefix);
         let state = State::new(Policy::of(shared.plan, is_capped.is_some()), Moment::now());
         let (reservation, told_of_errors) = (None, None);
-        Self { shared, copy, slot, state, orders, log, reservation, told_of_errors, is_capped }
+        let (restart, has_holders_saves) = (None, false);
+        Self {
+            shared,
+            copy,
+            slot,
+            state,
+            orders,
+            log,
+            reservation,
+            told_of_errors,
+            is_capped,
+            restart,
+            has_holders_saves,
+        }
     }
 
     /// Keeps one of the copies that always run. Returns its last exit status.
@@ -83,6 +108,12 @@ impl<'a> SlotSupervisor<'a> {
         loop {
             self.state.note_start(Moment::now());
             let Outcome(run, error) = self.run_once().await.unwrap_or_else(|no_run| no_run);
+            if !matches!(run, Run::Ended(Reason::Restarted))
+                && let Some(Restarting { old, .. }) = self.restart.take()
+            {
+                self.slot.failure = error.as_ref().map(gist);
+                let _ = self.shared.context.arbiter.restart(Restart::GiveUp(old.process)).await;
+            }
             let name = self.slot.identity.name.clone();
             let error = error.unwrap_or_else(|| {
                 let Run::Exited { status, .. } = run else {
@@ -155,7 +186,11 @@ impl<'a> SlotSupervisor<'a> {
 
     async fn run_once(&mut self) -> Result<Outcome, Outcome> {
         let (mut running, entry) = self.start().await?;
-        let run = self.attend(&mut running, entry).await;
+        let run = match self.pass_on_lease(&entry).await {
+            Ok(true) => self.attend(&mut running, entry).await,
+            Ok(false) => Ok(Run::Ended(Reason::Used)),
+            Err(error) => Err(error),
+        };
         running.end().await;
         self.reservation = None;
         // Now that it is dead, its lease and its records can go, and its waiters learn of it.
@@ -167,17 +202,59 @@ impl<'a> SlotSupervisor<'a> {
         Ok(Outcome(run?, None))
     }
 
+    /// Gives the successor in a restart its place in the lease, before anyone else can see it.
+    /// False if that lease has ended, and the pool's next holder would find its saves.
+    async fn pass_on_lease(&mut self, entry: &Entry) -> Result<bool> {
+        self.has_holders_saves &= self.restart.is_some();
+        let Some(Restarting { old, saves }) = self.restart.take() else { return Ok(true) };
+        self.has_holders_saves |= matches!(saves, Saves::From(_));
+        let (context, plan) = (self.shared.context, self.shared.plan);
+        let new = Instance::new(
+            self.as_published(entry.clone()),
+            entry.process.unwrap_or(context.process),
+        );
+        let (processes, successor) = ([old.process, new.process], LeasedInstance::of(&new).into());
+        let step = Restart::Finish { processes, successor, now: Moment::now() };
+        Ok(context.arbiter.restart(step).await? || plan.reset.is_none())
+    }
+
+    /// Does what the project needs, such as an import, and says which sources that was for.
+    async fn prepare_project(&self) -> Result<Option<Origin>> {
+        let (Supervision { context, plan, sources, .. }, copy) = (self.shared, self.copy);
+        let read = async || match sources.cloned() {
+            Some(sources) => context.files(move |it| it.builds.begin(&sources)).await.map(Some),
+            None => Ok(None),
+        };
+        let (registry, slot, tell) =
+            (&context.registry, &self.slot.identity.id, &|it| self.tell(it));
+        let (mut before, mut tries) = (read().await?, 1..3);
+        loop {
+            engines::prepare_project(Preparation { plan, copy, registry, slot, tell }).await?;
+            let after = read().await?;
+            // An edit in the meantime may need the same again.
+            let is_same = |(a, b): (&Origin, &Origin)| a.reading.build == b.reading.build;
+            if before.as_ref().zip(after.as_ref()).is_none_or(is_same) || tries.next().is_none() {
+                return Ok(after);
+            }
+            before = after;
+        }
+    }
+
     /// Starts the child and waits until it listens.
     async fn start(&self) -> Result<(Running, Entry), Outcome> {
         let (plan, registry) = (self.shared.plan, &self.shared.context.registry);
         let (slot, mut ports_tried) = (&self.slot.identity.id, 0);
         loop {
+            if self.shared.has_lost_project() {
+                return Err(STOPPED);
+            }
             let prepared = async {
-                let (copy, tell) = (self.copy, &|news| self.tell(news));
-                engines::prepare_project(Preparation { plan, copy, registry, slot, tell }).await?;
-                let port = engines::reserve_ports(plan, tell).await?;
+                let origin = self.prepare_project().await?;
+                let port = engines::reserve_ports(plan, &|news| self.tell(news)).await?;
                 registry.write_slot(&self.slot)?;
-                let mut start = start::prepare(plan, self.copy, port, slot, registry)?;
+                let restart = self.restart.as_ref();
+                let mut start = start::prepare(plan, self.copy, port, slot, registry, restart)?;
+                start.origin = origin;
                 let display = super::display::provide(&mut start).await?;
                 Ok::<_, Error>((start, display))
             };

@@ -2,17 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use tokio::process::Command;
 
 use super::host;
-use crate::error::{Code, FileContext, Result};
+use super::saves::{REAL_SAVES, SAVES_IN, Saves};
+use super::slot::Restarting;
+use crate::error::{Code, Result};
 use crate::plan::{Clock, Plan, Port, Start, port_variable};
 use crate::platform::{Process, files, find_program};
 use crate::registry::{Address, Endpoint, Entry, Identity, InstanceId, Launch, Ports};
-use crate::registry::{Protocol, Registry};
+use crate::registry::{ErrorPolicy, Origin, Protocol, Registry};
 use crate::{engines, text};
+
+/// Has gmcp's addon stand still until the game has a holder.
+const WAITS: &str = "GMCP_WAITS";
 
 /// `demanded` are the ports that an engine has reserved, the one to listen on first.
 pub fn prepare(
@@ -21,15 +25,19 @@ pub fn prepare(
     demanded: Option<engines::Reserved>,
     slot: &InstanceId,
     registry: &Registry,
+    restart: Option<&Restarting>,
 ) -> Result<Start> {
     if let (folder, None) = (registry.dir(), registry.dir().to_str()) {
         return Err(Code::InvalidConfig
             .error(format!("a game cannot be told the path {folder:?}, which is not UTF-8"))
             .hint("set GMCP_REGISTRY_DIR to another folder"));
     }
+    // A holder may have been told the ports in variables, which a restart cannot change.
+    let (old, saves) = restart.map(|it| (&it.old, &it.saves)).unzip();
+    let wanted = old.map(|old| old.address().port()).or(plan.port);
     let engines::Reserved { port, all: mut ports } = match demanded {
         Some(reserved) => reserved,
-        None => plan.port.and_then(Port::exactly).map_or_else(Port::any, Ok)?.into(),
+        None => wanted.and_then(Port::exactly).map_or_else(Port::any, Ok)?.into(),
     };
     let launch = Launch {
         id: InstanceId::random(),
@@ -41,7 +49,8 @@ pub fn prepare(
     let number = port.to_string();
     let mut named_ports = Ports::new();
     for name in &plan.ports {
-        let port = Port::for_any_use()?;
+        let kept = old.and_then(|old| Port::exactly(*old.entry.ports.get(name)?));
+        let port = kept.map_or_else(Port::for_any_use, Ok)?;
         named_ports.insert(name.clone(), port.number);
         ports.push(port);
     }
@@ -63,9 +72,10 @@ pub fn prepare(
     ]);
     env.extend(named_ports.iter().map(|(name, it)| (port_variable(name), it.to_string().into())));
     env.extend(plan.seed.map(|seed| ("GMCP_SEED".into(), seed.to_string().into())));
-    if plan.private_data {
-        env.extend(private_data(registry.slot_file(slot, "data"))?);
-    }
+    env.extend(saves.unwrap_or(&Saves::Fresh).provide(&plan, registry, slot)?);
+    // A person who has asked for one window wants to see it move.
+    let is_watched = plan.is_reset_implied && plan.count.is_none() && plan.private.is_none();
+    env.extend((plan.reset.is_some() && !is_watched).then(|| (WAITS.into(), "1".into())));
     env.extend(plan.env.iter().map(|(name, value)| (name.clone(), fill(value))));
     let (endpoints, registry, slot) = (BTreeMap::new(), registry.clone(), slot.clone());
     let mut start = Start {
@@ -78,6 +88,7 @@ pub fn prepare(
         named_ports,
         adapter: None,
         log_cap: None,
+        origin: None,
         registry,
         slot,
     };
@@ -99,8 +110,11 @@ pub fn command(start: &Start) -> Result<Command> {
         _ => Command::new(program),
     };
     command.args(start.plan.command.iter().skip(1)).current_dir(&start.plan.working_dir);
-    // Without the flags that go with it, an inherited clock would be wrong.
-    command.env_remove(Clock::VARIABLE).envs(&start.env).env_remove("GMCP_LEASE");
+    // These are about one start, and would be wrong if they were inherited.
+    for name in [Clock::VARIABLE, WAITS, SAVES_IN, REAL_SAVES] {
+        command.env_remove(name);
+    }
+    command.envs(&start.env).env_remove("GMCP_LEASE");
     command.env(Launch::VARIABLE, serde_json::to_string(&start.launch).unwrap_or_default());
     if start.adapter.is_some() || start.plan.protocol == Some(Protocol::NONE) {
         command.env_remove(Launch::VARIABLE);
@@ -133,14 +147,10 @@ pub fn entry(start: &Start, process: Process, address: Address, report: Option<E
             entry.launch_token = start.adapter.is_none().then(|| start.launch.token.clone());
         }
     }
-    entry.errors = entry.errors.map(|own| plan.errors.unwrap_or(own));
+    entry.errors = entry.errors.and(plan.errors.or(Some(ErrorPolicy::Fail)));
+    // Behind a wrapper, only the game's own word shows that its engine knows its sources.
+    let is_whole =
+        |it: &Origin| it.watched.sources.is_searched() || engines::sources_of(&entry).is_none();
+    entry.origin = start.origin.clone().filter(is_whole);
     entry
-}
-
-/// An empty folder for a copy's saves, and the variables by which engines look for theirs.
-fn private_data(folder: PathBuf) -> Result<impl Iterator<Item = (String, OsString)>> {
-    let _ = std::fs::remove_dir_all(&folder);
-    files::create_dirs(&folder).at("create", &folder)?;
-    let names = ["GMCP_DATA_DIR", crate::platform::DATA_HOME_VARIABLE].into_iter();
-    Ok(names.map(move |name| (name.into(), folder.clone().into())))
 }

@@ -9,12 +9,13 @@ use tokio_util::sync::CancellationToken;
 use super::Echo;
 use super::slot::SlotSupervisor;
 use super::spares::Spares;
+use crate::build::Service;
 use crate::client::Context;
 use crate::engines;
 use crate::error::{Code, Error, Result};
 use crate::plan::Plan;
-use crate::platform::Moment;
-use crate::registry::{Address, Identity, Permits, Slot};
+use crate::platform::{self, Moment};
+use crate::registry::{Address, Identity, Kind, Permits, Publication, Slot, Watched, is_made_anew};
 
 /// What a supervisor says as it goes.
 #[derive(Debug, Serialize, Deserialize)]
@@ -32,6 +33,9 @@ pub enum Report {
 pub struct Supervision<'a> {
     pub context: &'a Context,
     pub plan: &'a Plan,
+    pub sources: Option<&'a Watched>,
+    /// Unix seconds, if the project's folder was there then.
+    began: Option<f64>,
     pub echo: Echo,
     pub stop: &'a CancellationToken,
     pub report: &'a dyn Fn(Report),
@@ -47,12 +51,18 @@ pub async fn supervise(
     report: &dyn Fn(Report),
 ) -> Result<i32> {
     let plan = &engines::recognise(plan.clone());
-    let shared = Supervision { context, plan, echo, stop, report };
+    let service = engines::sources(plan).map(|sources| Service::new(&context.builds, sources));
+    let sources = service.as_ref().map(|service| &service.watched);
+    let began = engines::opens(plan).1.is_dir().then(platform::unix_time);
+    let shared = Supervision { context, plan, sources, began, echo, stop, report };
     context.arbiter.show_life();
     let Some(permits) = stop.run_until_cancelled(shared.wait_for_permits()).await else {
         return Ok(0);
     };
-    permits?.during(shared.run_all()).await
+    tokio::select! {
+        outcome = permits?.during(shared.run_all()) => outcome,
+        never = shared.end_with_project() => match never {},
+    }
 }
 
 impl Supervision<'_> {
@@ -101,6 +111,26 @@ impl Supervision<'_> {
         Ok(statuses.into_iter().find(|&status| status != 0).unwrap_or(0))
     }
 
+    /// Whether its project's folder has been deleted. One that is made in its place is another's.
+    pub fn has_lost_project(self) -> bool {
+        let project =
+            self.sources.map_or_else(|| engines::opens(self.plan).1, |it| it.sources.root.clone());
+        let is_gone = || matches!(project.try_exists(), Ok(false));
+        self.began.is_some_and(|began| is_gone() || is_made_anew(&project, began))
+    }
+
+    /// Nobody would stop the pool of a worktree that is gone. A game in none may have work in it.
+    async fn end_with_project(self) -> std::convert::Infallible {
+        if self.plan.is_pool() && engines::opens(self.plan).0 == Kind::Game {
+            while !self.has_lost_project() {
+                tokio::time::sleep(Publication::CHECK_EVERY).await;
+            }
+            (self.report)(Report::Note("stopping, as the project's folder was deleted".into()));
+            self.stop.cancel();
+        }
+        std::future::pending().await
+    }
+
     /// What an agent launches counts against the cap. What a person starts does not.
     async fn wait_for_permits(self) -> Result<Permits> {
         let cap = self.context.settings().cap();
@@ -126,6 +156,8 @@ impl Supervision<'_> {
 
     /// The record of a copy's slot, before anything has run in it.
     pub fn new_slot(self, copy: u16) -> Slot {
-        Slot::new(self.plan.identity(copy, None), self.context.process, self.plan.refills())
+        let slot =
+            Slot::new(self.plan.identity(copy, None), self.context.process, self.plan.refills());
+        Slot { sources: self.sources.cloned(), ..slot }
     }
 }

@@ -84,6 +84,8 @@ pub enum Action {
     Adopt(Process),
     /// Whether the instance has just left a harmless request unanswered.
     NoteSilence(bool),
+    /// Has its pool replace it.
+    Condemn,
 }
 
 /// The end of a command's turn, or of its wait for one.
@@ -139,7 +141,7 @@ pub struct Activity {
     pub notice: Option<String>,
     /// The instance may still count that mutation as pending.
     pub force: bool,
-    /// The watchdog has fired on this instance.
+    /// The watchdog has fired on this instance, or it has an old build.
     pub tainted: bool,
     /// When it last left a harmless request unanswered, unless it has answered since.
     pub silent_at: Option<Moment>,
@@ -196,6 +198,7 @@ impl Activity {
             Action::Renew(fence) => self.renew(*fence, now)?,
             Action::Adopt(asker) => return Ok(self.adopt(*asker)),
             Action::NoteSilence(silent) => self.silent_at = silent.then_some(now),
+            Action::Condemn => self.tainted = true,
         }
         Ok(None)
     }

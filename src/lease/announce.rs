@@ -42,7 +42,20 @@ pub fn events(changes: &[Change], live: &[Instance]) -> Vec<Event> {
             let what = if ending.cause().is_some() { EventKind::Loss } else { EventKind::Release };
             of_lease(what, lease, Some(ending))
         }
-        Change::Queued(_) | Change::Amended(_) | Change::Maintenance(..) => Vec::new(),
+        Change::Reseated(lease, old) if !lease.covers(old.process) => {
+            let new = lease.seats.iter().filter(|seat| seat.aliases.contains(&old.identity.id));
+            let both =
+                [(EventKind::Release, old)].into_iter().chain(new.map(|it| (EventKind::Grant, it)));
+            let of_seat = |(what, seat): (_, &LeasedInstance)| Event {
+                fence: Some(lease.fence.0),
+                detail: Some("its holder restarted it".into()),
+                ..event(what, &lease.terms, Some(&seat.identity))
+            };
+            both.map(of_seat).collect()
+        }
+        Change::Queued(_) | Change::Amended(_) | Change::Reseated(..) | Change::Maintenance(..) => {
+            Vec::new()
+        }
     });
     events.collect()
 }

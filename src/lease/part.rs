@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::rules::Operation;
+use super::rules::{Operation, Restart};
 use super::table::{Handle, Lease, Table, Waiter};
 use crate::platform::Process;
 use crate::registry::{Identity, Instance, InstanceId, Resource};
@@ -69,14 +69,18 @@ impl Operation {
                 std::slice::from_ref(handle)
             }
             Self::Sweep { waiters, .. } => waiters,
-            Self::Break { .. } | Self::Look(_) => &[],
+            Self::Break { .. } | Self::Look(_) | Self::Restart(_) => &[],
         }
     }
 
     /// The instances that it names outright.
     pub fn instances(&self) -> &[Process] {
         match self {
-            Self::Break { instance, .. } => std::slice::from_ref(instance),
+            Self::Break { instance, .. }
+            | Self::Restart(Restart::Begin { instance, .. } | Restart::GiveUp(instance)) => {
+                std::slice::from_ref(instance)
+            }
+            Self::Restart(Restart::Finish { processes, .. }) => processes,
             Self::Look(instances) | Self::Sweep { instances, .. } => instances,
             Self::Ask(_) | Self::Release(_) | Self::Return(_) | Self::Abandon(_) => &[],
         }

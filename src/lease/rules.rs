@@ -30,10 +30,28 @@ pub enum Operation {
     Abandon(Handle),
     /// Ends the lease on `instance` by force.
     Break { instance: Process, by: String },
+    /// A step in the restart of an instance, which stays in its lease.
+    Restart(Restart),
     /// Asks for nothing, but brings these instances up to date.
     Look(Vec<Process>),
     /// [`Operation::Look`], and drops the waiters that have been seen to be dead.
     Sweep { instances: Vec<Process>, waiters: Vec<Handle> },
+}
+
+#[derive(Clone, Debug)]
+pub enum Restart {
+    /// Before `supervisor` ends the instance.
+    Begin {
+        instance: Process,
+        supervisor: Process,
+    },
+    /// Before its successor is published. `processes` are the old one and the new.
+    Finish {
+        processes: [Process; 2],
+        successor: Box<LeasedInstance>,
+        now: Moment,
+    },
+    GiveUp(Process),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +62,8 @@ pub enum Change {
     Left(Waiter),
     Granted(Lease, Waiter),
     Ended(Lease, Ending),
+    /// The lease as it is now, and the seat that a restart has changed as it was.
+    Reseated(Lease, LeasedInstance),
     /// A supervisor has work to do.
     Maintenance(Process, Pool),
 }
@@ -92,10 +112,33 @@ pub fn apply(table: &mut Table, operation: &Operation) -> Changes {
             }
             table.lingering.remove(instance);
         }
+        Operation::Restart(step) => changes.extend(reseat(table, step)),
         Operation::Look(_) => {}
         Operation::Sweep { waiters, .. } => waiters.iter().for_each(|it| dequeue(table, it)),
     }
     changes
+}
+
+fn reseat(table: &mut Table, step: &Restart) -> Option<Change> {
+    let (Restart::Begin { instance, .. }
+    | Restart::Finish { processes: [instance, _], .. }
+    | Restart::GiveUp(instance)) = step;
+    let lease = table.leases.iter_mut().find(|lease| lease.covers(*instance))?;
+    let seat = lease.seats.iter_mut().find(|seat| seat.process == *instance)?;
+    let old = seat.clone();
+    match step {
+        Restart::Begin { supervisor, .. } => seat.restarted_by = Some(*supervisor),
+        // A lease that was granted since has no claim to the last holder's saves.
+        _ if old.restarted_by.is_none() => return None,
+        Restart::GiveUp(_) => seat.restarted_by = None,
+        Restart::Finish { successor, now, .. } => {
+            seat.clone_from(successor);
+            // Its holder's other processes know it by the ids that it has had.
+            seat.aliases.extend(old.aliases.iter().chain([&old.identity.id]).cloned());
+            lease.granted_at = *now;
+        }
+    }
+    Some(Change::Reseated(lease.clone(), old))
 }
 
 fn enqueue(table: &mut Table, waiter: &Waiter) -> Option<Change> {
@@ -124,6 +167,10 @@ pub fn replay(table: &mut Table, changes: &[Change]) {
                 table.leases.push(lease.clone());
             }
             Change::Ended(lease, _) => table.leases.retain(|it| it.terms != lease.terms),
+            Change::Reseated(lease, _) => {
+                let mut same = table.leases.iter_mut().filter(|it| it.terms == lease.terms);
+                same.next().into_iter().for_each(|it| it.clone_from(lease));
+            }
             Change::Maintenance(..) => {}
         }
     }
@@ -155,7 +202,7 @@ fn bury(table: &mut Table, world: &World<'_>, changes: &mut Changes) {
     let live: BTreeSet<_> = world.live.iter().map(|instance| instance.process).collect();
     let has_ended = |process: Process| !live.contains(&process) && (world.is_dead)(process);
     let ending = |lease: &Lease| {
-        if lease.processes().all(has_ended) {
+        if lease.processes().all(has_ended) && !lease.is_restarting(world.is_dead) {
             return Some(Ending::InstancesEnded);
         }
         lease.terms.tied_to.is_some_and(world.is_dead).then_some(Ending::HolderDied)
@@ -366,7 +413,7 @@ impl Round<'_> {
     fn lapses_at(&self, lease: &Lease) -> Option<Moment> {
         let known = lease.processes().all(|process| !self.world.unknown.contains(&process));
         let seats = lease.processes().filter_map(|process| self.world.activity.get(&process));
-        lease.lapses_at(seats).filter(|_| known)
+        lease.lapses_at(seats).filter(|_| known && !lease.is_restarting(self.world.is_dead))
     }
 
     /// Marks `instance` as wanted, and sets going whatever must happen before it can be granted.
@@ -409,18 +456,12 @@ impl Round<'_> {
         }
         let published = instances().filter_map(|it| it.entry.settings.lease_ttl_ms).max();
         let ttl_ms = waiter.ttl_ms.or(published.filter(|&ms| ms > 0));
-        let seat = |it: &Instance| LeasedInstance {
-            identity: it.identity().clone(),
-            process: it.process,
-            aliases: it.aliases.clone(),
-            pool: it.entry.pool,
-        };
         let lease = Lease {
             terms: waiter.terms.clone(),
             fence: self.table.next_fence(self.world.now),
             ttl_ms: ttl_ms.unwrap_or(text::millis(Lease::DEFAULT_TTL)),
             granted_at: self.world.now,
-            seats: instances().map(seat).collect(),
+            seats: instances().map(LeasedInstance::of).collect(),
         };
         self.table.leases.push(lease.clone());
         self.changes.push(Change::Granted(lease, waiter.clone()));

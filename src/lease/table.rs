@@ -101,6 +101,17 @@ pub struct LeasedInstance {
     pub aliases: Vec<InstanceId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool: Option<Pool>,
+    /// The supervisor that is restarting it. While that lives, the lease neither ends nor lapses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restarted_by: Option<Process>,
+}
+
+impl LeasedInstance {
+    pub fn of(instance: &Instance) -> Self {
+        let (identity, aliases) = (instance.identity().clone(), instance.aliases.clone());
+        let (process, pool) = (instance.process, instance.entry.pool);
+        Self { identity, process, aliases, pool, restarted_by: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -137,6 +148,10 @@ impl Lease {
     /// Of all its seats.
     pub fn processes(&self) -> impl Iterator<Item = Process> + Clone + '_ {
         self.seats.iter().map(|seat| seat.process)
+    }
+
+    pub fn is_restarting(&self, is_dead: impl Fn(Process) -> bool) -> bool {
+        self.seats.iter().any(|seat| seat.restarted_by.is_some_and(|it| !is_dead(it)))
     }
 
     pub fn covers(&self, instance: Process) -> bool {

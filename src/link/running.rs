@@ -81,7 +81,8 @@ impl Running {
         }
         let request =
             Request::parse(method, params).ok_or_else(|| message::no_method(method))??;
-        let has_notices = matches!(request, Request::Acquire(_) | Request::Call(_));
+        let has_notices =
+            matches!(request, Request::Acquire(_) | Request::Call(_) | Request::Restart(_));
         let Reply { outcome, asides } = self.pass_on(&sender, request).await?;
         match outcome {
             Ok(response) => Ok(with_asides(&response, asides, has_notices)),
@@ -187,7 +188,8 @@ fn with_asides(main: &impl Serialize, asides: Asides, has_notices: bool) -> Json
         main: T,
         notices: Option<Vec<String>>,
         attached: Option<InstanceId>,
+        drove: Option<(InstanceId, String)>,
     }
     let notices = Some(asides.notices).filter(|all| has_notices || !all.is_empty());
-    Json::of(&Whole { main, notices, attached: asides.attached })
+    Json::of(&Whole { main, notices, attached: asides.attached, drove: asides.drove })
 }

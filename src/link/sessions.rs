@@ -63,8 +63,7 @@ impl Sessions {
             let error = Code::Busy.error("the link is at its limit of 16,384 clients");
             return Err(error.hint("close those that are done"));
         }
-        let here = || Venue::Here(self.context.clone());
-        let venue = state.hosts.clone().map_or_else(here, Venue::Far);
+        let venue = Venue::new(state.hosts.clone(), self.context.clone());
         let session = venue.open(peer.clone().unwrap_or_else(|| Peer::unnamed("gmcp link")));
         Ok(Arc::clone(state.by_client.entry(client.clone()).or_insert(session)))
     }

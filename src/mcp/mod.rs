@@ -19,13 +19,12 @@ use std::time::Duration;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, GetPromptRequestParams, GetPromptResponse,
-    GetPromptResult, Implementation, ListPromptsResult, ListToolsResult, PaginatedRequestParams,
-    ProgressNotificationParam, ProtocolVersion, ServerCapabilities, ServerConfig,
-    SubscriptionFilter,
+    GetPromptResult, Implementation, InputResponses, ListPromptsResult, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion, ServerCapabilities,
+    ServerConfig, SubscriptionFilter,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use serde_json::{Map, Value};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -115,23 +114,40 @@ impl Server {
         }
     }
 
-    /// The session that `request` belongs to, in the folder that its client has open.
-    async fn session(&self, request: &RequestContext<RoleServer>) -> Arc<dyn Handler> {
+    fn goes_by_roots(&self) -> bool {
+        self.context.settings().project.is_none() && matches!(self.venue, Venue::Here(_))
+    }
+
+    /// The session that `request` belongs to, in the folder that its client has open, and what to
+    /// tell the client if that is not known.
+    async fn session(
+        &self,
+        request: &RequestContext<RoleServer>,
+        answers: Option<&InputResponses>,
+    ) -> (Arc<dyn Handler>, Option<String>) {
         let (span, settings) = (self.span(request), self.context.settings());
         let agent = Some(Agent { read_only: self.options.read_only, span });
         let open = || self.venue.open(Peer { name: self.name(span, request), agent });
-        if span == Span::Request {
-            return open();
-        }
-        let session = self.session.get_or_init(open).clone();
-        if settings.project.is_none() && matches!(self.venue, Venue::Here(_)) {
-            tokio::select! {
-                biased;
-                root = self.roots.get(request, &settings.working_dir) => session.move_to(root),
-                () = self.input_ended.cancelled() => {}
-            }
-        }
-        session
+        // Without a session, nothing may pass from one client's request to another's.
+        let (session, roots) = match span {
+            Span::Request => (open(), &Roots::default()),
+            _ => (self.session.get_or_init(open).clone(), &*self.roots),
+        };
+        let may_ask = self.goes_by_roots() && (span != Span::Request || answers.is_some());
+        let root = tokio::select! {
+            biased;
+            root = roots.get(request, answers, &settings.working_dir), if may_ask => Some(root),
+            () = self.input_ended.cancelled(), if may_ask => None,
+            else => None,
+        };
+        let fault = root.and_then(|root| root.map(|root| session.move_to(root)).err());
+        let news = |fault| {
+            format!(
+                "the client did not give its roots ({fault:.200}), so no change of folder has been \
+                 followed; game_connect takes `project_path`"
+            )
+        };
+        (session, fault.map(news))
     }
 
     /// Two copies of one agent give the same name, so those that share a process are numbered.
@@ -150,16 +166,19 @@ impl Server {
     async fn run_tool(
         &self,
         tool: &tools::Spec,
-        given: Map<String, Value>,
+        call: CallToolRequestParams,
         request: &RequestContext<RoleServer>,
         progress: Progress<'_>,
     ) -> Reply<Answer> {
+        let given = call.arguments.unwrap_or_default();
+        let answers = call.input_responses.or(call.request_state.map(|_| InputResponses::new()));
         let (asked, extras) = match arguments::request_of(tool, given, lifted(request)) {
             Ok(both) => both,
             Err(error) => return Err(error).into(),
         };
         let is_play = matches!(&asked, Request::Call(call) if call.command == "play");
-        let (session, span) = (self.session(request).await, self.span(request));
+        let ((session, doubt), span) =
+            (self.session(request, answers.as_ref()).await, self.span(request));
         let Reply { outcome, mut asides } =
             session.handle(extras.holder.as_deref(), asked, progress).await;
         if span == Span::Request {
@@ -168,6 +187,7 @@ impl Server {
         } else if asides.attached.is_some() {
             self.announce_prompts(asides.attached.clone(), request).await;
         }
+        asides.notices.extend(doubt);
         // One that left out its lease would wait for itself.
         asides.notices.extend(match &outcome {
             Ok(Response::Connect(_)) if span == Span::Request => Some(PASS_INSTANCE.into()),
@@ -240,7 +260,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         request: RequestContext<RoleServer>,
     ) -> Result<ListPromptsResult, ErrorData> {
-        let listed = self.session(&request).await.ask(Prompts::default(), &|_| ()).await;
+        let listed = self.session(&request, None).await.0.ask(Prompts::default(), &|_| ()).await;
         // The client has seen these for itself, and needs no telling.
         self.prompts_of.send_if_modified(|of| {
             listed.iter().for_each(|listed| of.clone_from(&listed.instance));
@@ -257,7 +277,7 @@ impl ServerHandler for Server {
     ) -> Result<GetPromptResponse, ErrorData> {
         let asked =
             Prompts { name: Some(prompt.name), arguments: prompt.arguments.unwrap_or_default() };
-        let got = self.session(&request).await.ask(asked, &|_| ()).await;
+        let got = self.session(&request, None).await.0.ask(asked, &|_| ()).await;
         results::typed::<GetPromptResult>(got.map(|got| got.result)).map(Into::into)
     }
 
@@ -270,6 +290,12 @@ impl ServerHandler for Server {
             let message = format!("there is no tool {:?}", call.name);
             return Err(ErrorData::invalid_params(message, None));
         };
+        let selects = !["renew", "release"].contains(&tool.method);
+        if let Some(question) =
+            Roots::question(&call, &request).filter(|_| selects && self.goes_by_roots())
+        {
+            return Ok(CallToolResponse::InputRequired(question));
+        }
         if let ("acquire", Some(exchange)) = (tool.method, Exchange::of(&request)) {
             exchange.note_lease();
         }
@@ -286,7 +312,7 @@ impl ServerHandler for Server {
             has_waited.changed().await
         };
         let run = async {
-            let run = self.run_tool(tool, call.arguments.unwrap_or_default(), &request, &progress);
+            let run = self.run_tool(tool, call, &request, &progress);
             match room.map(|room| (room, room.check_limit())) {
                 Some((_, Err(refusal))) if tool.method != "release" => Err(refusal).into(),
                 Some((room, _)) => room.during(run).await,

@@ -1,6 +1,7 @@
 //! Refusing a plan that cannot be meant, before anything is started.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::{Display, Plan, Reset, port_variable};
 use crate::error::{Code, Result};
@@ -10,6 +11,17 @@ use crate::{platform, text};
 /// Each copy that could be started has a record, which waiters read.
 const MOST_COPIES: u16 = 1024;
 const MOST_PORTS: usize = 32;
+
+/// Fails unless a game's data can start as a copy of the folder `saves`.
+pub fn check_saves(saves: &Path, has_private_data: bool) -> Result<()> {
+    let refuse = |fault| Code::InvalidParams.error(format!("saves: {fault}"));
+    if !saves.is_dir() {
+        let error = refuse(format!("{} is not a folder", saves.display()));
+        return Err(error.hint("name a folder with the files that the game is to find"));
+    }
+    let error = refuse("the game has no data of its own, and the real saves must stay".into());
+    has_private_data.then_some(()).ok_or_else(|| error.hint("set private_data = true"))
+}
 
 impl Plan {
     /// The plan, with what follows from it filled in.
@@ -21,6 +33,9 @@ impl Plan {
         if self.display == Display::Virtual && !platform::DRAWS_WITH_X11 {
             let error = Code::InvalidParams.error("a virtual display works only on Linux");
             return Err(error.hint("override it with --display inherit"));
+        }
+        if let Some(saves) = &self.saves {
+            check_saves(saves, self.has_private_data())?;
         }
         if let Some((command, _)) = self.reset.as_ref().and_then(Reset::command)
             && self.protocol == Some(Protocol::NONE)

@@ -16,6 +16,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use check::check_saves;
 pub use output::{LogReader, log_files, shown};
 pub use port::{Port, port_variable};
 pub use start::{Adapter, Lookup, Sighting, Start};
@@ -60,7 +61,13 @@ pub struct Plan {
     pub on_demand: bool,
     pub restart: bool,
     pub reset: Option<Reset>,
-    pub private_data: bool,
+    /// Its `reset` is only the default, so a copy that somebody closes stays closed.
+    pub is_reset_implied: bool,
+    pub private_data: Option<bool>,
+    /// The folder that each copy's saves start as.
+    pub saves: Option<PathBuf>,
+    /// Globs for its build.
+    pub sources: Vec<String>,
     /// The port of a lone copy, if it is free.
     pub port: Option<u16>,
     pub timeout: Option<Duration>,
@@ -98,9 +105,12 @@ impl Clock {
 }
 
 /// How a pool makes an instance fresh: `"relaunch"`, a command's name, or `{command, args}`.
+/// Until the defaults are filled in, it may also be `"none"`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
-#[serde(expecting = "reset is \"relaunch\", a command's name, or { command = …, args = { … } }")]
+#[serde(
+    expecting = "reset is \"relaunch\", \"none\", a command's name, or { command = …, args = { … } }"
+)]
 pub enum Reset {
     Named(String),
     Command {
@@ -138,6 +148,10 @@ impl Plan {
     /// Whether its copies are interchangeable, and so are replaced when they cannot be trusted.
     pub fn is_pool(&self) -> bool {
         self.reset.is_some() || self.max.is_some() || (self.restart && self.count.is_some())
+    }
+
+    pub fn has_private_data(&self) -> bool {
+        self.private_data == Some(true)
     }
 
     /// Whether another instance may follow when one ends.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use super::{Plan, Port};
 use crate::platform::{Process, SizeCap};
-use crate::registry::{Address, Endpoint, Entry, InstanceId, Launch, Ports, Registry};
+use crate::registry::{Address, Endpoint, Entry, InstanceId, Launch, Origin, Ports, Registry};
 
 pub struct Start {
     pub plan: Plan,
@@ -24,6 +24,8 @@ pub struct Start {
     pub adapter: Option<Box<dyn Adapter>>,
     /// Bounds the files that the engine itself logs to, until the child has ended.
     pub log_cap: Option<SizeCap>,
+    /// The sources that it starts from.
+    pub origin: Option<Origin>,
     pub registry: Registry,
     pub slot: InstanceId,
 }

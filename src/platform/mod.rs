@@ -4,6 +4,7 @@
 //! build portable types on it. This layer knows nothing of instances or leases.
 
 mod bell;
+mod changes;
 mod clock;
 pub mod files;
 #[cfg(unix)]
@@ -40,6 +41,7 @@ mod sys;
 mod unix;
 
 pub use bell::{Bell, BellPort};
+pub use changes::{Changes, changed_at};
 pub use clock::{Moment, boot, unix_time};
 pub use life_lock::LifeLock;
 pub use lineage::Lineage;
@@ -69,6 +71,10 @@ pub const DATA_HOME_VARIABLE: &str = if cfg!(windows) {
 } else {
     "XDG_DATA_HOME"
 };
+
+/// Where they then look, below the folder that it names.
+pub const DATA_IN_HOME: &str =
+    if cfg!(target_os = "macos") { "Library/Application Support" } else { "" };
 
 pub fn default_registry_dir() -> Option<std::path::PathBuf> {
     // On Windows the shell is asked, not `USERPROFILE`, which an MCP client may have stripped.

@@ -23,7 +23,7 @@ pub use notifications::Notification;
 pub use params::{LONGEST_PARAM, invalid, properties, read_params};
 pub use requests::*;
 pub use responses::*;
-pub use wants::{Wants, Wish, check_one_project};
+pub use wants::{Wants, Wish, accepts, check_one_project, wrong_host};
 
 pub use crate::client::{Listed, Progress};
 use crate::error::{Code, Result};
@@ -137,6 +137,8 @@ pub struct Asides {
     pub notices: Vec<String>,
     /// The instance that an agent's connection is attached to now.
     pub attached: Option<InstanceId>,
+    /// For a client on another machine: the instance that it has driven, and its build.
+    pub drove: Option<(InstanceId, String)>,
 }
 
 impl<T> From<Result<T>> for Reply<T> {
@@ -245,6 +247,7 @@ methods! {
     "list": List => Instances,
     "connect": Connect => Connected,
     "stop": Stop => Stopped,
+    "restart": Restart => Restarted,
     "acquire": Acquire => Grant,
     "renew": Renew => Renewed,
     "check": Check => Standing,
@@ -255,6 +258,7 @@ methods! {
     "prompts": Prompts => Prompted,
     "logs": Logs => Lines,
     "events": Events => Journal,
+    "files": Files => SourceList,
 }
 
 /// A part of a message from another machine.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZero;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -77,6 +78,18 @@ requests! {
         pub force: bool,
     }
 
+    /// Starts an instance afresh, in its place in the lease and with its saves.
+    #[serde(default)]
+    pub struct Restart {
+        #[serde(flatten)]
+        pub selector: Selector,
+        pub lease: Option<Handle>,
+        /// A folder of which its saves are to be a copy instead.
+        pub saves: Option<PathBuf>,
+        pub force: bool,
+        pub timeout_ms: Option<Millis>,
+    }
+
     /// Waits for a lease on all that it asks for.
     #[serde(default)]
     pub struct Acquire {
@@ -94,6 +107,15 @@ requests! {
         pub keep: bool,
         /// It outlasts the connection and its process.
         pub detached: bool,
+        /// A folder of which each game's saves start as a copy.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub saves: Option<PathBuf>,
+        /// Whatever a game was started from, it will do.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        pub any_build: bool,
+        /// Those of the caller's checkout, on another machine. A game must have one of them.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub builds: Vec<String>,
         /// Names a grant that a farm has had kept, in place of a turn in the queue.
         pub offer: Option<String>,
         /// The process whose death ends it, in place of the session's own.
@@ -175,6 +197,15 @@ requests! {
         pub follow: bool,
     }
 
+    /// The sources of a game that matches.
+    pub struct Files {
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// Of a pool, those that its next copy would get.
+        #[serde(default)]
+        pub now: bool,
+    }
+
     pub struct Events {
         #[serde(flatten)]
         pub selector: Selector,
@@ -202,7 +233,7 @@ impl Acquire {
             let message = format!("a request is limited to {MOST_RESOURCES} resources");
             return Err(Code::InvalidParams.error(message).hint("let one name stand for several"));
         }
-        Ok(Wants { needs, resources: self.resources.clone() })
+        Ok(Wants { needs, resources: self.resources.clone(), builds: self.builds.clone() })
     }
 
     pub fn wait(&self, is_agents: bool) -> Wait {
@@ -243,6 +274,8 @@ impl Request {
             Self::List(List { selector })
             | Self::Connect(Connect { selector, .. })
             | Self::Stop(Stop { selector, .. })
+            | Self::Restart(Restart { selector, .. })
+            | Self::Files(Files { selector, .. })
             | Self::Acquire(Acquire { selector, .. })
             | Self::Break(Break { selector, .. })
             | Self::Call(Call { selector, .. })
@@ -257,6 +290,7 @@ impl Request {
     pub fn lease(&mut self) -> Option<&mut Handle> {
         match self {
             Self::Stop(Stop { lease, .. })
+            | Self::Restart(Restart { lease, .. })
             | Self::Renew(Renew { lease })
             | Self::Release(Release { lease, .. })
             | Self::Call(Call { lease, .. }) => lease.as_mut(),
@@ -268,7 +302,13 @@ impl Request {
     /// Fails if it would let one machine choose what another runs or dials.
     pub fn check_may_travel(&mut self) -> Result<()> {
         let mut projects = Vec::from_iter(self.selector().and_then(|it| it.project.clone()));
-        if let Self::Connect(Connect { port: Some(_), .. }) = self {
+        if let Self::Acquire(Acquire { saves: Some(_), .. })
+        | Self::Restart(Restart { saves: Some(_), .. }) = self
+        {
+            let error =
+                Code::InvalidParams.error("saves: a folder means nothing on another machine");
+            return Err(error.hint("give a profile there `saves`, and select its games by label"));
+        } else if let Self::Connect(Connect { port: Some(_), .. }) = self {
             let error = Code::InvalidParams.error("a port means nothing on another machine");
             return Err(error.hint("select by name or by label"));
         } else if let Self::Acquire(Acquire { needs, .. }) = self {

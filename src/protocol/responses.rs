@@ -1,11 +1,14 @@
 //! The responses. That to a command is the [`Answer`](crate::wire::Answer) of its instance.
 
+use std::path::PathBuf;
+
 use futures_util::stream::{self, BoxStream, StreamExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use super::Listed;
+use crate::build::Manifest;
 use crate::json::Json;
 use crate::lease::{Fence, Handle, Lease};
 use crate::registry::{Address, ErrorPolicy, Event, Instance, InstanceId, Ports};
@@ -48,6 +51,17 @@ responses! {
         pub instance: Option<InstanceId>,
         /// It would have started on demand.
         pub spare: bool,
+    }
+
+    pub struct Restarted {
+        pub instance: Granted,
+    }
+
+    pub struct SourceList {
+        /// Of the game.
+        pub name: String,
+        pub project: PathBuf,
+        pub manifest: Manifest,
     }
 
     #[derive(Clone, Debug)]
@@ -144,24 +158,29 @@ fn with_queues<S: Serializer>(rows: &[Listed], to: S) -> Result<S::Ok, S::Error>
     }))
 }
 
+impl Granted {
+    pub fn of(instance: &Instance, fence: Fence) -> Self {
+        Self {
+            id: instance.id().clone(),
+            name: instance.identity().name.clone(),
+            address: instance.address(),
+            pid: Some(instance.entry.pid),
+            host: None,
+            fence,
+            ports: instance.entry.ports.clone(),
+            display: instance.entry.display.clone(),
+            engine: instance.entry.engine.clone(),
+            errors: instance.entry.errors,
+        }
+    }
+}
+
 impl Grant {
     pub fn of(lease: &Lease, instances: &[Instance]) -> Self {
-        let granted = |it: &Instance| Granted {
-            id: it.id().clone(),
-            name: it.identity().name.clone(),
-            address: it.address(),
-            pid: Some(it.entry.pid),
-            host: None,
-            fence: lease.fence,
-            ports: it.entry.ports.clone(),
-            display: it.entry.display.clone(),
-            engine: it.entry.engine.clone(),
-            errors: it.entry.errors,
-        };
         Self {
             lease: lease.handle().clone(),
             ttl_ms: lease.ttl_ms,
-            instances: instances.iter().map(granted).collect(),
+            instances: instances.iter().map(|it| Granted::of(it, lease.fence)).collect(),
             resources: lease.resources().iter().map(|seat| seat.identity.name.clone()).collect(),
             fence: lease.fence,
         }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::lease::Need;
-use crate::registry::{Filter, Identity, Resource, Selector};
+use crate::registry::{Filter, Identity, Kind, Resource, Selector};
 
 /// So many instances that match: one, unless it says otherwise.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -23,6 +23,9 @@ pub struct Wants {
     pub needs: Vec<Wish>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub resources: BTreeSet<Resource>,
+    /// Each game must have one of these, unless there are none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub builds: Vec<String>,
 }
 
 impl Wish {
@@ -65,6 +68,21 @@ impl std::fmt::Display for Wants {
         let all = Vec::from_iter(needs.chain(self.resources.iter().map(ToString::to_string)));
         f.write_str(&all.join(" and "))
     }
+}
+
+/// Whether a game with `build` will do for a checkout that has `builds`. One of whose sources
+/// nothing is known has to be asked for, by more than being there.
+pub fn accepts(builds: &[String], need: &Filter, build: Option<&str>) -> bool {
+    let is_named =
+        need.instance.is_some() || !need.labels.is_empty() || need.kind == Some(Kind::Editor);
+    builds.is_empty() || build.map_or(is_named, |build| builds.iter().any(|own| own == build))
+}
+
+pub fn wrong_host(message: impl Into<String>) -> Error {
+    Code::WrongBuild.error(message).hint(
+        "copy your checkout to the host, as docs/farm.md shows, or take what it has with \
+         --any-build (GMCP_ANY_BUILD=1)",
+    )
 }
 
 /// A client on another machine has no working directory here to say which project it means, and

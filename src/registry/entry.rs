@@ -242,6 +242,11 @@ pub struct Entry {
     /// Set if it can say which errors were logged under a lease.
     pub errors: Option<ErrorPolicy>,
     pub start_errors: Option<StartErrors>,
+    /// It stands still until it is told that a holder has come.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub waits: bool,
+    /// The sources that its supervisor started it from.
+    pub origin: Option<super::Origin>,
     /// The slot of the `gmcp run` that supervises it.
     pub slot: Option<InstanceId>,
     /// The token that its supervisor gave it, if it has not reported that it uses one.

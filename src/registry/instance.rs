@@ -118,6 +118,7 @@ impl Entry {
         self.engine = self.engine.take().or(other.engine);
         self.addon_version = self.addon_version.take().or(other.addon_version);
         self.errors = self.errors.or(other.errors);
+        self.waits |= other.waits;
         self.start_errors = self.start_errors.take().or(other.start_errors);
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::entry::ENTRY_LIMIT;
 use super::{Entry, Event, EventKind, Filter, Instance, InstanceId, Record, Registry};
-use super::{canonical, instance, warn_skipped};
+use super::{canonical, instance, is_made_anew, warn_skipped};
 use crate::error::{FileContext, Result};
 use crate::platform::{self, FileLock, Life, Probe, Process, files};
 
@@ -82,9 +82,14 @@ impl Registry {
         }
         live.retain(|instance| !unjudged.contains(&instance.entry.pid));
         let mut resolved = HashMap::new();
-        for project in live.iter_mut().filter_map(|it| it.entry.identity.project.as_mut()) {
+        for Entry { identity, started_at, .. } in live.iter_mut().map(|it| &mut it.entry) {
+            let Some(project) = &mut identity.project else { continue };
             let known = resolved.entry(project.clone()).or_insert_with(|| canonical(project));
             project.clone_from(known);
+            // So that nothing which means the new folder matches it.
+            if is_made_anew(project, *started_at) {
+                project.as_mut_os_string().push(" (deleted)");
+            }
         }
         let written_at = |id: &InstanceId| self.instance_file(id, "json").metadata()?.modified();
         let mut live = instance::merge(live, |id| written_at(id).ok());

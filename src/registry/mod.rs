@@ -11,6 +11,7 @@ mod journal;
 mod listing;
 mod liveness;
 mod locks;
+mod origin;
 mod project;
 mod publish;
 mod resource;
@@ -35,7 +36,8 @@ pub use journal::{Cause, Event, EventKind, JournalReader};
 pub use listing::{Discover, Unusable, is_stale};
 pub use liveness::started_in_time;
 pub use locks::{frozen, locked_by, wait_for_lock};
-pub use project::{Scope, canonical, is_worktree};
+pub use origin::{Origin, Reading, Sources, Watched};
+pub use project::{Scope, canonical, is_made_anew, is_worktree};
 pub use publish::Publication;
 pub use resource::Resource;
 pub use select::{Filter, Selector, parse_label};
@@ -63,10 +65,11 @@ pub struct Registry {
 pub enum Record {
     Activity,
     Commands,
+    Origin,
 }
 
 impl Record {
-    const ALL: [Self; 2] = [Self::Activity, Self::Commands];
+    const ALL: [Self; 3] = [Self::Activity, Self::Commands, Self::Origin];
 }
 
 impl Registry {

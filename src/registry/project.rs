@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::platform::files;
+use crate::platform::{files, volume};
 
 /// The projects that a selection is limited to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
@@ -47,6 +47,16 @@ pub fn canonical(path: &Path) -> PathBuf {
         resolved.pop();
     }
     resolved
+}
+
+/// Whether `folder` was made after a date in Unix seconds, and so is not the one that was there then.
+pub fn is_made_anew(folder: &Path, since: f64) -> bool {
+    // A publisher may have left out the fraction, and another machine has another clock.
+    let since = if since.fract() == 0.0 { since + 1.0 } else { since };
+    let made = folder.metadata().and_then(|found| found.created()).ok();
+    let made = made.and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
+    made.is_some_and(|made| made.as_secs_f64() > since)
+        && volume::file_system(folder).is_ok_and(|it| !it.is_remote)
 }
 
 /// In a worktree `.git` is a file. So it is in a submodule, which is part of its parent.

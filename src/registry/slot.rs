@@ -65,6 +65,9 @@ pub struct Slot {
     /// Set if it is filled only while it is needed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub standby: Option<Standby>,
+    /// What its next instance will be started from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sources: Option<super::Watched>,
     /// Its supervisor had died when this was read.
     #[serde(skip)]
     pub orphaned: bool,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::{Pipe, SshAddress, book};
 use crate::error::{Code, Result};
 use crate::json::Json;
-use crate::protocol::{Instances, List, Listed, read_part};
+use crate::protocol::{Files, Instances, List, Listed, SourceList, read_part};
 use crate::registry::Selector;
 use crate::settings::Visitor;
 use crate::sync::lock;
@@ -54,6 +54,10 @@ impl Host {
     pub async fn list(&self, selector: &Selector) -> Result<Vec<Listed>> {
         let sent = self.pipe().ask("list", Json::of(&List { selector: selector.clone() }));
         Ok(read_part::<Instances>(&sent.answer(&|_| ()).await.outcome?)?.instances)
+    }
+
+    pub async fn files(&self, request: &Files) -> Result<SourceList> {
+        read_part(&self.pipe().ask("files", Json::of(request)).answer(&|_| ()).await.outcome?)
     }
 
     /// The one pipe of this process, which is made anew once it has broken.

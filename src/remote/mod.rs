@@ -5,6 +5,7 @@
 //! route of each [`trip`]. A farm adds etcd, which only says which host to ask.
 
 pub mod book;
+mod checkout;
 #[cfg(feature = "farm")]
 pub mod farm;
 mod following;
@@ -24,7 +25,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use serde_json::json;
+use tokio::sync::OnceCell;
 
+use checkout::Checkout;
 pub use host::Host;
 use hosts::secret_of;
 pub use hosts::{Choice, Hosts};
@@ -35,7 +38,9 @@ use trip::Trip;
 use visits::Visits;
 
 use crate::client::Context;
+use crate::error::Result;
 use crate::protocol::{Ending, Handler, Peer, Progress, Release, Reply, Request};
+use crate::registry::Sources;
 use crate::session::Session;
 use crate::sync::lock;
 use crate::text;
@@ -47,20 +52,32 @@ const CLOSE_WITHIN: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub enum Venue {
     Here(Context),
-    Far(Hosts),
+    Far(Hosts, Context),
 }
 
 impl Venue {
+    pub fn new(hosts: Option<Hosts>, context: Context) -> Self {
+        match hosts {
+            Some(hosts) => Self::Far(hosts, context),
+            None => Self::Here(context),
+        }
+    }
+
     pub fn open(&self, peer: Peer) -> Arc<dyn Handler> {
         match self {
             Self::Here(context) => Session::open(context, peer),
-            Self::Far(hosts) => Remote::open(hosts.clone(), peer),
+            Self::Far(hosts, context) => Remote::open(hosts.clone(), context.clone(), peer),
         }
     }
 }
 
 pub struct Remote {
     hosts: Hosts,
+    /// Of this machine, which has the client's checkout.
+    context: Context,
+    sources: OnceCell<Arc<[Sources]>>,
+    /// The last difference that it was told of: the builds here and there, and the words.
+    told: Mutex<Option<(Vec<String>, String)>>,
     /// Tells it from the other connections of this process, which share its pipes.
     id: String,
     peer: Peer,
@@ -72,9 +89,22 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub fn open(hosts: Hosts, peer: Peer) -> Arc<dyn Handler> {
-        let (visits, pipes, in_order) = Default::default();
-        Arc::new(Self { hosts, id: text::random(12), peer, visits, pipes, in_order })
+    pub fn open(hosts: Hosts, context: Context, peer: Peer) -> Arc<dyn Handler> {
+        let (id, (sources, told, visits, pipes, in_order)) = (text::random(12), Default::default());
+        Arc::new(Self { hosts, context, sources, told, id, peer, visits, pipes, in_order })
+    }
+
+    /// As it stands now. It is empty if any build will do.
+    async fn checkout(&self) -> Result<Checkout> {
+        if self.context.settings().any_build {
+            return Ok(Checkout::default());
+        }
+        let find = || self.context.files(|it| Checkout::sources(&it.settings()).map(Arc::from));
+        let sources = Arc::clone(self.sources.get_or_try_init(find).await?);
+        if sources.is_empty() {
+            return Ok(Checkout::default());
+        }
+        self.context.files(move |context| Checkout::read(context, &sources)).await
     }
 
     fn order_of(&self, holder: Option<&str>) -> Arc<tokio::sync::Mutex<()>> {

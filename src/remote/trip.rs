@@ -15,9 +15,9 @@ use crate::client::{Wait, could_deadlock};
 use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::protocol::{Acquire, Asides, Events, Grant, Granted, Instances, Journal, Lines, Listed};
+use crate::protocol::{Files, Response, Sender, wrong_host};
 use crate::protocol::{List, Logs, Method, Progress, Prompted, Released, Reply, Request};
-use crate::protocol::{Response, Sender};
-use crate::registry::Selector;
+use crate::registry::{InstanceId, Selector};
 use crate::sync::lock;
 use crate::text;
 
@@ -30,16 +30,27 @@ pub struct Trip<'a> {
     is_agents: bool,
     progress: Progress<'a>,
     asides: Mutex<Asides>,
+    /// The instance that it has driven outside a test's lease, and its build.
+    drove: Mutex<Option<(Route, InstanceId, String)>>,
 }
 
 impl<'a> Trip<'a> {
     pub fn new(remote: &'a Remote, holder: Option<&'a str>, progress: Progress<'a>) -> Self {
         let is_agents = remote.peer.agent.is_some();
-        Self { remote, holder, is_agents, progress, asides: Mutex::default() }
+        let (asides, drove) = Default::default();
+        Self { remote, holder, is_agents, progress, asides, drove }
     }
 
     pub async fn make(self, request: Request) -> Reply {
         let outcome = self.run(request).await;
+        let drove = lock(&self.drove).take();
+        if let Some((route, id, build)) = drove {
+            let news = self
+                .difference(&route, id, build)
+                .await
+                .unwrap_or_else(|error| Some(format!("that game may have another build: {error}")));
+            lock(&self.asides).notices.extend(news);
+        }
         Reply { outcome, asides: std::mem::take(&mut lock(&self.asides)) }
     }
 
@@ -64,7 +75,7 @@ impl<'a> Trip<'a> {
         let selector = request.selector().cloned().unwrap_or_default();
         match request {
             Request::List(_) => self.list(&request, &selector).await.map(Response::List),
-            Request::Acquire(it) => self.acquire(it).await.map(Response::Acquire),
+            Request::Acquire(it) => self.acquire_own_build(it).await.map(Response::Acquire),
             Request::Logs(it) => self.logs(it).await.map(Response::Logs),
             Request::Events(it) => self.events(it).await.map(Response::Events),
             Request::Renew(_) | Request::Release(_) => self.on_each_lease(request).await,
@@ -127,7 +138,9 @@ impl<'a> Trip<'a> {
         let mut sent = pipe.ask(request.method(), sender.around(&request));
         match request {
             Request::Call(call) if !call.read_only => sent.changes = Some(call.command),
-            Request::Connect(_) | Request::Stop(_) => sent.changes = Some(request.method().into()),
+            Request::Connect(_) | Request::Stop(_) | Request::Restart(_) => {
+                sent.changes = Some(request.method().into());
+            }
             Request::Release(_) => sent.outlasts_caller = true,
             // An agent may be answered with a lease that it has already.
             Request::Acquire(_) if !self.is_agents => sent.granting_to = Some(Json::of(id)),
@@ -142,6 +155,7 @@ impl<'a> Trip<'a> {
         let mut own = lock(&self.asides);
         own.notices.extend(asides.notices);
         own.attached = asides.attached;
+        *lock(&self.drove) = asides.drove.map(|(id, build)| (route.clone(), id, build));
         let result = outcome.map_err(|error| match request {
             Request::Release(_) if error.code == Code::Unreachable => route.loss().unwrap_or(error),
             _ => error,
@@ -151,6 +165,7 @@ impl<'a> Trip<'a> {
         match &mut response {
             Response::List(all) => all.instances.iter_mut().for_each(|it| it.host = host.clone()),
             Response::Connect(connected) => connected.instance.host = host,
+            Response::Restart(restarted) => restarted.instance.host = host,
             Response::Renew(renewed) => renewed.lease = handle(&renewed.lease),
             Response::Check(standing) => standing.lease = handle(&standing.lease),
             Response::Acquire(grant) => {
@@ -162,6 +177,49 @@ impl<'a> Trip<'a> {
             _ => {}
         }
         Ok(response)
+    }
+
+    /// How the instance with this `build` differs from the checkout here, if it does.
+    async fn difference(
+        &self,
+        route: &Route,
+        id: InstanceId,
+        build: String,
+    ) -> Result<Option<String>> {
+        let checkout = self.remote.checkout().await?;
+        if !checkout.would_refuse(&build) {
+            return Ok(None);
+        }
+        let pair = [checkout.builds(), vec![id.to_string()]].concat();
+        if let Some((_, words)) = lock(&self.remote.told).as_ref().filter(|it| it.0 == pair) {
+            return Ok(Some(words.clone()));
+        }
+        let files = Files { selector: Selector::new().instance(id.as_str()), now: false };
+        let words = checkout.difference(&route.host.name, &route.host.files(&files).await?);
+        *lock(&self.remote.told) = Some((pair, words.clone()));
+        Ok(Some(words))
+    }
+
+    /// A test gets only the build of its own checkout. An agent is told of another.
+    async fn acquire_own_build(&self, mut request: Acquire) -> Result<Grant> {
+        request.any_build |= self.remote.context.settings().any_build;
+        if self.is_agents || request.any_build {
+            return self.acquire(request).await;
+        }
+        let checkout = self.remote.checkout().await?;
+        request.builds = checkout.builds();
+        let refusal = match self.acquire(request.clone()).await {
+            Err(refusal) if refusal.code == Code::WrongBuild => refusal,
+            outcome => return outcome,
+        };
+        let selector = request.wants()?.needs.swap_remove(0).selector;
+        let (files, hosts) = (Files { selector, now: true }, self.remote.hosts.all().await?);
+        let differs = async |host: &Arc<Host>| {
+            Some(checkout.difference(&host.name, &host.files(&files).await.ok()?))
+        };
+        let differences = join_all(Vec::from_iter(hosts.iter().take(4).map(differs))).await;
+        let differences = Vec::from_iter(differences.into_iter().flatten());
+        Err(if differences.is_empty() { refusal } else { wrong_host(differences.join("; ")) })
     }
 
     async fn acquire(&self, request: Acquire) -> Result<Grant> {

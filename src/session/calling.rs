@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::Holder;
 use super::target::{self, Search};
+use super::{Holder, builds};
 use crate::client::{Errand, Invocation, Limit, Place, Role};
 use crate::env::from_millis;
 use crate::error::Result;
@@ -39,7 +39,12 @@ pub async fn call(
     let search = Search { holder, selector: &selector, until: arrived + wait, progress };
     let target = search.target(place, lease.as_ref()).await?;
     let errand = Errand::new(&holder.client, &target, arrived, wait, progress);
-    let answer = errand.call(&call, place).await?;
+    let answer = errand.call(&call, place).await;
+    // A test's build was settled when its lease was granted.
+    if holder.agent.is_some() || target.lease.is_none() {
+        builds::tell_if_stale(holder, &target.instance).await;
+    }
+    let answer = answer?;
     let has_attached = !was_attached && holder.is_attached_to(&target.instance);
     if has_attached && target.lease.is_none() && holder.span() != Span::Request {
         // The command has run, so nothing may fail it now.

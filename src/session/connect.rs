@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use super::target::Search;
 use super::wanted::{plan_for, settings_of_game};
-use super::{Holder, stop};
+use super::{Holder, builds, restart};
 use crate::client::{Context, Errand, Place, Poll, Role, read_only};
 use crate::error::{Code, FileContext, Result};
 use crate::plan::{Plan, Port};
 use crate::platform::{FileLock, Moment, files};
 use crate::protocol::{self, Connect, Connected, DEFAULT_WAIT, Progress};
 use crate::registry::{Filter, Identity, Instance, Kind, Scope, Selector, Slot, frozen};
-use crate::settings::Settings;
+use crate::settings::{Occasion, Settings, with_defaults};
 use crate::{engines, launch, text};
 
 /// A game's first start can take far longer than a connection.
@@ -56,6 +56,7 @@ pub async fn connect(
         client.notify(format!("{instance} {errors}"));
     }
     place.set_role(Role::Aside);
+    builds::tell_if_stale(holder, &instance).await;
     let target = holder.target_of(instance);
     let errand = Errand::new(client, &target, Moment::now(), DEFAULT_WAIT, progress);
     let commands = errand.catalog().await?.commands.clone();
@@ -169,7 +170,11 @@ impl<'a> Connecting<'a> {
         match found {
             Some(instance) if !request.restart => Ok((instance, false)),
             _ if holder.is_read_only() => Err(read_only("the game would have to be launched")),
-            Some(old) => Ok((stop::restart(holder, old, request.force, self.poll()).await?, true)),
+            Some(old) => {
+                let old = holder.target_of(old);
+                let new = restart::replace(holder, old, None, request.force, self.poll()).await?;
+                Ok((new.instance, true))
+            }
             None => Ok((self.launch().await?, true)),
         }
     }
@@ -242,7 +247,9 @@ impl<'a> Connecting<'a> {
             Err(none) if none.code == Code::NoInstance && selector.instance.is_none() => {
                 // One that is registered on that port, or is being launched, is another project's.
                 let is_known = live.iter().any(|it| it.address().port() == settings.game_port);
-                if is_known || kind == Kind::Editor || Port::is_reserved(settings.game_port) {
+                // A game with the addon would have published itself.
+                let is_strangers = is_known || engines::publishes_itself(&settings.root);
+                if is_strangers || kind == Kind::Editor || Port::is_reserved(settings.game_port) {
                     return Ok(None);
                 }
                 context.on_port(settings.game_port, unregistered, &live).await
@@ -342,7 +349,8 @@ impl<'a> Connecting<'a> {
                 .error("no such game is running on that host, and it has no profile to start")
                 .hint("start a game there, or give its `gmcp link` a --project with a gmcp.toml"));
         }
-        let (context, mut plan) = (holder.context(), self.plan.clone()?.checked()?);
+        let (context, mut plan) =
+            (holder.context(), with_defaults(self.plan.clone()?, Occasion::Other)?);
         let is_game = engines::opens(&plan).0 == Kind::Game;
         let game_port = (is_game && self.owner.is_none()).then_some(settings.game_port);
         if let Some(owner) = self.owner {
@@ -353,7 +361,7 @@ impl<'a> Connecting<'a> {
             plan.name =
                 Some(format!("{}.{}", profile.as_deref().unwrap_or("own"), text::random(4)));
             plan.private = Some(vec![OWNER.into()]);
-            plan.private_data |= is_game;
+            plan.private_data = is_game.then_some(true).or(plan.private_data);
             // One copy, which keeps its state from one lease to the next.
             (plan.count, plan.max, plan.idle_timeout, plan.reset) = (None, None, None, None);
         }

@@ -8,7 +8,8 @@ use crate::client::{Client, Context, Target};
 use crate::error::Result;
 use crate::lease::Handle;
 use crate::protocol::{Agent, Span};
-use crate::registry::{Instance, Selector, Slot, Use};
+use crate::registry::{Instance, InstanceId, Selector, Slot, Use};
+use crate::settings::Root;
 use crate::sync::lock;
 
 pub struct Holder {
@@ -27,9 +28,13 @@ pub struct State {
     pub is_given_up: bool,
     /// The project that it has chosen in place of the connection's.
     pub project: Option<PathBuf>,
+    /// The client's folder that it has last gone along with.
+    pub root: Root,
     pub has_connected: bool,
     pub has_asked_for_a_lease: bool,
     pub own_copies: Vec<Slot>,
+    /// For the reply to a client on another machine: the instance that it was about, and its build.
+    pub drove: Option<(InstanceId, String)>,
     uses: Vec<Use>,
 }
 
@@ -57,6 +62,25 @@ impl Holder {
     /// Of its explicit leases, lost ones too.
     pub fn handles(&self) -> Vec<Handle> {
         self.client.leases.remembered().into_iter().map(|lease| lease.terms.handle).collect()
+    }
+
+    /// Brings up to date the leases in which an instance has been restarted. False if there is none.
+    pub async fn follow_restarts(&self) -> Result<bool> {
+        let (context, leases, mut has_any) = (self.context(), &self.client.leases, false);
+        for (old, known) in self.handles().iter().filter_map(|handle| leases.recall(handle)) {
+            let lease = context.arbiter.granted(old.handle()).await?;
+            let Some(lease) = lease.filter(|it| !it.processes().eq(old.processes())) else {
+                continue;
+            };
+            let all = [context.live().await?, known].concat();
+            let seated = |seat| all.iter().find(|it| it.process == seat).cloned();
+            let instances = Vec::from_iter(lease.processes().filter_map(seated));
+            if instances.len() == lease.instances().len() {
+                leases.amend(lease, instances);
+                has_any = true;
+            }
+        }
+        Ok(has_any)
     }
 
     pub fn attached(&self) -> Option<Instance> {
@@ -96,9 +120,17 @@ impl Holder {
         self.client.leases.yield_implicit(Some(instance.process));
     }
 
+    pub fn detach(&self) {
+        let mut state = self.state();
+        state.attached = None;
+        state.uses.clear();
+        self.client.leases.yield_implicit(None);
+    }
+
     /// Goes to the project and the instance of `leader`, and starts in the same scene.
     pub fn follow(&self, leader: &Self) {
         self.state().project.clone_from(&leader.state().project);
+        self.state().root.clone_from(&leader.state().root);
         let Some(instance) = leader.attached() else { return };
         self.move_to(&instance);
         let scene = leader.client.contact(&instance).adopt_scene(None);

@@ -62,7 +62,9 @@ impl Holders {
             (None, None) => self.unnamed.clone(),
         };
         match request {
-            Request::Renew(_) | Request::Release(_) | Request::Stop(_) if is_in_doubt => {
+            Request::Renew(_) | Request::Release(_) | Request::Stop(_) | Request::Restart(_)
+                if is_in_doubt =>
+            {
                 return Err(Limit::UnknownSender.refuse(&format!("this {}", request.method())));
             }
             Request::Acquire(_) => holder.state().has_asked_for_a_lease = true,

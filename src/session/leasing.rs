@@ -1,13 +1,17 @@
 //! Taking, keeping and giving back leases.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::{Holder, target};
+use super::restart::{self, RESTART_WITHIN};
+use super::{Holder, builds, keep_to_builds, target};
 use crate::arbiter::{self, Listing};
-use crate::client::{Ask, Offer, Place, Wait, could_deadlock};
+use crate::client::{
+    Ask, Context, Held, IfStale, Offer, Place, Poll, Target, Wait, could_deadlock,
+};
 use crate::error::{Code, Result};
 use crate::launch;
 use crate::lease::{Handle, Lease, Need, Purpose, can_satisfy};
@@ -15,7 +19,7 @@ use crate::platform::Moment;
 use crate::protocol::{
     self, Acquire, Break, Broken, Check, DEFAULT_WAIT, Grant, Progress, Release,
 };
-use crate::protocol::{Released, Renew, Renewed, Span, Standing, Wants};
+use crate::protocol::{Granted, Released, Renew, Renewed, Span, Standing, Wants};
 use crate::registry::{Filter, Instance, Selector};
 
 /// An agent thinks between its calls.
@@ -36,9 +40,14 @@ pub async fn acquire(
     if is_agent && wants.needs.iter().all(|need| need.selector.instance.is_none()) {
         place.after_attaching(until, progress).await?;
     }
-    let (needs, live) = needs(holder, &wants).await?;
+    let (mut needs, live) = needs(holder, &wants).await?;
     let live: Arc<[Instance]> = live.into();
-    if settings.visitor.is_some() && request.offer.is_none() {
+    if !wants.builds.is_empty() {
+        let (all, wanted) = (Arc::clone(&live), wants.builds.clone());
+        let narrow =
+            move |it: &Context| keep_to_builds(it, &mut needs, &wanted, &all).map(|()| needs);
+        needs = context.files(narrow).await?;
+    } else if settings.visitor.is_some() && request.offer.is_none() {
         let all = Arc::clone(&live);
         let coming = context.files(move |context| context.registry.coming(&all)).await?;
         protocol::check_one_project(&needs, live.iter().map(Instance::identity).chain(&coming))?;
@@ -59,9 +68,16 @@ pub async fn acquire(
         Wait::UpTo(_) => Wait::UpTo(until.left()),
     };
     let ttl = protocol::span(request.ttl_ms).or(settings.lease_ttl);
+    let continues = matches!(matches.as_slice(), [only] if holder.is_attached_to(only));
+    let if_stale = match holder.agent {
+        _ if continues || request.any_build || settings.any_build => IfStale::Take,
+        Some(_) => IfStale::Replace,
+        None => IfStale::Refuse,
+    };
     let ask = Ask {
         resources: wants.resources.clone(),
-        continues: matches!(matches.as_slice(), [only] if holder.is_attached_to(only)),
+        continues,
+        if_stale,
         since: place.since(),
         ttl: ttl.or(is_agent.then_some(AGENT_TTL)),
         tied_to: (!request.detached).then(|| request.anchor.unwrap_or(context.process)),
@@ -84,12 +100,36 @@ pub async fn acquire(
         }
         holder.attach(only).await?;
     }
+    let held = get_ready(holder, held, request.saves.as_deref(), progress).await?;
     let grant = grant_of(holder, &held.lease, &held.instances);
     match request.detached || holder.span() == Span::Request {
         true => held.leave_standing(),
         false => client.leases.remember(held),
     }
     Ok(grant)
+}
+
+/// Gives each game the saves that were asked for, and then sets it going.
+async fn get_ready(
+    holder: &Holder,
+    mut held: Held,
+    saves: Option<&Path>,
+    progress: Progress<'_>,
+) -> Result<Held> {
+    for place in (0..held.instances.len()).filter(|_| saves.is_some()) {
+        let old =
+            Target { instance: held.instances[place].clone(), lease: Some(held.lease.clone()) };
+        let poll = Poll::new(RESTART_WITHIN, progress);
+        let Target { instance, lease } = restart::replace(holder, old, saves, false, poll).await?;
+        (held.instances[place], held.lease) = (instance, lease.unwrap_or(held.lease));
+    }
+    for instance in &held.instances {
+        holder.client.contact(instance).begin(Some(&held.lease)).await;
+        if holder.agent.is_some() {
+            builds::tell_if_stale(holder, instance).await;
+        }
+    }
+    Ok(held)
 }
 
 /// An agent that asks for any one instance means the one that it is attached to.
@@ -103,13 +143,19 @@ async fn needs(holder: &Holder, wants: &Wants) -> Result<(Vec<Need>, Vec<Instanc
 }
 
 fn grant_of(holder: &Holder, lease: &Lease, instances: &[Instance]) -> Grant {
-    let mut grant = Grant::of(lease, instances);
-    // On a visitor's machine, they would be some other program's.
-    let is_visitor = holder.context().settings().visitor.is_some();
-    for granted in grant.instances.iter_mut().filter(|_| is_visitor) {
-        (granted.address, granted.pid) = (granted.address.with_port(0), None);
+    let grant = Grant::of(lease, instances);
+    Grant {
+        instances: grant.instances.into_iter().map(|it| as_seen_by(holder, it)).collect(),
+        ..grant
     }
-    grant
+}
+
+/// On a visitor's machine, its port and its pid would be some other program's.
+pub fn as_seen_by(holder: &Holder, granted: Granted) -> Granted {
+    match holder.context().settings().visitor {
+        Some(_) => Granted { address: granted.address.with_port(0), pid: None, ..granted },
+        None => granted,
+    }
 }
 
 /// A lease of its own that is what `needs` ask for. Asking again would make it wait for itself,

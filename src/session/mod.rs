@@ -4,6 +4,7 @@
 //! [`project`] that one works in. The rest is a function for each request, most of which begin by
 //! finding their [`target`].
 
+mod builds;
 mod calling;
 mod connect;
 mod holder;
@@ -13,6 +14,7 @@ mod leasing;
 mod paging;
 mod project;
 mod reading;
+mod restart;
 mod stop;
 mod subject;
 mod target;
@@ -23,6 +25,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::FutureExt;
 
+pub use builds::keep_to_builds;
 use holder::Holder;
 use holders::{Holders, Sender};
 pub use keep::keep;
@@ -79,6 +82,12 @@ impl Session {
             Request::Stop(it) => {
                 Response::Stop(stop::stop(holder, it, place, progress).boxed().await?)
             }
+            Request::Restart(it) => {
+                Response::Restart(restart::restart(holder, it, place, progress).boxed().await?)
+            }
+            Request::Files(it) => {
+                Response::Files(holder.context().files(|context| builds::files(context, it)).await?)
+            }
             Request::Acquire(it) => {
                 Response::Acquire(leasing::acquire(holder, it, place, progress).boxed().await?)
             }
@@ -109,7 +118,7 @@ fn arrive(holder: &Holder, request: &Request) -> Place {
     let (role, name) = match request {
         Request::Call(call) => (Role::Write, call.command.as_str()),
         Request::Commands(_) => (Role::FreeRead, request.method()),
-        Request::Connect(_) => (Role::Connect, request.method()),
+        Request::Connect(_) | Request::Restart(_) => (Role::Connect, request.method()),
         Request::Acquire(_) => (Role::Acquire, request.method()),
         // As a release does, a stop waits for earlier commands to start, and not for a hung one.
         Request::Release(_) | Request::Stop(_) => (Role::Release, request.method()),
@@ -131,7 +140,8 @@ impl Handler for Session {
         let outcome = self.run(&sender, request, tell).await;
         let notices = if hears_notices { sender.holder.client.take_notices() } else { Vec::new() };
         let attached = self.holders.unnamed.state().attached.as_ref().map(|it| it.id().clone());
-        Reply { outcome, asides: Asides { notices, attached } }
+        let drove = sender.holder.state().drove.take();
+        Reply { outcome, asides: Asides { notices, attached, drove } }
     }
 
     async fn close(&self, ending: Ending) {

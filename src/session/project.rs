@@ -7,7 +7,7 @@ use super::{Holder, Holders};
 use crate::error::Result;
 use crate::protocol::Request;
 use crate::registry::{Scope, Selector, canonical};
-use crate::settings::{Root, Settings};
+use crate::settings::{Root, Settings, scope_around, scope_of};
 use crate::sync::lock;
 
 pub struct Projects {
@@ -35,6 +35,7 @@ impl Projects {
             }
             *selector != Selector::new()
         });
+        self.follow_root(holder, request).await;
         let is_attached = holder.state().attached.is_some();
         match request {
             Request::List(_) => Ok(()),
@@ -47,6 +48,40 @@ impl Projects {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Once the client has opened another project, a holder leaves its game in the old one. If it
+    /// is in the middle of something there, it stays and is told.
+    async fn follow_root(&self, holder: &Holder, request: &Request) {
+        let root = lock(&self.root).clone();
+        if holder.state().root == root {
+            return;
+        }
+        let attached = holder.attached().filter(|_| holder.state().project.is_none());
+        // Its next choice of an instance reports any fault in the new project's settings.
+        let _ = self.read_settings(holder).await;
+        let home = match &root {
+            Root::Unknown => None,
+            Root::Folder(folder) => scope_around(folder, |_| false),
+            Root::Games(folder) => Some(scope_of(folder)),
+        };
+        if let Some((old, home)) = attached.zip(home)
+            && let Some(project) =
+                old.identity().project.as_deref().filter(|it| !home.holds(Some(it)))
+        {
+            let moved = format!("the client has moved to {home}");
+            let old = format!("{old} in {}", project.display());
+            let has_own_task = holder.name.is_some() && holder.state().has_connected;
+            if (has_own_task || holder.client.leases.remembers_any())
+                && !matches!(request, Request::Connect(_))
+            {
+                let news = format!("{moved}, but you are still on {old}; game_connect follows");
+                return holder.client.notify(news);
+            }
+            holder.detach();
+            holder.client.notify(format!("{moved}, so calls no longer go to {old}"));
+        }
+        holder.state().root = root;
     }
 
     /// Finds the holder's project, and reads its `gmcp.toml` as it is now.

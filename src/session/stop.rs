@@ -1,13 +1,13 @@
-//! Stopping and restarting, neither of which may destroy what another is using.
+//! Stopping, which must not destroy what another is using.
 
 use super::Holder;
 use super::target::Search;
-use crate::client::{Context, Errand, Place, Poll, Target, read_only};
+use crate::client::{Context, Errand, Place, Target, read_only};
 use crate::error::{Code, Error, Result};
 use crate::launch;
 use crate::platform::Moment;
 use crate::protocol::{DEFAULT_WAIT, Progress, Stop, Stopped, StoppedCopy};
-use crate::registry::{Instance, Kind, Order, Slot};
+use crate::registry::{Instance, Kind, Slot};
 
 pub async fn stop(
     holder: &Holder,
@@ -71,38 +71,14 @@ async fn selected_slots(holder: &Holder, request: &Stop) -> Result<Vec<(Slot, Op
     Ok(slots.into_iter().map(with_target).collect())
 }
 
-/// Has the instance's own supervisor start it afresh, so that its command stays the same.
-pub async fn restart(
-    holder: &Holder,
-    old: Instance,
-    force: bool,
-    mut poll: Poll<'_>,
-) -> Result<Instance> {
-    let (context, slot) = (holder.context(), slot_of(holder.context(), &old).await?);
-    claim(holder, &[&holder.target_of(old.clone())], force).await?;
-    context.registry.request(&slot, Order::Restart)?;
-    loop {
-        let id = slot.identity.id.clone();
-        let look = move |it: &Context| Ok((it.registry.list()?, it.registry.is_supervised(&id)?));
-        let (live, is_supervised) = context.files(look).await?;
-        if let Some(new) = live.into_iter().find(|it| slot.holds(it) && it.process != old.process) {
-            return Ok(new);
-        }
-        if !is_supervised || !poll.again(format!("{old} to restart")).await {
-            let message = format!("{} did not come back after its restart", old.identity().name);
-            Err(Code::LaunchFailed.error(message).hint("`gmcp logs` shows its last output"))?;
-        }
-    }
-}
-
-async fn slot_of(context: &Context, instance: &Instance) -> Result<Slot> {
+pub async fn slot_of(context: &Context, instance: &Instance) -> Result<Slot> {
     let id = instance.entry.slot.clone().ok_or_else(|| launch::not_ours(instance))?;
     let slot = context.files(move |context| context.registry.slot(&id)).await?;
     slot.ok_or_else(|| launch::not_ours(instance))
 }
 
 /// Ending an instance is a write, so this takes its lease. It takes all or none.
-async fn claim(holder: &Holder, targets: &[&Target], force: bool) -> Result<()> {
+pub async fn claim(holder: &Holder, targets: &[&Target], force: bool) -> Result<()> {
     let (client, context) = (&holder.client, holder.context());
     let unleased = Vec::from_iter(targets.iter().copied().filter(|it| it.lease.is_none()));
     check_unheld(holder, &unleased, Some(&client.name)).await?;

@@ -24,7 +24,15 @@ impl Search<'_> {
     pub async fn target(self, place: &Place, presented: Option<&Handle>) -> Result<Target> {
         let Self { holder, until, progress, .. } = self;
         if let Some(handle) = presented {
-            let target = self.under(handle).await?;
+            let target = match self.under(handle).await {
+                // Another process that has the handle may have restarted it.
+                Err(gone)
+                    if gone.code == Code::InstanceGone && holder.follow_restarts().await? =>
+                {
+                    self.under(handle).await?
+                }
+                found => found?,
+            };
             place.concerns(vec![target.instance.process]);
             return place.after_leasing(true, until, progress).await.map(|()| target);
         }

@@ -60,8 +60,10 @@ pub struct Profile {
     pub errors: Option<ErrorPolicy>,
     #[serde(default)]
     pub restart: bool,
+    pub private_data: Option<bool>,
+    pub saves: Option<std::path::PathBuf>,
     #[serde(default)]
-    pub private_data: bool,
+    pub sources: Vec<String>,
     #[serde(default, deserialize_with = "reset")]
     pub reset: Option<Reset>,
     #[serde(default, deserialize_with = "positive")]

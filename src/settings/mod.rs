@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use file::Profile;
+pub use plan::{Occasion, with_defaults};
 pub use projects::{Root, games_in, scope_around, scope_of};
 pub use visitor::{Visitor, no_paths};
 
@@ -20,7 +21,7 @@ use crate::engines::{self, Pin};
 use crate::env::{
     from_millis, parse_count, parse_duration, parse_millis, parse_port, parse_positive,
 };
-use crate::env::{parsed, variable};
+use crate::env::{parse_switch, parsed, variable};
 use crate::error::{FileContext, Result};
 use crate::registry::{Instance, Scope, canonical, parse_label};
 
@@ -46,6 +47,8 @@ pub struct Settings {
     pub inherited_lease: Option<String>,
     /// The label of the private instances that this process's parent has started.
     pub owner_of: Option<(String, String)>,
+    /// A game will do whatever it was started from.
+    pub any_build: bool,
     pub profiles: BTreeMap<String, Profile>,
     /// Set if the client is on another machine.
     pub visitor: Option<Visitor>,
@@ -94,6 +97,7 @@ impl Settings {
             pins: engines::pins()?,
             inherited_lease: parsed("GMCP_LEASE", |handle| Ok(handle.into()))?,
             owner_of: parsed("GMCP_OWNER_OF", parse_label)?,
+            any_build: parsed("GMCP_ANY_BUILD", parse_switch)?.unwrap_or(false),
             profiles: file.profiles,
             project,
             working_dir,

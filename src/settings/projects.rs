@@ -88,7 +88,7 @@ fn is_marked(folder: &Path) -> bool {
 }
 
 /// Where an MCP client works, which may not be where it started the server.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Root {
     #[default]
     Unknown,

@@ -55,6 +55,7 @@ impl Settings {
             connect_timeout: span(visitor.connect_timeout_ms).or(self.connect_timeout),
             command_timeout: span(visitor.command_timeout_ms).or(self.command_timeout),
             inherited_lease: visitor.lease.clone(),
+            any_build: false,
             owner_of: visitor.owner_of.clone(),
             visitor: Some(visitor),
             ..self

@@ -11,7 +11,7 @@ const LAYERS: [&[&str]; 18] = [
     &["registry"],
     &["lease", "plan", "wire"],
     &["engines", "game"],
-    &["settings", "sample"],
+    &["build", "settings", "sample"],
     &["arbiter"],
     &["client"],
     &["launch"],

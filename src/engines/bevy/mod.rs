@@ -13,6 +13,9 @@ use crate::registry::{Entry, Instance, Kind, Protocol};
 const PROTOCOL: Protocol = Protocol::other("bevy-remote");
 const MANIFEST: &str = "Cargo.toml";
 
+/// What `cargo run` builds it from.
+const SOURCES: &[&str] = &["**/*.rs", "**/Cargo.toml", "**/assets"];
+
 /// Where an app listens that never calls `with_port`.
 const USUAL_PORT: u16 = 15702;
 /// Read by the plugin `bevy_brp_extras`.
@@ -38,6 +41,7 @@ const START_HINT: &str = "the app needs RemotePlugin, and RemoteHttpPlugin with 
 
 pub const ENGINE: Engine = Engine {
     preset: Some(&PRESET),
+    globs: |plan| if is_meant(plan) && is_cargo(plan) { SOURCES } else { &[] },
     prepare,
     start_hint: |plan| is_meant(plan).then_some(START_HINT),
     protocols: &[PROTOCOL],
@@ -48,6 +52,10 @@ pub const ENGINE: Engine = Engine {
 
 fn is_meant(plan: &Plan) -> bool {
     plan.protocol == Some(PROTOCOL)
+}
+
+fn is_cargo(plan: &Plan) -> bool {
+    plan.program().file_stem().is_some_and(|name| name == "cargo")
 }
 
 fn is_it(instance: &Instance) -> bool {
@@ -67,7 +75,7 @@ fn prepare(start: &mut Start) -> Result<()> {
     }
     let port = start.launch.port.to_string();
     start.env.entry(EXTRAS_PORT.into()).or_insert(port.into());
-    let is_cargo = start.plan.program().file_stem().is_some_and(|name| name == "cargo");
+    let is_cargo = is_cargo(&start.plan);
     let mut log = LogReader::new(&start.registry, &start.slot);
     log.read();
     start.adapter = Some(Box::new(App { build_log: is_cargo.then_some(log), is_building: false }));

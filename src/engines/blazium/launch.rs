@@ -13,8 +13,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::BRIDGE;
-use crate::engines::Reserved;
-use crate::engines::godot::Words;
+use crate::engines::godot::{Words, game_of};
+use crate::engines::{Game, Reserved};
 use crate::env::parse_port;
 use crate::error::{Code, Result};
 use crate::plan::{Adapter, LogReader, Lookup, Plan, Port, Sighting, Start};
@@ -50,6 +50,11 @@ pub fn recognise(plan: &mut Plan) {
     if is_meant(plan) {
         Words::describe(plan);
     }
+}
+
+pub fn game(plan: &Plan) -> Option<Game> {
+    let is_game = is_meant(plan) && plan.kind != Some(Kind::Editor);
+    is_game.then(|| game_of(plan, plan.project.clone().or_else(|| Some(plan.working_dir.clone()))))
 }
 
 pub fn prepare(start: &mut Start) -> Result<()> {

@@ -47,6 +47,7 @@ pub const ENGINE: Engine = Engine {
     protocols: &[BRIDGE],
     dial,
     quirks: |server| matches!(server, "blazium-mcp-server" | "blazium-game").then_some(&QUIRKS),
+    game: launch::game,
     ..Engine::NONE
 };
 

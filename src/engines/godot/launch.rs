@@ -5,13 +5,13 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{PRESET, ProjectSettings, Words, addon, pin_variable};
+use super::{PRESET, ProjectSettings, Words, defaults, pin_variable};
 use crate::engines::{Reserved, start_limit};
 use crate::env::{misset, parse_port};
 use crate::error::{Code, Error, Result};
-use crate::plan::{Clock, Display, Plan, Port, Reset, Start};
+use crate::plan::{Clock, Display, Plan, Port, Start};
 use crate::platform::{self, Moment, SizeCap};
-use crate::registry::{Address, Endpoint, ErrorPolicy, Kind, Protocol, canonical};
+use crate::registry::{Address, Endpoint, Kind, Protocol, canonical};
 
 /// Programs that run the rest of their command line.
 const WRAPPERS: [&str; 8] =
@@ -57,22 +57,6 @@ pub fn runs_in(project: &Path, is_such: impl Fn(Words<'_>) -> bool) -> Result<bo
     }))
 }
 
-/// Headless copies with saves of their own, each used once, in which an error fails a test.
-pub fn test_pool(root: &Path, plan: &Plan) -> Result<Plan> {
-    addon::require(root)?;
-    let mut command = PRESET.fill(plan.clone(), None, root)?.command;
-    if plan.display != Display::Virtual {
-        command.push("--headless".into());
-    }
-    Ok(Plan {
-        command,
-        private_data: true,
-        reset: Some(Reset::Named("relaunch".into())),
-        errors: Some(ErrorPolicy::Fail),
-        ..plan.clone()
-    })
-}
-
 /// `godot`, `godot4`, `Godot_v4.6-stable_linux.x86_64`, but not `godot_bot.py`.
 pub fn names_godot(word: &OsStr) -> bool {
     // A wrapper's `NAME=value` or `--option=value`.
@@ -110,6 +94,10 @@ pub fn adapt(start: &mut Start) -> Result<()> {
         Kind::Game => [own_log(start, godot, &project)?, clock(start, godot, &project)?].concat(),
     };
     start.plan.command.splice(at..at, flags);
+    if godot.kind() == Kind::Game {
+        let flags = defaults::prepare(start, godot, &project)?;
+        start.plan.command.splice(at..at, flags);
+    }
     Ok(())
 }
 

@@ -1,12 +1,14 @@
 //! Godot 4 with gmcp's own addon, which speaks `ndjson`. Its forks and plugins build on this.
 
 mod addon;
+mod defaults;
 mod fitness;
 mod import;
 mod launch;
 mod lsp;
 mod project_file;
 mod settings;
+mod sources;
 mod survey;
 mod words;
 
@@ -14,6 +16,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub(super) use addon::is_installed as has_addon;
+pub(super) use defaults::game_of;
 pub(super) use launch::engine_and_project;
 pub(super) use settings::ProjectSettings;
 pub(super) use words::Words;
@@ -49,6 +52,7 @@ pub(super) const fn pin_variable(kind: Kind) -> &'static str {
 }
 
 pub const ENGINE: Engine = Engine {
+    publishes_itself: addon::is_installed,
     pins,
     variables: &[pin_variable(Kind::Editor), pin_variable(Kind::Game)],
     resolve: |name, filter, live| (name == lsp::ENDPOINT).then(|| lsp::resolve(filter, live)),
@@ -56,12 +60,17 @@ pub const ENGINE: Engine = Engine {
     project_variable: Some("GODOT_MCP_PROJECT_PATH"),
     installer: Some(&addon::INSTALLER),
     examine,
+    source_rule: Some(&sources::RULE),
+    sources_in: defaults::sources_in,
+    sources_of: defaults::sources_of,
     preset: Some(&PRESET),
     opens: |plan| Some((launch::kind(plan)?, engine_and_project(plan)?.1)),
     has_editor: |project| launch::runs_in(project, |words| words.kind() == Kind::Editor),
     // An editor listens once its first import is done, and must not be killed for a large project.
     start_limit: |plan| (launch::kind(plan) == Some(Kind::Editor)).then_some(FIRST_START),
-    test_pool: |root, plan| is_project(root).then(|| launch::test_pool(root, plan)),
+    built_in: |root, plan| is_project(root).then(|| defaults::built_in(root, plan)),
+    game: defaults::game,
+    saves_in: defaults::saves_in,
     prepare_project: |launch| Box::pin(prepare_project(launch)),
     reserve_ports: |plan, warn| Box::pin(launch::demanded_port(plan, warn)),
     prepare: launch::adapt,

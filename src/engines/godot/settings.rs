@@ -49,6 +49,10 @@ impl ProjectSettings {
         !self.get("application/run/main_scene").is_empty()
     }
 
+    pub fn has_test_locale(&self) -> bool {
+        !self.get("internationalization/locale/test").is_empty()
+    }
+
     pub fn physics_ticks_per_second(&self) -> u32 {
         self.get("physics/common/physics_ticks_per_second").parse().unwrap_or(60)
     }

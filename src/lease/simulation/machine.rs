@@ -208,7 +208,8 @@ impl Machine {
                         client.lease = Some(lease);
                     }
                 }
-                Change::Queued(_) | Change::Amended(_) | Change::Maintenance(..) => {}
+                Change::Queued(_) | Change::Amended(_) => {}
+                Change::Reseated(..) | Change::Maintenance(..) => {}
             }
         }
     }

@@ -13,7 +13,7 @@ use super::records::{Game, HOSTS, Holding, Member, ORDERS, USAGE};
 use crate::client::{Context, Offer, Progress};
 use crate::error::{Code, FileContext, Result};
 use crate::platform::{FileLock, Moment};
-use crate::registry::write_json;
+use crate::registry::{Instance, write_json};
 use crate::remote::{Membership, SshAddress};
 use crate::text;
 
@@ -103,10 +103,8 @@ impl Announcer<'_> {
         self.obey().await?;
         self.save(self.own.borrow().draining)?;
         let live = self.context.registry.list()?;
-        let all =
-            live.iter().map(|it| it.identity().clone()).chain(self.context.registry.coming(&live)?);
-        let mut games: Vec<_> = all.filter(|it| !it.private).map(Game::of).collect();
-        games.sort_by(|a, b| a.name.cmp(&b.name));
+        let listed = live.clone();
+        let games = self.context.files(move |context| games_of(context, &listed)).await?;
         self.own.send_if_modified(|own| std::mem::replace(&mut own.games, games) != own.games);
         let own = self.own.borrow().clone();
         if stored.as_ref().is_none_or(|stored| stored.value != own || stored.lease != lease) {
@@ -154,4 +152,19 @@ impl Announcer<'_> {
         }
         self.farm.etcd.delete(&format!("{ORDERS}{}", self.name)).await
     }
+}
+
+/// What this machine has or could start, for anyone.
+fn games_of(context: &Context, live: &[Instance]) -> Result<Vec<Game>> {
+    let mut games = Vec::new();
+    for instance in live.iter().filter(|it| !it.identity().private) {
+        games.push(Game::of(instance.identity().clone(), context.build_on_offer(instance)?));
+    }
+    for slot in
+        context.registry.vacancies(live)?.iter().filter(|it| it.refills && !it.identity.private)
+    {
+        games.push(Game::of(slot.identity.clone(), context.build_to_come(slot)?));
+    }
+    games.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(games)
 }

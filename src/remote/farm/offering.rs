@@ -18,12 +18,13 @@ use super::announcer::Announcer;
 use super::etcd::Tenant;
 use super::mirror::{Entry, Mirror, View, mirror};
 use super::records::{Claim, Member, QUEUE, Ticket};
-use crate::client::{Context, Offer};
+use crate::client::{Context, IfStale, Offer};
 use crate::env::from_millis;
 use crate::error::Result;
 use crate::lease::{Lease, can_satisfy};
 use crate::platform::Moment;
 use crate::protocol::Wants;
+use crate::session::keep_to_builds;
 
 /// What this machine's listings and journal call the holder of an offer.
 const KEEPER: &str = "the farm";
@@ -197,8 +198,18 @@ impl<'a> Offering<'a> {
                 self.change().await;
             }
         };
+        let (mut needs, builds) = (wants.needs(), wants.builds.clone());
+        let if_stale = if builds.is_empty() { IfStale::Replace } else { IfStale::Refuse };
+        if !builds.is_empty() {
+            let narrow = move |context: &Context| {
+                keep_to_builds(context, &mut needs, &builds, &context.registry.list()?)
+                    .map(|()| needs)
+            };
+            needs = self.context.files(narrow).await?;
+        }
+        let resources = wants.resources.clone();
         let offer = tokio::select! {
-            offer = Offer::make(self.context, KEEPER, wants.needs(), wants.resources.clone(), since) => offer?,
+            offer = Offer::make(self.context, KEEPER, needs, resources, since, if_stale) => offer?,
             () = unwanted => return Ok(None),
         };
         let first_here = self.context.arbiter.first_waiter().await?;

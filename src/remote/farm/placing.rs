@@ -16,7 +16,7 @@ use crate::client::{Offer, Wait};
 use crate::error::{Code, Error, Result};
 use crate::lease::Need;
 use crate::platform::Moment;
-use crate::protocol::{Acquire, Progress, Wants, check_one_project};
+use crate::protocol::{Acquire, Progress, Wants, check_one_project, wrong_host};
 use crate::registry::Identity;
 use crate::remote::Host;
 use crate::remote::hosts::Take;
@@ -269,7 +269,8 @@ impl Placing<'_> {
         let (members, wants, now) =
             (self.watches.members.borrow(), &self.ticket.wants, Moment::now());
         let mut able = members.entries.iter().filter(|(_, member)| member.value.could_serve(wants));
-        if self.meant.is_empty() && able.clone().next().is_some() {
+        // A build says which project is meant.
+        if self.meant.is_empty() && wants.builds.is_empty() && able.clone().next().is_some() {
             let games = members.entries.values().flat_map(|member| &member.value.games);
             let games: Vec<_> = games.map(Game::identity).collect();
             check_one_project(&wants.needs(), games.iter())?;
@@ -299,12 +300,21 @@ impl Placing<'_> {
     /// Whether the request might get another project's there than it meant.
     fn is_foreign(&self, member: &Member) -> bool {
         let games: Vec<_> = member.games.iter().map(Game::identity).collect();
-        check_one_project(&self.ticket.wants.needs(), games.iter().chain(&self.meant)).is_err()
+        let wants = &self.ticket.wants;
+        wants.builds.is_empty()
+            && check_one_project(&wants.needs(), games.iter().chain(&self.meant)).is_err()
     }
 
     fn lack(&self) -> Error {
-        let hosts = self.watches.members.borrow().entries.len();
-        self.shunned.last().map_or_else(|| none_has(&self.ticket.wants, hosts), |it| it.2.clone())
+        let (members, wants) = (self.watches.members.borrow(), &self.ticket.wants);
+        let of_any_build = Wants { builds: Vec::new(), ..wants.clone() };
+        match self.shunned.last() {
+            Some((.., error)) => error.clone(),
+            None if members.entries.values().any(|it| it.value.could_serve(&of_any_build)) => {
+                wrong_host("no host of the farm has this build")
+            }
+            None => none_has(wants, members.entries.len()),
+        }
     }
 
     /// etcd knows no ids, and no private instances. Such a request goes to its host's own queue.

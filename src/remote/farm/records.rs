@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::lease::can_satisfy;
-use crate::protocol::Wants;
+use crate::protocol::{Wants, accepts};
 use crate::registry::{Identity, InstanceId, Kind, Labels};
 
 /// By a host's name: its [`Member`].
@@ -35,6 +35,9 @@ pub struct Game {
     pub labels: Labels,
     /// The name of its project's folder, whose path differs between hosts.
     pub project: Option<String>,
+    /// The one that a test would get.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,14 +67,17 @@ pub struct Claim {
 }
 
 impl Game {
-    pub fn of(Identity { name, kind, labels, project, .. }: Identity) -> Self {
+    pub fn of(
+        Identity { name, kind, labels, project, .. }: Identity,
+        build: Option<String>,
+    ) -> Self {
         let project =
             project.as_deref().and_then(Path::file_name).map(|it| it.to_string_lossy().into());
-        Self { name, kind, labels, project }
+        Self { name, kind, labels, project, build }
     }
 
     pub fn identity(&self) -> Identity {
-        let Self { name, kind, labels, project } = self.clone();
+        let Self { name, kind, labels, project, .. } = self.clone();
         let id = InstanceId::try_from("-".to_owned()).unwrap_or_else(|_| InstanceId::random());
         Identity { kind, labels, project: project.map(Into::into), ..Identity::with_id(id, name) }
     }
@@ -80,6 +86,15 @@ impl Game {
 impl Member {
     /// Whether it has enough that match, however long they stay taken.
     pub fn could_serve(&self, wants: &Wants) -> bool {
-        can_satisfy(&wants.needs(), &[], &Vec::from_iter(self.games.iter().map(Game::identity)))
+        let needs = wants.needs();
+        let will_do = |game: &&Game| {
+            let mut filters = needs.iter().map(|need| &need.filter);
+            filters.any(|it| accepts(&wants.builds, it, game.build.as_deref()))
+        };
+        can_satisfy(
+            &needs,
+            &[],
+            &Vec::from_iter(self.games.iter().filter(will_do).map(Game::identity)),
+        )
     }
 }

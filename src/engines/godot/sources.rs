@@ -1,0 +1,302 @@
+//! Which files of a project make up the game.
+//!
+//! Its code does: the settings, scripts, scenes, resources and shaders, and all that is in `addons`.
+//! Any other file does if the code names it or a folder that it is in, unless a script writes it.
+//! So a level's JSON counts, and a test's screenshot or a save in `res://` does not. All of this
+//! follows from the text of the code, and so is the same on every machine.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::PROJECT_FILE;
+use crate::engines::{Chosen, Clue, Clues, FindClues, Reach, SourceRule};
+use crate::error::Result;
+
+pub const RULE: SourceRule =
+    SourceRule { name: "godot", marker: Some(PROJECT_FILE), clues_in, choose };
+
+const SCRIPTS: &str = "gd cs";
+const RESOURCES: &str = "tscn scn tres res";
+const OTHER_CODE: &str = "godot gdshader gdshaderinc gdextension csproj props";
+/// Data that may name further files.
+const LISTS: &str = "json cfg csv gltf mtl fnt tmx tsx ldtk";
+/// What the editor or a compiler makes on each machine.
+const MADE_HERE: &str = "import so dll dylib translation";
+/// Godot reads none of these, wherever they lie. A uid changes nothing unless code does too.
+const NEVER: &str = "uid py pyc md log tmp swp bak orig";
+
+/// What a file says of a word, which is the name of a file or a folder, an ending, or a uid.
+#[derive(Clone, Copy)]
+enum Says {
+    Names,
+    /// It is part of a scene, or is loaded with a script.
+    Needs,
+    Writes,
+}
+
+fn clue(says: Says, word: &str) -> Clue {
+    (xxh3_64(word.to_lowercase().as_bytes()) as Clue).wrapping_add(says as Clue)
+}
+
+fn ends_in(path: &str, endings: &str) -> bool {
+    let (_, own) = path.rsplit_once('.').unwrap_or_default();
+    endings.split(' ').any(|it| own.eq_ignore_ascii_case(it))
+}
+
+fn clues_in(path: &str) -> Option<FindClues> {
+    match path {
+        _ if path.starts_with("addons/") => None,
+        _ if ends_in(path, SCRIPTS) => Some(of_script),
+        _ if ends_in(path, RESOURCES) || ends_in(path, OTHER_CODE) => {
+            Some(|text| unique(words(text).map(|word| clue(Says::Needs, word))))
+        }
+        _ if ends_in(path, LISTS) => Some(|it| unique(words(it).map(|it| clue(Says::Names, it)))),
+        _ if ends_in(path, "import") => Some(of_import_settings),
+        _ => None,
+    }
+}
+
+fn unique(clues: impl Iterator<Item = Clue>) -> Vec<Clue> {
+    BTreeSet::from_iter(clues).into_iter().collect()
+}
+
+/// Whatever stands between quotes and slashes. Of a pattern such as `level_%d.json`, its ending.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let is_word = |it: &&str| (1..=128).contains(&it.len()) && it.trim().len() == it.len();
+    let pieces = text.split(|c: char| matches!(c, '"' | '\'' | '/' | '\\') || c.is_control());
+    pieces.filter(is_word).map(|word| match word.rfind('.') {
+        Some(dot) if word.contains(['%', '{']) => &word[dot..],
+        _ => word,
+    })
+}
+
+/// The asset's uid, by which a script can load it.
+fn of_import_settings(text: &str) -> Vec<Clue> {
+    let uid = text.split('"').find_map(|it| it.strip_prefix("uid://"));
+    uid.iter().flat_map(|uid| [clue(Says::Names, uid), clue(Says::Needs, uid)]).collect()
+}
+
+fn of_script(text: &str) -> Vec<Clue> {
+    let lines = || text.lines().map(str::trim).filter(|it| !it.starts_with(['#', '/']));
+    let mut clues = Vec::new();
+    for line in lines() {
+        let says = if line.contains("preload(") { Says::Needs } else { Says::Names };
+        clues.extend(strings(line).flat_map(words).map(|word| clue(says, word)));
+    }
+    // What a tool writes in the editor is a source like any other.
+    let is_tool = lines().any(|it| it.starts_with("@tool") || it == "[Tool]");
+    if !is_tool && text.contains("res://") {
+        let values: HashMap<_, _> = lines().filter_map(assignment).collect();
+        for line in lines().filter(|line| writes(line)) {
+            let paths = paths_in(line, &values);
+            let is_in_project = !paths.iter().any(|path| path.contains("user://"));
+            let targets = paths.iter().filter(|_| is_in_project).filter_map(|it| target(it));
+            clues.extend(targets.map(|word| clue(Says::Writes, word)));
+        }
+    }
+    unique(clues.into_iter())
+}
+
+fn strings(line: &str) -> impl Iterator<Item = &str> {
+    let quote = line.chars().find(|c| matches!(c, '"' | '\'')).unwrap_or('"');
+    line.split(quote).skip(1).step_by(2)
+}
+
+fn identifiers(code: &str) -> impl DoubleEndedIterator<Item = &str> {
+    code.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| !it.is_empty())
+}
+
+/// The name and the value in `const PATH: String = …`, or in C#'s `const string Path = …`.
+fn assignment(line: &str) -> Option<(&str, &str)> {
+    let (target, value) = line.split_once('=').filter(|it| !it.0.contains(['"', '(']))?;
+    Some((identifiers(target.split(':').next()?).next_back()?, value))
+}
+
+/// Whether it opens a file to write, or calls something like `save_json`.
+fn writes(line: &str) -> bool {
+    let code = Vec::from_iter(line.split('"').step_by(2)).concat().to_lowercase();
+    let mut called = code.rsplit('(').skip(1).filter_map(|it| identifiers(it).next_back());
+    identifiers(&code).any(|it| ["write", "read_write", "write_read"].contains(&it))
+        || called
+            .any(|it| ["save", "write"].iter().any(|verb| it.trim_matches('_').starts_with(verb)))
+}
+
+/// The strings in a line, and in the values of the names that it uses.
+fn paths_in<'a>(line: &'a str, values: &HashMap<&str, &'a str>) -> Vec<&'a str> {
+    /// Each line costs no more than so many.
+    const MOST_VALUES: usize = 16;
+    let (mut code, mut done) = (vec![line], 0);
+    while let Some(next) = code.get(done).filter(|_| done < MOST_VALUES).copied() {
+        let names = next.split('"').step_by(2).flat_map(identifiers);
+        code.extend(names.filter_map(|name| values.get(name)).take(MOST_VALUES));
+        done += 1;
+    }
+    code.into_iter().flat_map(strings).collect()
+}
+
+/// The file that a path leads to, or its folder if the file's name is worked out.
+fn target(path: &str) -> Option<&str> {
+    let parts = path.strip_prefix("res://").unwrap_or(path).rsplit('/');
+    parts.into_iter().find(|it| !it.is_empty() && !it.starts_with('.') && !it.contains(['%', '{']))
+}
+
+fn choose(paths: &BTreeSet<String>, clues_of: Clues<'_>) -> Result<Chosen> {
+    let ignored = paths.iter().filter_map(|path| path.strip_suffix(".gdignore"));
+    let ignored = Vec::from_iter(ignored.filter(|folder| !folder.is_empty()));
+    let is_seen = |path: &str| !ignored.iter().any(|folder| path.starts_with(folder));
+    let is_code = |path: &str| {
+        let is_of_a_kind = [SCRIPTS, RESOURCES, OTHER_CODE].iter().any(|it| ends_in(path, it));
+        (is_of_a_kind || path.starts_with("addons/") || path == "override.cfg") && is_seen(path)
+    };
+    let is_candidate = |path: &&str| {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        !ends_in(path, NEVER) && !ends_in(path, "import") && !name.starts_with('.')
+    };
+    let candidates = paths.iter().map(String::as_str).filter(is_candidate);
+    // First the scripts, which say whether a resource is a save.
+    let (mut next, mut rest): (Vec<_>, Vec<_>) = candidates
+        .partition(|it| is_code(it) && (!ends_in(it, RESOURCES) || it.starts_with("addons/")));
+    let (mut said, mut chosen) = (Said::default(), Vec::new());
+    while !next.is_empty() {
+        for path in next.iter().filter(|path| clues_in(path).is_some()) {
+            said.0.extend(clues_of(path)?.unwrap_or_default());
+        }
+        chosen.append(&mut next);
+        let counts = |it: &mut &str| (is_code(it) || said.names(it)) && !said.is_save(it);
+        next.extend(rest.extract_if(.., counts));
+    }
+    for path in rest {
+        let settings = format!("{path}.import");
+        let uid = if paths.contains(&settings) { clues_of(&settings)? } else { None };
+        chosen.extend(uid.iter().flatten().any(|it| said.0.contains(it)).then_some(path));
+    }
+    let settings = chosen.iter().map(|path| format!("{path}.import"));
+    let all = settings.filter(|it| paths.contains(it)).chain(chosen.iter().map(|&it| it.into()));
+    let reach = |path: &str| if ends_in(path, MADE_HERE) { Reach::Local } else { Reach::Shared };
+    Ok(all.map(|path| (path.clone(), reach(&path))).collect())
+}
+
+#[derive(Default)]
+struct Said(HashSet<Clue>);
+
+impl Said {
+    fn has(&self, says: Says, word: &str) -> bool {
+        self.0.contains(&clue(says, word))
+    }
+
+    fn mentions(&self, word: &str) -> bool {
+        self.has(Says::Names, word) || self.has(Says::Needs, word)
+    }
+
+    fn names(&self, path: &str) -> bool {
+        // No folder names the files at the top, so there a pattern's ending does.
+        let ending = path.rfind('.').filter(|_| !path.contains('/')).map(|dot| &path[dot..]);
+        path.split('/').chain(ending).any(|word| self.mentions(word))
+    }
+
+    fn is_save(&self, path: &str) -> bool {
+        let (folders, file) = path.rsplit_once('/').unwrap_or(("", path));
+        let is_among_saves = || folders.split('/').any(|it| self.has(Says::Writes, it));
+        !self.has(Says::Needs, file)
+            && (self.has(Says::Writes, file) || (is_among_saves() && !self.mentions(file)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether `path` counts in a project with this script, and a scene that has `art/hero.png`.
+    fn reach(script: &str, path: &str) -> Option<Reach> {
+        let files = HashMap::from([
+            ("project.godot", "run/main_scene=\"res://main.tscn\""),
+            ("main.tscn", "[ext_resource path=\"res://art/hero.png\"]"),
+            ("main.gd", script),
+            ("cards.json", "{\"picture\": \"portraits/ada.webp\"}"),
+            ("far/away.ogg.import", "uid=\"uid://b1c2\""),
+            ("art/hero.png.import", ""),
+            ("raw/.gdignore", ""),
+            ("addons/gut/gut.gd", "var folder := \"res://tests/\""),
+        ]);
+        let paths = files.keys().chain([&path]).map(|&it| it.into()).collect();
+        let clues = &mut |it: &str| Ok(clues_in(it).zip(files.get(it)).map(|(find, it)| find(it)));
+        choose(&paths, clues).unwrap().into_iter().find(|it| it.0 == path).map(|it| it.1)
+    }
+
+    #[test]
+    fn code_counts_and_so_does_what_it_names() {
+        for (script, path) in [
+            ("", "enemies/Boss.GD"),
+            ("", "loot.tres"),
+            ("", "override.cfg"),
+            ("", "addons/gut/icon.png"),
+            ("", "art/hero.png"),
+            ("", "art/villain.png"),
+            ("FileAccess.open('res://My Level.json', FileAccess.READ)", "My Level.json"),
+            ("load(\"res://levels/%d.dat\" % number)", "levels/forest/7.dat"),
+            ("var path := \"res://\".path_join(\"levels\")", "levels/7.dat"),
+            ("read(\"res://level_%d.txt\" % number)", "level_7.txt"),
+            ("read(\"res://\" + name + \".txt\")", "intro.txt"),
+            ("const MUSIC = preload(\"uid://b1c2\")", "far/away.ogg"),
+            ("read(\"res://cards.json\")", "portraits/ada.webp"),
+            ("read(\"raw/mods/\")", "raw/mods/hard.json"),
+        ] {
+            assert_eq!(reach(script, path), Some(Reach::Shared), "{path}");
+        }
+        for made_here in ["art/hero.png.import", "addons/steam/libsteam.so"] {
+            assert_eq!(reach("", made_here), Some(Reach::Local), "{made_here}");
+        }
+    }
+
+    #[test]
+    fn what_tests_and_other_tools_leave_does_not() {
+        let others = "shot.png tests/shot.png junit.xml README.md art/make.py test_it.py \
+                      main.gd.uid far/away.ogg portraits/ada.webp raw/old.gd export_presets.cfg";
+        for path in others.split_whitespace() {
+            assert_eq!(reach("# see \"shot.png\"", path), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_save_does_not_though_the_data_beside_it_does() {
+        for (script, save) in [
+            ("FileAccess.open(\"res://best.txt\", FileAccess.WRITE)", "best.txt"),
+            (
+                "const P := \"res://best.txt\"\nFileAccess.open(P, FileAccess.READ_WRITE)",
+                "best.txt",
+            ),
+            (
+                "const D = \"res://slots/\"\nvar p = D + str(n)\nResourceSaver.save(it, p)",
+                "slots/1.tres",
+            ),
+            ("config.save(\"res://data/keys.cfg\")", "data/keys.cfg"),
+            ("image.save_png(\"res://shots/%d.png\" % n)", "shots/1.png"),
+            (
+                "var top = \"res://\"\nconst F: String = \"me.json\"\nsave_json(\"raw/\", F)",
+                "raw/me.json",
+            ),
+            (
+                "const string P = \"res://best.txt\";\nFileAccess.Open(P, ModeFlags.Write);",
+                "best.txt",
+            ),
+        ] {
+            let script = format!("{script}\nread(\"res://data/items.json\")");
+            assert_eq!(reach(&script, save), None, "{script}");
+            assert_eq!(reach(&script, "data/items.json"), Some(Reach::Shared), "{script}");
+        }
+    }
+
+    #[test]
+    fn a_source_is_not_taken_for_a_save() {
+        for script in [
+            "read(\"res://a.tres\")\nResourceSaver.save(it, \"user://a.tres\")",
+            "const D = \"user://\"\nread(\"res://a.tres\")\nsave(D + \"a.tres\")",
+            "@tool\nResourceSaver.save(it, \"res://a.tres\")",
+            "const A = preload(\"res://a.tres\")\nResourceSaver.save(A, \"res://a.tres\")",
+            "button(\"save(\", \"res://a.tres\")",
+        ] {
+            assert_eq!(reach(script, "a.tres"), Some(Reach::Shared), "{script}");
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! A new process in the same slot, under the same lease.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::stop::{claim, slot_of};
+use super::target::Search;
+use super::{Holder, leasing};
+use crate::client::{Context, Place, Poll, Target, read_only};
+use crate::error::{Code, Result};
+use crate::launch;
+use crate::platform::Moment;
+use crate::protocol::{self, DEFAULT_WAIT, Granted, Progress, Restart, Restarted};
+use crate::registry::{Instance, Order};
+
+/// Long enough for an import after an edit.
+pub const RESTART_WITHIN: Duration = Duration::from_secs(300);
+
+pub async fn restart(
+    holder: &Holder,
+    request: Restart,
+    place: &Place,
+    progress: Progress<'_>,
+) -> Result<Restarted> {
+    if holder.is_read_only() {
+        return Err(read_only("restarting a game is a mutation"));
+    }
+    let until = Moment::now() + DEFAULT_WAIT;
+    let search = Search { holder, selector: &request.selector, until, progress };
+    let old = search.target(place, request.lease.as_ref()).await?;
+    place.after_commands(until, progress).await?;
+    let poll = Poll::new(protocol::span(request.timeout_ms).unwrap_or(RESTART_WITHIN), progress);
+    let new = replace(holder, old, request.saves.as_deref(), request.force, poll).await?;
+    if let Some(errors) = &new.instance.entry.start_errors {
+        holder.client.notify(format!("{} {errors}", new.instance));
+    }
+    holder.attach(&new.instance).await?;
+    let fence = new.lease.map(|lease| lease.fence).unwrap_or_default();
+    Ok(Restarted { instance: leasing::as_seen_by(holder, Granted::of(&new.instance, fence)) })
+}
+
+/// Has the instance's own supervisor start it afresh, so that its command stays the same. It keeps
+/// its saves, unless they are to be a copy of `saves`.
+pub async fn replace(
+    holder: &Holder,
+    target: Target,
+    saves: Option<&Path>,
+    force: bool,
+    mut poll: Poll<'_>,
+) -> Result<Target> {
+    let (context, old) = (holder.context(), &target.instance);
+    let slot = slot_of(context, old).await?;
+    claim(holder, &[&target], force).await?;
+    let (ordered, saves) = (slot.clone(), saves.map(Path::to_owned));
+    let order = move |context: &Context| {
+        launch::ask_for_saves(context, &ordered, saves.as_deref())?;
+        context.registry.request(&ordered, Order::Restart)
+    };
+    context.files(order).await?;
+    let instance: Instance = loop {
+        let id = slot.identity.id.clone();
+        let look = move |it: &Context| Ok((it.registry.list()?, it.registry.slot(&id)?));
+        let (live, now) = context.files(look).await?;
+        if let Some(new) = live.into_iter().find(|it| slot.holds(it) && it.process != old.process) {
+            break new;
+        }
+        let failure = now.as_ref().and_then(|it| it.failure.clone());
+        let has_failed = now.is_none_or(|it| !it.is_running()) || failure.is_some();
+        if has_failed || !poll.again(format!("{old} to restart")).await {
+            let cause = failure.map(|cause| format!(": {cause}")).unwrap_or_default();
+            let name = &old.identity().name;
+            return Err(Code::LaunchFailed
+                .error(format!("{name} did not come back after its restart{cause}"))
+                .hint("`gmcp logs` shows its last output"));
+        }
+    };
+    holder.follow_restarts().await?;
+    let lease = match &target.lease {
+        Some(lease) => Some(context.lease(lease.handle()).await?),
+        None => None,
+    };
+    if lease.as_ref().is_some_and(|lease| !lease.covers(instance.process)) {
+        return Err(context.gone(old.identity()).await);
+    }
+    let new = Target { instance, lease };
+    holder.client.contact(&new.instance).begin(new.lease.as_ref()).await;
+    Ok(new)
+}
