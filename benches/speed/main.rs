@@ -20,6 +20,7 @@ mod memory;
 mod python;
 mod queue;
 mod report;
+mod sources;
 mod stage;
 mod startup;
 mod timing;
@@ -33,8 +34,9 @@ use report::Row;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Group = fn() -> Result<Vec<Row>>;
 
-const GROUPS: [(&str, Group); 12] = [
+const GROUPS: [(&str, Group); 13] = [
     ("acquire", acquire::rows),
+    ("sources", sources::rows),
     ("handover", handover::rows),
     ("discovery", discovery::rows),
     ("command", command::small),

@@ -95,8 +95,10 @@ impl Arbiter {
 
     /// Whether `lease` stands, once its instances are up to date and their gates are set right.
     pub async fn stands(&self, lease: &Lease) -> Result<bool> {
-        let (look, handle) = (Operation::Look(lease.processes().collect()), lease.handle().clone());
+        let (instances, handle) = (Vec::from_iter(lease.processes()), lease.handle().clone());
         let stands = move |store: &mut Store| {
+            // By its handle too, since a restart may have given it other instances.
+            let look = Operation::Confirm { instances: instances.clone(), lease: handle.clone() };
             Ok(lease::step(store, &look, Known::Some(&[]))?.table.lease(&handle).is_some())
         };
         self.store.submit(Some(Lock::Table), Retry::WhileAwaited, stands).await

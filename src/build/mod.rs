@@ -18,7 +18,7 @@ pub use service::Service;
 use tracker::Tracker;
 
 use crate::engines;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::platform::{Moment, files};
 use crate::registry::{Instance, Kind, Origin, Reading, Record, Registry, Sources, Watched};
 use crate::registry::{read_json, write_json};
@@ -59,6 +59,20 @@ impl Builds {
         Ok(Origin { watched: watched.clone(), reading })
     }
 
+    /// Fails if one of `globs` matches nothing, and so is probably misspelt.
+    pub fn check(&self, sources: &Sources, globs: &[String]) -> Result<()> {
+        for glob in globs.iter().filter(|glob| !glob.starts_with('!')) {
+            let (matcher, (_, manifest)) = (scan::matcher([glob.as_str()])?, self.read(sources)?);
+            if !manifest.shared.keys().any(|path| matcher.is_match(path)) {
+                let root = sources.root.display();
+                return Err(Code::InvalidConfig
+                    .error(format!("sources: {glob:?} matches no file in {root}"))
+                    .hint("correct that in gmcp.toml; `**` stands for any number of folders"));
+            }
+        }
+        Ok(())
+    }
+
     /// `None` for an editor, and for a game of whose sources nothing is known.
     pub fn origin(&self, instance: &Instance) -> Result<Option<Origin>> {
         let entry = &instance.entry;
@@ -71,7 +85,9 @@ impl Builds {
             return Ok(Some(origin));
         }
         // Nobody saw it start. Of a file that has changed since, its version is not known.
-        let manifest = lock(&self.tracker(&sources)).as_of(entry.started_at)?;
+        let is_rounded = entry.started_at.fract() == 0.0;
+        let date = entry.started_at + f64::from(is_rounded);
+        let manifest = lock(&self.tracker(&sources)).as_of(date)?;
         let reading = manifest.reading(Moment::of_date(entry.started_at));
         self.keep(&reading, &manifest);
         let origin = Origin { watched: Watched { sources, port: None }, reading };

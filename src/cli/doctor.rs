@@ -6,12 +6,11 @@ use super::Shell;
 use super::output::Output;
 use crate::doctor::{self, Finding, Level};
 use crate::error::Result;
-use crate::settings::Settings;
 use crate::text::printable_lines;
 
 pub async fn run(shell: &Shell) -> Result<i32> {
     let findings = match shell.choice {
-        Some(_) => doctor::examine_hosts(shell.hosts(&Settings::read_leniently(None)?)).await,
+        Some(_) => doctor::examine_hosts(shell.venue(shell.lenient_context(None)?)).await,
         None => doctor::examine(Ok(shell.registry.clone())).await,
     };
     report(&findings, shell.output)

@@ -85,7 +85,7 @@ enum Command {
     Serve(serve::Serve),
     /// Serve one program over stdin and stdout, in JSON-RPC: what bindings and remotes stand on
     ///
-    /// It offers list, acquire, renew, release, call, commands, logs, events and cancel, several at a
+    /// It offers list, acquire, renew, release, restart, call, commands, logs, events and cancel, several at a
     /// time. Its leases end with its input.
     #[command(after_help = "Example:\n  \
         echo '{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"list\"}' | gmcp link")]

@@ -46,7 +46,7 @@ pub use offers::Offer;
 use order::Arrivals;
 pub use order::{Place, Role};
 pub use poll::Poll;
-pub use staleness::IfStale;
+pub use staleness::{IfStale, wrong_build};
 
 use crate::platform::Process;
 use crate::registry::Instance;

@@ -6,21 +6,23 @@ use super::{Finding, Findings, Level};
 use crate::client::Listed;
 use crate::error::{Code, Result};
 use crate::lease::State;
+use crate::protocol::wrong_host;
 use crate::registry::Selector;
-use crate::remote::Hosts;
+use crate::remote::{Checkout, Venue};
 
-pub async fn examine_hosts(hosts: Result<Option<Hosts>>) -> Vec<Finding> {
+pub async fn examine_hosts(venue: Result<Venue>) -> Vec<Finding> {
     let mut found = Findings::default();
-    if let Err(error) = check_all(hosts, &mut found).await {
+    if let Err(error) = check_all(venue, &mut found).await {
         found.note("hosts", Level::Problem, Err(error));
     }
     found.0
 }
 
-async fn check_all(hosts: Result<Option<Hosts>>, found: &mut Findings) -> Result<()> {
-    let Some(hosts) = hosts? else { return Ok(()) };
+async fn check_all(venue: Result<Venue>, found: &mut Findings) -> Result<()> {
+    let Venue::Far(hosts, context) = venue? else { return Ok(()) };
+    let checkout = Checkout::read(&context, &Checkout::sources(&context.settings())?)?;
     #[cfg(feature = "farm")]
-    if let Hosts::Farm(farm) = &hosts {
+    if let crate::remote::Hosts::Farm(farm) = &hosts {
         check_farm(farm, found).await?;
     }
     let (all, any) = (hosts.all().await?, Selector::new());
@@ -30,6 +32,13 @@ async fn check_all(hosts: Result<Option<Hosts>>, found: &mut Findings) -> Result
         found.note("host", Level::Problem, rows.as_ref().map(counted).map_err(Clone::clone));
         for row in rows.unwrap_or_default() {
             found.note("instance", Level::Problem, check_row(&row, &host.name));
+            // What a stale copy in a pool will be replaced by is not known from its row.
+            if row.stale == Some(false) && row.build.is_some_and(|it| checkout.would_refuse(&it)) {
+                let (game, host) = (row.entry.identity, &host.name);
+                let error =
+                    wrong_host(format!("{game} on {host} has another build than this checkout"));
+                found.note("build", Level::Warning, Err(error));
+            }
         }
     }
     Ok(())

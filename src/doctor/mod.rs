@@ -10,11 +10,11 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::arbiter::Arbiter;
-use crate::client::{Contact, Context};
+use crate::client::{Contact, Context, wrong_build};
 use crate::engines::{self, Complaint, Pin};
 use crate::error::{Code, Error, FileContext, Result};
 use crate::lease::{Lock, State, Usage};
-use crate::platform::{FileLock, Listener, Probe, Process, Watch, files, volume};
+use crate::platform::{FileLock, Listener, Moment, Probe, Process, Watch, files, volume};
 use crate::registry::{Filter, Instance, Registry, Selector};
 use crate::settings::Settings;
 use crate::text;
@@ -200,6 +200,12 @@ async fn check_instances(
         // Silence may be a breakpoint that someone is looking at.
         let is_silent = outcome.as_ref().is_err_and(|error| error.code == Code::Timeout);
         found.note("instance", if is_silent { Level::Warning } else { Level::Problem }, outcome);
+    }
+    // A pool replaces its own.
+    for game in live.iter().filter(|it| it.entry.pool.is_none()) {
+        if let Some(change) = context.change_since(game, Moment::NEVER).await? {
+            found.note("build", Level::Warning, Err(wrong_build(game, &change)));
+        }
     }
     for crash in context.registry.crashes(&Filter::default())? {
         found.note("crash", Level::Warning, Err(crash));

@@ -13,7 +13,7 @@ use crate::platform::{self, files};
 use crate::registry::{InstanceId, Registry, Slot};
 use crate::{engines, text};
 
-/// Has gmcp's addon make sure of it, also where a wrapper hides that the game is Godot's.
+/// Has gmcp's addon make sure of it, also where a wrapper hides which engine it is.
 pub const SAVES_IN: &str = "GMCP_SAVES_IN";
 pub const REAL_SAVES: &str = "GMCP_REAL_SAVES";
 

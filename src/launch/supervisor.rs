@@ -1,7 +1,7 @@
 //! Supervising all the copies of a plan, in this process.
 
 use std::cell::Cell;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -14,7 +14,7 @@ use crate::client::Context;
 use crate::engines;
 use crate::error::{Code, Error, Result};
 use crate::plan::Plan;
-use crate::platform::{self, Moment};
+use crate::platform::Moment;
 use crate::registry::{Address, Identity, Kind, Permits, Publication, Slot, Watched, is_made_anew};
 
 /// What a supervisor says as it goes.
@@ -34,8 +34,8 @@ pub struct Supervision<'a> {
     pub context: &'a Context,
     pub plan: &'a Plan,
     pub sources: Option<&'a Watched>,
-    /// Unix seconds, if the project's folder was there then.
-    began: Option<f64>,
+    /// If the project's folder was there then.
+    began: Option<SystemTime>,
     pub echo: Echo,
     pub stop: &'a CancellationToken,
     pub report: &'a dyn Fn(Report),
@@ -53,7 +53,8 @@ pub async fn supervise(
     let plan = &engines::recognise(plan.clone());
     let service = engines::sources(plan).map(|sources| Service::new(&context.builds, sources));
     let sources = service.as_ref().map(|service| &service.watched);
-    let began = engines::opens(plan).1.is_dir().then(platform::unix_time);
+    sources.iter().try_for_each(|it| context.builds.check(&it.sources, &plan.sources))?;
+    let began = engines::opens(plan).1.is_dir().then(SystemTime::now);
     let shared = Supervision { context, plan, sources, began, echo, stop, report };
     context.arbiter.show_life();
     let Some(permits) = stop.run_until_cancelled(shared.wait_for_permits()).await else {

@@ -65,9 +65,10 @@ impl Operation {
     fn handles(&self) -> &[Handle] {
         match self {
             Self::Ask(waiter) => std::slice::from_ref(&waiter.terms.handle),
-            Self::Release(handle) | Self::Return(handle) | Self::Abandon(handle) => {
-                std::slice::from_ref(handle)
-            }
+            Self::Release(handle)
+            | Self::Return(handle)
+            | Self::Abandon(handle)
+            | Self::Confirm { lease: handle, .. } => std::slice::from_ref(handle),
             Self::Sweep { waiters, .. } => waiters,
             Self::Break { .. } | Self::Look(_) | Self::Restart(_) => &[],
         }
@@ -81,7 +82,9 @@ impl Operation {
                 std::slice::from_ref(instance)
             }
             Self::Restart(Restart::Finish { processes, .. }) => processes,
-            Self::Look(instances) | Self::Sweep { instances, .. } => instances,
+            Self::Look(instances)
+            | Self::Sweep { instances, .. }
+            | Self::Confirm { instances, .. } => instances,
             Self::Ask(_) | Self::Release(_) | Self::Return(_) | Self::Abandon(_) => &[],
         }
     }

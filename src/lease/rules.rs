@@ -34,6 +34,8 @@ pub enum Operation {
     Restart(Restart),
     /// Asks for nothing, but brings these instances up to date.
     Look(Vec<Process>),
+    /// [`Operation::Look`], also at whatever this lease covers now.
+    Confirm { instances: Vec<Process>, lease: Handle },
     /// [`Operation::Look`], and drops the waiters that have been seen to be dead.
     Sweep { instances: Vec<Process>, waiters: Vec<Handle> },
 }
@@ -113,7 +115,7 @@ pub fn apply(table: &mut Table, operation: &Operation) -> Changes {
             table.lingering.remove(instance);
         }
         Operation::Restart(step) => changes.extend(reseat(table, step)),
-        Operation::Look(_) => {}
+        Operation::Look(_) | Operation::Confirm { .. } => {}
         Operation::Sweep { waiters, .. } => waiters.iter().for_each(|it| dequeue(table, it)),
     }
     changes

@@ -50,6 +50,7 @@ const TOOLS: [Spec; 10] = [
             "holder",
             "brief",
             "restart",
+            "lease",
             "force",
             "port",
             "timeout_ms",

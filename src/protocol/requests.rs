@@ -56,8 +56,11 @@ requests! {
         pub selector: Selector,
         /// A private copy that nobody else drives; yours again if it runs
         pub own: bool,
-        /// Start it afresh, with the same command. Only if gmcp started it
+        /// Start it afresh to load edits. It keeps its saves and your lease
         pub restart: bool,
+        /// For a restart: the handle from lease_acquire. Default: this session's
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub lease: Option<Handle>,
         /// End an editor though others' work is lost
         pub force: bool,
         /// The port of a game that is not in the registry
@@ -290,6 +293,7 @@ impl Request {
     pub fn lease(&mut self) -> Option<&mut Handle> {
         match self {
             Self::Stop(Stop { lease, .. })
+            | Self::Connect(Connect { lease, .. })
             | Self::Restart(Restart { lease, .. })
             | Self::Renew(Renew { lease })
             | Self::Release(Release { lease, .. })

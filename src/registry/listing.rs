@@ -81,17 +81,17 @@ impl Registry {
             return self.survey(None);
         }
         live.retain(|instance| !unjudged.contains(&instance.entry.pid));
+        let written_at = |id: &InstanceId| self.instance_file(id, "json").metadata()?.modified();
         let mut resolved = HashMap::new();
-        for Entry { identity, started_at, .. } in live.iter_mut().map(|it| &mut it.entry) {
-            let Some(project) = &mut identity.project else { continue };
+        for entry in live.iter_mut().map(|it| &mut it.entry) {
+            let Some(project) = &mut entry.identity.project else { continue };
             let known = resolved.entry(project.clone()).or_insert_with(|| canonical(project));
             project.clone_from(known);
             // So that nothing which means the new folder matches it.
-            if is_made_anew(project, *started_at) {
+            if written_at(&entry.identity.id).is_ok_and(|at| is_made_anew(project, at)) {
                 project.as_mut_os_string().push(" (deleted)");
             }
         }
-        let written_at = |id: &InstanceId| self.instance_file(id, "json").metadata()?.modified();
         let mut live = instance::merge(live, |id| written_at(id).ok());
         live.iter_mut().for_each(|instance| instance.listed = stamp);
         Ok((live, skipped))

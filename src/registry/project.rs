@@ -1,6 +1,7 @@
 //! Which project a folder belongs to.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -49,13 +50,10 @@ pub fn canonical(path: &Path) -> PathBuf {
     resolved
 }
 
-/// Whether `folder` was made after a date in Unix seconds, and so is not the one that was there then.
-pub fn is_made_anew(folder: &Path, since: f64) -> bool {
-    // A publisher may have left out the fraction, and another machine has another clock.
-    let since = if since.fract() == 0.0 { since + 1.0 } else { since };
-    let made = folder.metadata().and_then(|found| found.created()).ok();
-    let made = made.and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
-    made.is_some_and(|made| made.as_secs_f64() > since)
+/// Whether `folder` was made after `date`, and so is not the one that was there then.
+pub fn is_made_anew(folder: &Path, date: SystemTime) -> bool {
+    // Another machine has another clock.
+    folder.metadata().and_then(|found| found.created()).is_ok_and(|made| made > date)
         && volume::file_system(folder).is_ok_and(|it| !it.is_remote)
 }
 

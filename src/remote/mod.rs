@@ -27,7 +27,7 @@ use futures_util::future::join_all;
 use serde_json::json;
 use tokio::sync::OnceCell;
 
-use checkout::Checkout;
+pub use checkout::Checkout;
 pub use host::Host;
 use hosts::secret_of;
 pub use hosts::{Choice, Hosts};

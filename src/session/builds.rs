@@ -61,7 +61,18 @@ pub fn keep_to_builds(
     Ok(())
 }
 
-/// The sources of a game that `filter` means, so that a client elsewhere can name a difference.
+/// The checkout here may have changed while the request waited.
+pub async fn check_granted(context: &Context, games: &[Instance], builds: &[String]) -> Result<()> {
+    for game in games.iter().filter(|_| !builds.is_empty()).cloned() {
+        let origin = context.files(move |context| context.builds.origin(&game)).await?;
+        if origin.is_some_and(|origin| !builds.contains(&origin.reading.build)) {
+            return Err(wrong_host("the game there has another build"));
+        }
+    }
+    Ok(())
+}
+
+/// The sources of a game that `selector` means, so that a client elsewhere can name a difference.
 pub fn files(context: &Context, Files { selector, now }: Files) -> Result<SourceList> {
     let (filter, live) =
         (Filter { skips_private: true, ..selector.everywhere() }, context.registry.list()?);

@@ -45,7 +45,15 @@ pub async fn connect(
     if request.restart {
         place.after_commands(Moment::now() + DEFAULT_WAIT, progress).await?;
     }
-    let (instance, launched) = Connecting::new(holder, &request, progress).await?.run().await?;
+    let connecting = Connecting::new(holder, &request, progress).await?;
+    let (instance, launched) = match request.lease.as_ref().filter(|_| request.restart) {
+        Some(lease) => {
+            let old = connecting.search(DEFAULT_WAIT).target(place, Some(lease)).await?;
+            let new = restart::replace(holder, old, None, request.force, connecting.poll()).await?;
+            (new.instance, true)
+        }
+        None => connecting.run().await?,
+    };
     for handle in holder.handles() {
         if context.arbiter.granted(&handle).await?.is_none() {
             drop(client.leases.forget(&handle));
@@ -169,7 +177,7 @@ impl<'a> Connecting<'a> {
         };
         match found {
             Some(instance) if !request.restart => Ok((instance, false)),
-            _ if holder.is_read_only() => Err(read_only("the game would have to be launched")),
+            None if holder.is_read_only() => Err(read_only("the game would have to be launched")),
             Some(old) => {
                 let old = holder.target_of(old);
                 let new = restart::replace(holder, old, None, request.force, self.poll()).await?;

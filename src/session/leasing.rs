@@ -89,7 +89,9 @@ pub async fn acquire(
         Some(id) => Offer::take_up(id, &wants.needs(), ask, client, &queued).await?,
         None => ask.acquire(client, &queued).await?,
     };
+    builds::check_granted(context, &held.instances, &wants.builds).await?;
     launch::mark_grant(context, &held);
+    let held = get_ready(holder, held, request.saves.as_deref(), progress).await?;
     for (_, selector) in &wants.counted() {
         held.instances.iter().for_each(|it| holder.tell_of_crossing(selector, it));
     }
@@ -100,7 +102,6 @@ pub async fn acquire(
         }
         holder.attach(only).await?;
     }
-    let held = get_ready(holder, held, request.saves.as_deref(), progress).await?;
     let grant = grant_of(holder, &held.lease, &held.instances);
     match request.detached || holder.span() == Span::Request {
         true => held.leave_standing(),

@@ -22,9 +22,6 @@ pub async fn restart(
     place: &Place,
     progress: Progress<'_>,
 ) -> Result<Restarted> {
-    if holder.is_read_only() {
-        return Err(read_only("restarting a game is a mutation"));
-    }
     let until = Moment::now() + DEFAULT_WAIT;
     let search = Search { holder, selector: &request.selector, until, progress };
     let old = search.target(place, request.lease.as_ref()).await?;
@@ -48,6 +45,9 @@ pub async fn replace(
     force: bool,
     mut poll: Poll<'_>,
 ) -> Result<Target> {
+    if holder.is_read_only() {
+        return Err(read_only("restarting a game is a mutation"));
+    }
     let (context, old) = (holder.context(), &target.instance);
     let slot = slot_of(context, old).await?;
     claim(holder, &[&target], force).await?;

@@ -31,6 +31,10 @@ impl Farm {
     fn join(&self, name: &str, run: &str) -> Host {
         let sandbox = Sandbox::new();
         sandbox.sample(run);
+        self.add(name, sandbox)
+    }
+
+    fn add(&self, name: &str, sandbox: Sandbox) -> Host {
         self.client.reach(name, &sandbox);
         let join = format!("farm join --farm {} --as {name} --reach ssh://127.0.0.1:1", self.url);
         let mut announcer = sandbox.spawn(&join);
@@ -99,6 +103,36 @@ fn a_request_goes_to_the_host_that_has_all_of_it() {
     farm.gmcp("lease acquire --count 2 --wait 1s").fails(4, &["BUSY"]);
     farm.gmcp("farm resume b").ok();
     farm.gmcp("lease acquire --count 2").ok();
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_test_is_placed_only_on_a_host_with_its_build() {
+    let (farm, rules) = (Farm::new(), |it: &Sandbox, text| _ = it.write("work/rules.txt", text));
+    let checkout = |sandbox: &Sandbox, text| {
+        sandbox.profile(&[GMCP, "sample"], "sources = ['*.txt']\nreset = 'reset'");
+        rules(sandbox, text);
+    };
+    checkout(&farm.client, "5");
+    let [old, _new] = [("old", "3"), ("new", "5")].map(|(name, text)| {
+        let host = Sandbox::new();
+        checkout(&host, text);
+        host.json("run pool --detach");
+        farm.add(name, host)
+    });
+    let placed = || {
+        let mut holder = Background::of(&mut farm.command("lease hold"));
+        let host = holder.json_line()["instances"][0]["host"].take();
+        holder.finish().ok();
+        host
+    };
+    assert_eq!([(); 8].map(|()| placed()), ["new"; 8]);
+    let doctor = farm.gmcp("doctor");
+    assert!(doctor.ok().contains("on old has another build"), "{doctor:?}");
+    rules(&farm.client, "7");
+    farm.gmcp("lease acquire --wait 1s").fails(3, &["WRONG_BUILD", "on old", "rules.txt differs"]);
+    rules(&old.sandbox, "7");
+    assert_eq!(placed(), "old");
 }
 
 #[test]

@@ -93,7 +93,7 @@ fn a_pool_whose_program_is_missing_says_so_everywhere_and_goes_on_when_it_is_bac
     let program = sandbox.install_gmcp();
     sandbox.json("run --name game --reset relaunch --detach -- ../bin/gmcp sample");
     std::fs::remove_file(program).unwrap();
-    sandbox.hold("").0.finish().ok();
+    sandbox.hold("--any-build").0.finish().ok();
     let cause = "No such file";
     sandbox.gmcp("lease acquire").fails(3, &[cause]);
     for command in ["logs", "events", "doctor"] {

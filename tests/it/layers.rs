@@ -48,7 +48,8 @@ fn sources() -> Vec<Source> {
         let module = path.split(['/', '.']).next().unwrap().to_owned();
         let tests = ["#[cfg(test)]\nmod tests {", "#[cfg(test)]\nproptest"];
         let end = tests.iter().find_map(|start| text.find(start)).unwrap_or(text.len());
-        if path.ends_with(".rs") && module != "properties" && !path.contains("/simulation/") {
+        let is_test = path.contains("/simulation/") || path.ends_with("/tests.rs");
+        if path.ends_with(".rs") && module != "properties" && !is_test {
             sources.push(Source { path, module, text: text[..end].into() });
         }
     }

@@ -3,6 +3,7 @@
 mod support;
 
 mod bad_games;
+mod builds;
 #[cfg(unix)]
 mod chaos;
 mod cli;
@@ -51,6 +52,7 @@ mod registry;
 mod remote;
 mod replies;
 mod resources;
+mod restarts;
 mod run;
 #[cfg(target_os = "linux")]
 mod sandboxed;

@@ -297,3 +297,77 @@ fn a_game_that_another_launch_has_started_on_the_usual_port_is_not_adopted() {
     let mut agent = Agent::of(sandbox.command("serve").env("GAME_PORT", port), "agent");
     assert_eq!(connect(&mut agent, json!({}))["name"], "pool");
 }
+
+/// The project `work`, and its worktree. Each has a game, whose id is given.
+fn checkouts(sandbox: &Sandbox) -> [(std::path::PathBuf, Value); 2] {
+    sandbox.write("work/.claude/worktrees/task/.git", "gitdir: ../../../.git/worktrees/task");
+    ["work", "work/.claude/worktrees/task"].map(|folder| {
+        project(sandbox, folder);
+        (sandbox.path(folder), run(sandbox, folder, "game")["id"].take())
+    })
+}
+
+#[test]
+fn a_holder_follows_the_clients_roots_or_is_told_that_it_has_not() {
+    let sandbox = Sandbox::new();
+    let [(main, main_id), (tree, tree_id)] = checkouts(&sandbox);
+    let mut agent = Agent::offering(&mut sandbox.command("serve"), "agent", json!({"roots": {}}));
+    let mut moved_to = |root: &Path, tool, arguments| {
+        agent.notify("notifications/roots/list_changed", json!({}));
+        agent.request("ping", json!({}));
+        let call = agent.start(tool, arguments);
+        give_roots(&mut agent, &[root]);
+        texts(&agent.result(call))[1..].concat()
+    };
+    let set = |score| json!({"command": "set_score", "args": {"score": score}});
+    let score = |id: &Value| sandbox.json(&format!("call -i {id} state"))["score"].take();
+    assert_eq!(moved_to(&main, "game_command", set(1)), "");
+    assert!(moved_to(&tree, "game_command", set(2)).contains("calls no longer go to"));
+    assert_eq!((score(&main_id), score(&tree_id)), (json!(1), json!(2)));
+    moved_to(&tree, "lease_acquire", json!({}));
+    assert!(moved_to(&main, "game_command", set(3)).contains("you are still on"));
+    assert_eq!((score(&main_id), score(&tree_id)), (json!(1), json!(3)));
+}
+
+#[test]
+fn a_client_of_2026_is_asked_for_its_roots_in_each_call() {
+    let sandbox = Sandbox::new();
+    let [(main, main_id), (tree, tree_id)] = checkouts(&sandbox);
+    let mut server = sandbox.spawn("serve");
+    let mut connect = |answers: Value, arguments: Value| {
+        let meta = json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {"roots": {}},
+            "io.modelcontextprotocol/clientInfo": {"name": "agent", "version": "1"},
+        });
+        let mut params = json!({"name": "game_connect", "arguments": arguments, "_meta": meta});
+        let mut call = |params: &Value| {
+            let request =
+                json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+            server.send(&request.to_string());
+            server.json_line()["result"].take()
+        };
+        let question = call(&params);
+        assert_eq!(question["inputRequests"]["roots"]["method"], "roots/list", "{question}");
+        (params["inputResponses"], params["requestState"]) =
+            (answers, question["requestState"].clone());
+        call(&params)
+    };
+    let roots =
+        |it| json!({"roots": {"roots": [{"uri": url::Url::from_file_path(it).unwrap().as_str()}]}});
+    assert_eq!(data(&connect(roots(&main), json!({})))["instance"]["id"], main_id);
+    let restarted = data(&connect(roots(&tree), json!({"restart": true})))["instance"].take();
+    assert!(restarted["project"] == json!(tree) && restarted["id"] != tree_id, "{restarted}");
+    sandbox.json(&format!("call -i {main_id} state"));
+    assert!(texts(&connect(json!({}), json!({})))[1].contains("did not give its roots"));
+}
+
+#[test]
+fn a_project_with_the_addon_adopts_no_stranger_on_the_usual_port() {
+    let (sandbox, port) = (Sandbox::new(), spare_port());
+    let _stranger = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
+    project(&sandbox, "work");
+    sandbox.write("work/addons/gmcp/plugin.cfg", "");
+    let mut agent = Agent::of(sandbox.command("serve").env("GAME_PORT", port.to_string()), "agent");
+    assert_eq!(connect(&mut agent, json!({"kind": "game"}))["name"], "game");
+}

@@ -215,7 +215,7 @@ mod tests {
             ("main.gd", script),
             ("cards.json", "{\"picture\": \"portraits/ada.webp\"}"),
             ("far/away.ogg.import", "uid=\"uid://b1c2\""),
-            ("art/hero.png.import", ""),
+            ("art/hero.png", ""),
             ("raw/.gdignore", ""),
             ("addons/gut/gut.gd", "var folder := \"res://tests/\""),
         ]);

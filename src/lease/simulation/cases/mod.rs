@@ -4,6 +4,7 @@ mod lost_table;
 mod pools;
 mod queue;
 mod resources;
+mod restarts;
 mod turns;
 
 use std::time::Duration;
