@@ -75,7 +75,7 @@ pub fn prepare(
     env.extend(saves.unwrap_or(&Saves::Fresh).provide(&plan, registry, slot)?);
     // A person who has asked for one window wants to see it move.
     let is_watched = plan.is_reset_implied && plan.count.is_none() && plan.private.is_none();
-    env.extend((plan.reset.is_some() && !is_watched).then(|| (WAITS.into(), "1".into())));
+    env.extend((plan.is_for_tests && !is_watched).then(|| (WAITS.into(), "1".into())));
     env.extend(plan.env.iter().map(|(name, value)| (name.clone(), fill(value))));
     let (endpoints, registry, slot) = (BTreeMap::new(), registry.clone(), slot.clone());
     let mut start = Start {

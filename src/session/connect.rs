@@ -372,6 +372,7 @@ impl<'a> Connecting<'a> {
             plan.private_data = is_game.then_some(true).or(plan.private_data);
             // One copy, which keeps its state from one lease to the next.
             (plan.count, plan.max, plan.idle_timeout, plan.reset) = (None, None, None, None);
+            plan.is_for_tests = false;
         }
         plan.port = request.port.map(u16::from).or(game_port).filter(|_| plan.most_copies() == 1);
         (plan.on_demand, plan.timeout) = (true, Some(self.timeout));

@@ -25,13 +25,13 @@ pub enum Occasion {
 pub fn with_defaults(mut plan: Plan, occasion: Occasion) -> Result<Plan> {
     let (is_game, known) = (engines::opens(&plan).0 == Kind::Game, engines::game(&plan));
     // Any other is one window that a person has asked to see.
-    let is_for_tests = |game: &engines::Game| {
+    let suits_tests = |game: &engines::Game| {
         let is_default = plan.name.as_deref() == Some("default");
         is_default || !game.has_window || plan.count.is_some() || plan.max.is_some()
     };
     let resets = match occasion {
         Occasion::Tests => is_game,
-        Occasion::Profile => known.as_ref().is_some_and(is_for_tests),
+        Occasion::Profile => known.as_ref().is_some_and(suits_tests),
         Occasion::Other => false,
     };
     if resets && plan.reset.is_none() {
@@ -39,10 +39,10 @@ pub fn with_defaults(mut plan: Plan, occasion: Occasion) -> Result<Plan> {
         plan.is_reset_implied = known.as_ref().is_none_or(|game| game.has_window);
     }
     plan.reset.take_if(|reset| *reset == Reset::Named("none".into()));
-    let is_tested = occasion == Occasion::Tests || plan.reset.is_some();
+    plan.is_for_tests = occasion == Occasion::Tests || plan.reset.is_some();
     // A profile that sets the variable itself has said where its saves are.
     let of_profile = plan.env.contains_key(platform::DATA_HOME_VARIABLE).then_some(false);
-    let is_usual = (is_game && (known.is_some() || is_tested)) || plan.saves.is_some();
+    let is_usual = (is_game && (known.is_some() || plan.is_for_tests)) || plan.saves.is_some();
     plan.private_data = plan.private_data.or(of_profile).or(is_usual.then_some(true));
     plan.checked()
 }

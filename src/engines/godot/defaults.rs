@@ -66,7 +66,8 @@ pub fn prepare(start: &mut Start, godot: Words<'_>, project: &Path) -> Result<Ve
             .or_insert(user.data_dir().join("flatpak").into());
     }
     let is_chosen = godot.has("--language") || godot.has("-l") || start.env.contains_key("LANG");
-    if start.plan.reset.is_none() || is_chosen {
+    let is_for_a_person = !start.plan.is_for_tests && game_of(&start.plan, None).has_window;
+    if is_for_a_person || is_chosen {
         return Ok(Vec::new());
     }
     // Scripts ask the system, which only on Linux goes by this variable.
