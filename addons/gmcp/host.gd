@@ -207,7 +207,8 @@ func _load_project_script() -> void:
 			return
 	var commands: Object = script.new()
 	if commands is Node:
-		add_child(commands as Node)
+		# A name that Godot made up would shift the numbers in those of the game's nodes.
+		add_child(commands as Node, true)
 	if commands.has_method("register"):
 		_add_commands(commands)
 	else:

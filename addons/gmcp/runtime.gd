@@ -33,6 +33,11 @@ func _init() -> void:
 		_seeder = GmcpSeeder.new()
 
 
+func _notification(what: int) -> void:
+	if what == NOTIFICATION_PARENTED:
+		_hide_from_game()
+
+
 func _enter_tree() -> void:
 	if not _is_wanted:
 		return
@@ -55,5 +60,20 @@ func _ready() -> void:
 	set_process(_clock == null)
 
 
+func _exit_tree() -> void:
+	super()
+	if _game:
+		_game.end()
+
+
 func _quit(exit_code: int) -> void:
 	_game.quit(exit_code)
+
+
+## Games count and index the root's children, which leaves out internal ones. Godot adds the
+## autoloads before the root is in the tree, so no script can have seen this one yet.
+func _hide_from_game() -> void:
+	var root := get_parent()
+	if self in root.get_children():
+		root.remove_child(self)
+		root.add_child(self, false, Node.INTERNAL_MODE_FRONT)

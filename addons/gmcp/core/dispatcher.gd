@@ -332,7 +332,7 @@ func _start(job: GmcpCall, handler: Callable, args: Dictionary, command: String)
 	job.first_error = _errors.total()
 	_engine.client = job.client
 	_engine.cancellation = job.cancellation
-	_run.call(job, args)
+	_engine.coroutines.start(_run.bind(job, args))
 	_engine.cancellation = null
 	_guest.resume()
 	_in_handler = false

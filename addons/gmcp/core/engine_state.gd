@@ -6,6 +6,7 @@ extends RefCounted
 ## What the protocol needs to know about the process it serves. The defaults are a game's.
 
 const GmcpCancellation := preload("cancellation.gd")
+const GmcpCoroutines := preload("coroutines.gd")
 
 ## The `client` of the request whose handler is running, which is empty if it named none. Null
 ## outside a handler, and once that has awaited. Another plugin's admitted command counts as one.
@@ -16,6 +17,7 @@ var cancellation: GmcpCancellation
 var guard: Callable
 ## Whether frames pass only while a command needs them.
 var is_stepped := false
+var coroutines := GmcpCoroutines.new()
 
 
 func kind() -> String:

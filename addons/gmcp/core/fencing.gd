@@ -10,6 +10,7 @@ const GRACE_MS := 60_000
 ## Kept on the engine, so that switching the plugin off and on does not readmit an old lease.
 const HIGHEST_META := &"gmcp_highest_fence"
 
+var _highest: int = Engine.get_meta(HIGHEST_META, 0)
 var _mutations := 0
 ## The ticket of the pending mutation, or 0.
 var _pending := 0
@@ -18,9 +19,11 @@ var _deadline_ms := 0
 
 ## Takes a request's fence, and tells whether it is current.
 func take(fence: int) -> bool:
-	if fence < Engine.get_meta(HIGHEST_META, 0):
+	if fence < _highest:
 		return false
-	Engine.set_meta(HIGHEST_META, fence)
+	_highest = fence
+	if Engine.is_editor_hint():
+		Engine.set_meta(HIGHEST_META, fence)
 	return true
 
 

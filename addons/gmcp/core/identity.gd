@@ -20,9 +20,11 @@ var error := ""
 
 
 func _init() -> void:
-	if not Engine.has_meta(ENGINE_META):
-		Engine.set_meta(ENGINE_META, _establish())
-	var fields: Dictionary = Engine.get_meta(ENGINE_META)
+	var fields: Dictionary = Engine.get_meta(ENGINE_META, {})
+	if fields.is_empty():
+		fields = _establish()
+	if Engine.is_editor_hint():
+		Engine.set_meta(ENGINE_META, fields)
 	for field: String in fields:
 		set(field, fields[field])
 

@@ -13,6 +13,14 @@ class NoCancellation:
 		return false
 
 
+## As in runtime.gd: the root's children are the game's own.
+func _notification(what: int) -> void:
+	if what == NOTIFICATION_PARENTED and self in get_parent().get_children():
+		var root := get_parent()
+		root.remove_child(self)
+		root.add_child(self, false, Node.INTERNAL_MODE_FRONT)
+
+
 func register_command(
 	_command: String,
 	_description: String,

@@ -9,6 +9,10 @@ extends "../core/engine_state.gd"
 signal undoing
 ## A client has lifted the pause.
 signal resumed
+## The game has left the tree for good.
+signal ended
+signal framed
+signal ticked
 
 const GmcpLaunchState := preload("launch_state.gd")
 const GmcpSeeder := preload("seeder.gd")
@@ -26,6 +30,8 @@ var tree: SceneTree
 ## Whether a client paused the tree, and not the game itself, as it does under a menu.
 var is_held := false
 var is_quitting := false
+## No frame will pass any more, so whatever waits for one has to return.
+var has_ended := false
 var seeder: GmcpSeeder
 var at_launch: GmcpLaunchState
 ## Whether the current holder is a pool's reset.
@@ -118,7 +124,8 @@ func load_scene(path: String) -> Error:
 	var error := tree.change_scene_to_file(path)
 	if error == OK:
 		for _frame in START_FRAMES + 1:
-			await tree.process_frame
+			if not has_ended:
+				await next_frame()
 	return error
 
 
@@ -175,8 +182,34 @@ func labels() -> Dictionary:
 func wait_frames(count: int) -> void:
 	if is_stepped and count > 0:
 		var last := Engine.get_physics_frames() + count
-		while Engine.get_physics_frames() < last:
-			await tree.process_frame
+		while Engine.get_physics_frames() < last and not has_ended:
+			await next_frame()
 		return
 	for _frame in count + 1:
-		await tree.physics_frame
+		if not has_ended:
+			await _relay(tree.physics_frame, ticked)
+
+
+## To await in place of `process_frame`, unless the game [member has_ended].
+func next_frame() -> Signal:
+	return _relay(tree.process_frame, framed)
+
+
+## Lets the built-in commands return. Godot would report their locals as leaked.
+func end() -> void:
+	has_ended = true
+	# They describe nodes that have left the tree, in replies that nobody gets.
+	var prints_errors := Engine.print_error_messages
+	Engine.print_error_messages = false
+	ended.emit()
+	ticked.emit()
+	framed.emit()
+	Engine.print_error_messages = prints_errors
+	coroutines.leave_to(tree)
+
+
+## Connects only now, so that what the game already awaits runs first.
+static func _relay(from: Signal, to: Signal) -> Signal:
+	if not from.is_connected(to.emit):
+		from.connect(to.emit, CONNECT_ONE_SHOT)
+	return to

@@ -66,12 +66,12 @@ func _node_call(args: Dictionary) -> GmcpReply:
 	var script: Script = node.get_script()
 	var first_error := _errors.total()
 	var outcome := []
-	_call.call(node, method, typed.data, outcome)
+	_game.coroutines.start(_call.bind(node, method, typed.data, outcome))
 	# A call that the engine refuses returns null, as if the method had.
 	var refusal := _errors.engine_error(first_error, "callv")
 	# Awaiting the method itself would never end if its node were freed meanwhile.
-	while outcome.is_empty() and is_instance_valid(node):
-		await _game.tree.process_frame
+	while outcome.is_empty() and is_instance_valid(node) and not _game.has_ended:
+		await _game.next_frame()
 	var error := _errors.script_error(first_error, script) if script else ""
 	if error:
 		return GmcpReply.fail("SCRIPT_ERROR", error)

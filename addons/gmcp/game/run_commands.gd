@@ -178,9 +178,9 @@ func _reload_scene(_args: Dictionary) -> GmcpReply:
 	var error := _game.tree.reload_current_scene()
 	if error != OK:
 		return GmcpReply.fail("COMMAND_FAILED", "cannot reload the scene: " + error_string(error))
-	while _game.tree.current_scene == null:
-		await _game.tree.process_frame
-	return GmcpReply.ok({"scene": _game.tree.current_scene.scene_file_path})
+	while _game.tree.current_scene == null and not _game.has_ended:
+		await _game.next_frame()
+	return GmcpReply.ok({"scene": _game.scene_path()})
 
 
 ## The engine ends after this frame, by which time the reply is on its way.

@@ -1,5 +1,6 @@
 """The addon in the real engine, which GODOT_PATH names, on small projects that each test writes."""
 
+import itertools
 import json
 import os
 import shutil
@@ -62,6 +63,41 @@ class Project:
 
     def get(self, name, path="."):
         return self.call("node_get", path=path, property=name)["value"]
+
+
+class ByHand:
+    """A game that no launcher started, so that a test chooses its variables and sees its exit."""
+
+    def __init__(self, machine, words, env, log):
+        self.machine, self.log = machine, log
+        with log.open("w") as output:
+            self.process = subprocess.Popen(words, env=env, stdout=output, stderr=output)
+
+    def row(self):
+        def listed():
+            assert self.process.poll() is None, self.log.read_text()
+            files = self.machine.registry.glob("instances/*.json")
+            entries = [json.loads(it.read_text()) for it in files]
+            return [it for it in entries if it["pid"] == self.process.pid]
+
+        self.machine.wait_until(listed)
+        return listed()[0]
+
+    def end(self):
+        """Waits for its exit status, and gives that with all that it printed."""
+        return self.process.wait(120), self.log.read_text().strip()
+
+
+@pytest.fixture
+def by_hand(machine, tmp_path):
+    numbers = itertools.count()
+
+    def start(case, *flags, **variables):
+        words = [os.environ["GODOT_PATH"], "--headless", "--no-header", "--path", case.root, *flags]
+        env = os.environ | {name: str(value) for name, value in variables.items()}
+        return ByHand(machine, words, env, tmp_path / f"output-{next(numbers)}")
+
+    return start
 
 
 @pytest.fixture
