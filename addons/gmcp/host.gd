@@ -158,6 +158,8 @@ func _start() -> void:
 	if _engine.kind() == "game":
 		if GmcpErrorLog.is_supported():
 			_publisher.extras["errors"] = "warn"
+		if _engine.waits:
+			_publisher.extras["waits"] = true
 		if _errors.start_summary():
 			_publisher.extras["start_errors"] = _errors.start_summary()
 	# A launcher reads the report as soon as it sees the port open.

@@ -52,18 +52,19 @@ func _enter_tree() -> void:
 	_add_commands(FindCommands.new(game, devices))
 	_add_commands(RunCommands.new(game))
 	_add_commands(WatchCommands.new(game, _errors))
-	if game.is_stepped and _server:
+	if (game.is_stepped or game.waits) and _server:
 		_clock = GmcpClock.new(game, _dispatcher, _serve)
 
 
 func _ready() -> void:
-	set_process(_clock == null)
+	set_process(_clock == null or _game.waits)
 
 
 func _exit_tree() -> void:
 	super()
 	if _game:
-		_game.end()
+		_game.frames.end()
+		_game.coroutines.leave_to(get_tree())
 
 
 func _quit(exit_code: int) -> void:

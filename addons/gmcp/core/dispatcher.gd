@@ -6,6 +6,10 @@ extends RefCounted
 ## Takes an authorised request through the protocol's checks, runs its handler and answers it.
 
 signal command_received(command: String, args: Dictionary)
+## A client needs the game to be running.
+signal needed
+## A pool's reset has been answered, and no holder has begun since it did.
+signal was_reset
 
 const GmcpCancellation := preload("cancellation.gd")
 const GmcpCatalog := preload("catalog.gd")
@@ -44,6 +48,10 @@ const PROMPT_ARGS := {
 	"properties": {"name": {"type": "string"}, "arguments": {"type": ["object", "null"]}},
 	"required": ["name"],
 }
+## These run no handler, and so never have to wait for their turn.
+const ANSWERED_AT_ONCE: Array[String] = [
+	"list_commands", "gmcp.status", "gmcp.prompts", "gmcp.leave", "gmcp.close"
+]
 ## Under the stepped clock a handler that never returns would run the game flat out for ever. It is
 ## given up on when it is past both of these: more game time than any built-in command takes, and
 ## its own real time, which a handler that waits for a thread or a server needs.
@@ -63,6 +71,7 @@ class GmcpCall:
 	var fence: Variant
 	## The request's `client`, or empty.
 	var client := {}
+	var is_reset := false
 	var ticket := 0
 	var first_error := 0
 	var suspended := false
@@ -108,7 +117,7 @@ func must_wait(request: Dictionary) -> bool:
 	if not _in_handler and not _engine.is_pumping() and not _engine.is_undoing():
 		return false
 	var command := str(request.get("command"))
-	if command in ["list_commands", "gmcp.status", "gmcp.prompts", "gmcp.leave"]:
+	if command in ANSWERED_AT_ONCE:
 		return false
 	var listing: Dictionary = _catalog.find_command(command).get("listing", {})
 	return not (listing.get("needs_idle", false) and _engine.is_scanning())
@@ -210,20 +219,30 @@ func _admit(request: Dictionary) -> GmcpReply:
 func _route(job: GmcpCall, request: Dictionary) -> GmcpReply:
 	job.client = request["client"] if request.get("client") else {}
 	var args: Dictionary = request["args"] if request.get("args") else {}
+	if request["command"] not in ANSWERED_AT_ONCE:
+		job.is_reset = request.get("lease") == "reset" and request["command"] != "gmcp.begin"
+		needed.emit()
 	match request["command"]:
-		"list_commands":
-			return GmcpReply.ok(
-				{"gmcp": 1, "instance": _instance, "commands": _catalog.list_commands()}
-			)
-		"gmcp.status":
-			return GmcpReply.ok(_status())
-		"gmcp.prompts":
-			return GmcpReply.ok({"prompts": _catalog.list_prompts()})
+		"list_commands", "gmcp.status", "gmcp.prompts", "gmcp.begin":
+			return GmcpReply.ok(_report(request["command"]))
+		"gmcp.close":
+			return _close()
 		"gmcp.prompt":
 			return _start_prompt(job, args)
 		"gmcp.admit", "gmcp.leave":
 			return _route_guest(job, request, args)
 	return _start_command(job, request["command"], args, request.get("scene"))
+
+
+func _report(command: String) -> Dictionary:
+	match command:
+		"list_commands":
+			return {"gmcp": 1, "instance": _instance, "commands": _catalog.list_commands()}
+		"gmcp.status":
+			return _status()
+		"gmcp.prompts":
+			return {"prompts": _catalog.list_prompts()}
+	return {}
 
 
 func _status() -> Dictionary:
@@ -237,6 +256,12 @@ func _status() -> Dictionary:
 	if _engine.is_stepped:
 		status["stepped"] = true
 	return status
+
+
+func _close() -> GmcpReply:
+	if _engine.close():
+		return GmcpReply.ok({})
+	return GmcpReply.refuse("UNSUPPORTED", "gmcp.close is for games, and this is an editor")
 
 
 func _route_guest(job: GmcpCall, request: Dictionary, args: Dictionary) -> GmcpReply:
@@ -373,3 +398,5 @@ func _answer(job: GmcpCall, reply: GmcpReply) -> void:
 	if codec.error:
 		reply = GmcpReply.fail("COMMAND_FAILED", "cannot send the result: " + codec.error)
 	job.connection.send(reply.to_message(job.id, data))
+	if job.is_reset and (job.fence == null or _fencing.is_current(job.fence)):
+		was_reset.emit()

@@ -17,6 +17,8 @@ var cancellation: GmcpCancellation
 var guard: Callable
 ## Whether frames pass only while a command needs them.
 var is_stepped := false
+## Whether the game stands still, from its launch and from each reset, until it is needed.
+var waits := false
 var coroutines := GmcpCoroutines.new()
 
 
@@ -48,6 +50,11 @@ func is_undoing() -> bool:
 ## The frames that have passed under the stepped clock, in milliseconds, or 0 under the real one.
 func stepped_ms() -> float:
 	return 0.0
+
+
+## Begins to end as if its window had been closed, and tells whether it does.
+func close() -> bool:
+	return false
 
 
 ## Whether a person has asked that nothing be changed.

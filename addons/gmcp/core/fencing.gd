@@ -19,12 +19,16 @@ var _deadline_ms := 0
 
 ## Takes a request's fence, and tells whether it is current.
 func take(fence: int) -> bool:
-	if fence < _highest:
+	if not is_current(fence):
 		return false
 	_highest = fence
 	if Engine.is_editor_hint():
 		Engine.set_meta(HIGHEST_META, fence)
 	return true
+
+
+func is_current(fence: int) -> bool:
+	return fence >= _highest
 
 
 func is_busy() -> bool:

@@ -2,7 +2,8 @@
 @warning_ignore_start("shadowed_global_identifier", "unsafe_call_argument", "unsafe_cast")
 @warning_ignore_start("unsafe_method_access", "unsafe_property_access")
 extends RefCounted
-## The stepped clock: holds the main loop between commands, and serves clients from there.
+## Holds the main loop, and serves clients from there: between commands under the stepped clock, and
+## under the real one while a pool's game waits for its next holder.
 ##
 ## It holds in a deferred call that follows `process_frame`. A handler that awaits that signal
 ## therefore answers with the very state that is then held, and input sent from the hold is new to
@@ -21,6 +22,9 @@ const RUNNING_POLL_USEC := 2000
 const SETTLE_ROUNDS := 8
 ## The engine frees its queue of deferred calls only when a frame goes on, and that queue is finite.
 const MAX_SETTLES_A_FRAME := 10_000
+## A reset may have asked for a change of scene, which takes place at the end of the frame.
+const FRAMES_AFTER_RESET := GmcpGameState.START_FRAMES + 1
+const NEVER := 1 << 62
 
 var _game: GmcpGameState
 var _dispatcher: GmcpDispatcher
@@ -32,6 +36,10 @@ var _last_request_usec := 0
 var _next_poll_usec := 0
 var _settled_changes := 0
 var _settles := 0
+## The process frame from which the loop is held.
+var _holds_from := 0
+## The game's own limit of physics frames to a process frame while that is lowered, or else 0.
+var _usual_steps := 0
 
 
 func _init(game: GmcpGameState, dispatcher: GmcpDispatcher, serve: Callable) -> void:
@@ -40,16 +48,48 @@ func _init(game: GmcpGameState, dispatcher: GmcpDispatcher, serve: Callable) -> 
 	_serve = serve
 	game.tree.process_frame.connect(_on_frame)
 	game.tree.root.close_requested.connect(_on_close_requested)
-	if _has_window:
+	if game.waits:
+		dispatcher.needed.connect(_on_needed)
+		dispatcher.was_reset.connect(_on_reset)
+	elif _has_window:
 		DisplayServer.window_set_vsync_mode(DisplayServer.VSYNC_DISABLED)
 
 
 func _on_frame() -> void:
 	_close_requested = false
 	_settles = 0
+	if _usual_steps > 0:
+		Engine.max_physics_steps_per_frame = _usual_steps
+		_usual_steps = 0
 	_game.poll()
-	if _game.is_ready():
-		_hold.call_deferred(0)
+	if _game.is_ready() and _may_hold():
+		(_wait if _game.waits else _hold.bind(0)).call_deferred()
+
+
+func _on_needed() -> void:
+	_holds_from = NEVER
+
+
+func _on_reset() -> void:
+	_holds_from = Engine.get_process_frames() + FRAMES_AFTER_RESET
+
+
+func _may_hold() -> bool:
+	return (
+		Engine.get_process_frames() >= _holds_from and not (_game.is_quitting or _close_requested)
+	)
+
+
+## Stands still under the real clock, until the game is needed.
+func _wait() -> void:
+	if _dispatcher.needs_frames():
+		return
+	_last_request_usec = Time.get_ticks_usec()
+	while _may_hold() and not _dispatcher.needs_frames():
+		_serve_or_nap(false)
+	# The engine makes up for lost time with up to this many steps, and a delta to match.
+	_usual_steps = Engine.max_physics_steps_per_frame
+	Engine.max_physics_steps_per_frame = 1
 
 
 ## The engine ends, or the game decides not to, in the rest of the frame.
@@ -59,7 +99,7 @@ func _on_close_requested() -> void:
 
 ## Returns when a frame is to pass, or to let deferred calls run and be called again behind them.
 func _hold(rounds: int) -> void:
-	while not _game.is_quitting and not _close_requested:
+	while _may_hold():
 		if _settled_changes != _dispatcher.changes and _settles < MAX_SETTLES_A_FRAME:
 			_settled_changes = _dispatcher.changes
 			_settles += 1
@@ -70,13 +110,17 @@ func _hold(rounds: int) -> void:
 		var is_running := _dispatcher.needs_frames()
 		if is_running and Time.get_ticks_usec() < _next_poll_usec:
 			return
-		var was_asked: bool = _serve.call()
-		var now := Time.get_ticks_usec()
-		_next_poll_usec = now + RUNNING_POLL_USEC
-		if was_asked or is_running:
-			_last_request_usec = now
-		else:
-			_nap(now - _last_request_usec)
+		_serve_or_nap(is_running)
+
+
+func _serve_or_nap(is_running: bool) -> void:
+	var was_asked: bool = _serve.call()
+	var now := Time.get_ticks_usec()
+	_next_poll_usec = now + RUNNING_POLL_USEC
+	if was_asked or is_running:
+		_last_request_usec = now
+	else:
+		_nap(now - _last_request_usec)
 
 
 func _nap(idle_usec: int) -> void:

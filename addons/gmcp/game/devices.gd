@@ -95,14 +95,14 @@ func has_queued() -> bool:
 func perform(steps: Array, exact := false) -> void:
 	var undos := _undos
 	if Engine.is_in_physics_frame():
-		await _game.next_frame()
+		await _game.frames.next()
 	# The game's own pause stays, as its menu may need that.
 	var lifts_pause := _game.is_held
 	if lifts_pause:
 		_game.resume()
 	var pressed: Array[StringName] = []
 	for step: Variant in steps if lifts_pause and exact else steps + [1]:
-		if undos != _undos or _game.has_ended:
+		if undos != _undos or _game.frames.have_ended:
 			return
 		if step is Callable:
 			(step as Callable).call()
@@ -117,13 +117,13 @@ func perform(steps: Array, exact := false) -> void:
 ## Returns as the process frame after exactly [param frames] physics frames begins.
 func _run(frames: int, undos: int) -> void:
 	var end := Engine.get_physics_frames() + frames
-	while Engine.get_physics_frames() < end and undos == _undos and not _game.has_ended:
+	while Engine.get_physics_frames() < end and undos == _undos and not _game.frames.have_ended:
 		# An engine that is behind would run past the end to catch up.
 		var left := end - Engine.get_physics_frames()
 		if left < Engine.max_physics_steps_per_frame and _usual_steps == 0:
 			_usual_steps = Engine.max_physics_steps_per_frame
 			Engine.max_physics_steps_per_frame = left
-		await _game.next_frame()
+		await _game.frames.next()
 		if _usual_steps > 0:
 			Engine.max_physics_steps_per_frame = _usual_steps
 			_usual_steps = 0

@@ -9,17 +9,16 @@ extends "../core/engine_state.gd"
 signal undoing
 ## A client has lifted the pause.
 signal resumed
-## The game has left the tree for good.
-signal ended
-signal framed
-signal ticked
 
+const GmcpClosing := preload("closing.gd")
+const GmcpFrames := preload("frames.gd")
 const GmcpLaunchState := preload("launch_state.gd")
 const GmcpSeeder := preload("seeder.gd")
 
 ## An editor sets this variable to its id, and its playtests carry that in this label.
 const EDITOR_VARIABLE := "GMCP_EDITOR"
 const EDITOR_LABEL := "playtest-of"
+const WAITS_VARIABLE := "GMCP_WAITS"
 const MAX_FRAMES := 3600
 ## Time for MAX_FRAMES at Godot's default 60 a second, and some to spare.
 const FRAMES_TIMEOUT_MS := 90_000
@@ -30,13 +29,13 @@ var tree: SceneTree
 ## Whether a client paused the tree, and not the game itself, as it does under a menu.
 var is_held := false
 var is_quitting := false
-## No frame will pass any more, so whatever waits for one has to return.
-var has_ended := false
+var frames: GmcpFrames
 var seeder: GmcpSeeder
 var at_launch: GmcpLaunchState
 ## Whether the current holder is a pool's reset.
 var is_resetting := false
 
+var _closing: GmcpClosing
 var _first_scene := ""
 ## What to go back to: a float or null, and a path or empty.
 var _time_scale_before: Variant
@@ -46,7 +45,11 @@ var _is_undoing := false
 
 func _init(scene_tree: SceneTree, scene_seeder: GmcpSeeder) -> void:
 	is_stepped = OS.get_environment("GMCP_CLOCK") == "stepped"
+	waits = OS.get_environment(WAITS_VARIABLE) == "1" and not is_stepped
+	# Nobody would tell a Godot that the game starts to begin.
+	OS.unset_environment(WAITS_VARIABLE)
 	tree = scene_tree
+	frames = GmcpFrames.new(tree, is_stepped)
 	seeder = scene_seeder
 	seeder.watch(tree)
 	_first_scene = scene_path()
@@ -124,8 +127,8 @@ func load_scene(path: String) -> Error:
 	var error := tree.change_scene_to_file(path)
 	if error == OK:
 		for _frame in START_FRAMES + 1:
-			if not has_ended:
-				await next_frame()
+			if not frames.have_ended:
+				await frames.next()
 	return error
 
 
@@ -133,6 +136,13 @@ func load_scene(path: String) -> Error:
 func quit(exit_code: int) -> void:
 	is_quitting = true
 	tree.quit(exit_code)
+
+
+func close() -> bool:
+	if not is_quitting:
+		is_quitting = true
+		_closing = GmcpClosing.new(tree)
+	return true
 
 
 func poll() -> void:
@@ -174,42 +184,3 @@ func find_node(path: String) -> Node:
 func labels() -> Dictionary:
 	var editor := OS.get_environment(EDITOR_VARIABLE)
 	return {EDITOR_LABEL: editor} if editor else {}
-
-
-## Waits out exactly [param count] physics frames, and returns at the start of the next, before any
-## node has processed it. Call it outside a physics frame, where handlers start.
-## Under the stepped clock it returns where the clock holds, just after the last of those frames.
-func wait_frames(count: int) -> void:
-	if is_stepped and count > 0:
-		var last := Engine.get_physics_frames() + count
-		while Engine.get_physics_frames() < last and not has_ended:
-			await next_frame()
-		return
-	for _frame in count + 1:
-		if not has_ended:
-			await _relay(tree.physics_frame, ticked)
-
-
-## To await in place of `process_frame`, unless the game [member has_ended].
-func next_frame() -> Signal:
-	return _relay(tree.process_frame, framed)
-
-
-## Lets the built-in commands return. Godot would report their locals as leaked.
-func end() -> void:
-	has_ended = true
-	# They describe nodes that have left the tree, in replies that nobody gets.
-	var prints_errors := Engine.print_error_messages
-	Engine.print_error_messages = false
-	ended.emit()
-	ticked.emit()
-	framed.emit()
-	Engine.print_error_messages = prints_errors
-	coroutines.leave_to(tree)
-
-
-## Connects only now, so that what the game already awaits runs first.
-static func _relay(from: Signal, to: Signal) -> Signal:
-	if not from.is_connected(to.emit):
-		from.connect(to.emit, CONNECT_ONE_SHOT)
-	return to

@@ -70,8 +70,8 @@ func _node_call(args: Dictionary) -> GmcpReply:
 	# A call that the engine refuses returns null, as if the method had.
 	var refusal := _errors.engine_error(first_error, "callv")
 	# Awaiting the method itself would never end if its node were freed meanwhile.
-	while outcome.is_empty() and is_instance_valid(node) and not _game.has_ended:
-		await _game.next_frame()
+	while outcome.is_empty() and is_instance_valid(node) and not _game.frames.have_ended:
+		await _game.frames.next()
 	var error := _errors.script_error(first_error, script) if script else ""
 	if error:
 		return GmcpReply.fail("SCRIPT_ERROR", error)

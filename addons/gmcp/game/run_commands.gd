@@ -96,7 +96,7 @@ func _step(args: Dictionary) -> Dictionary:
 		return await _step_clock(args)
 	var is_games_pause := _game.tree.paused and not _game.is_held
 	_game.resume()
-	await _game.wait_frames(args["frames"])
+	await _game.frames.wait(args["frames"])
 	if is_games_pause:
 		_game.tree.paused = true
 	else:
@@ -111,7 +111,7 @@ func _step_clock(args: Dictionary) -> Dictionary:
 	if was_held:
 		_game.resume()
 	var first := Engine.get_physics_frames()
-	await _game.wait_frames(frames)
+	await _game.frames.wait(frames)
 	if was_held:
 		_game.hold()
 	if _game.is_stepped:
@@ -178,8 +178,8 @@ func _reload_scene(_args: Dictionary) -> GmcpReply:
 	var error := _game.tree.reload_current_scene()
 	if error != OK:
 		return GmcpReply.fail("COMMAND_FAILED", "cannot reload the scene: " + error_string(error))
-	while _game.tree.current_scene == null and not _game.has_ended:
-		await _game.next_frame()
+	while _game.tree.current_scene == null and not _game.frames.have_ended:
+		await _game.frames.next()
 	return GmcpReply.ok({"scene": _game.scene_path()})
 
 

@@ -41,7 +41,7 @@ func _init(game: GmcpGameState, timeout_ms: int) -> void:
 	_cancellation = game.cancellation
 	_cancellation.requested.connect(_cancel)
 	game.undoing.connect(_undo)
-	game.ended.connect(_cancel)
+	game.frames.ended.connect(_cancel)
 	game.tree.physics_frame.connect(_tick)
 	game.tree.process_frame.connect(_frame)
 
