@@ -5,6 +5,7 @@
 extends EditorPlugin
 ## Makes the editor an instance, shows its dock, and looks after exports.
 
+const Saves := preload("core/saves.gd")
 const Settings := preload("core/settings.gd")
 const GmcpDock := preload("editor/dock.gd")
 const GmcpEditorHost := preload("editor/editor_host.gd")
@@ -32,12 +33,22 @@ func _exit_tree() -> void:
 	remove_export_plugin(_exports)
 	remove_control_from_docks(_dock)
 	_dock.free()
+	# Switching the plugin off does not end a playtest. A later editor then removes them.
+	if not EditorInterface.is_playing_scene():
+		_host.playtest.saves.delete()
 	_host.queue_free()
 
 
 func _enable_plugin() -> void:
 	if not ProjectSettings.has_setting("autoload/" + AUTOLOAD):
 		add_autoload_singleton(AUTOLOAD, GmcpExportPlugin.RUNTIME)
+	# It has to look at user:// before any script of the game has run.
+	var settings := Saves.autoloads()
+	var orders := settings.map(ProjectSettings.get_order)
+	settings.erase(Saves.AUTOLOAD)
+	settings.push_front(Saves.AUTOLOAD)
+	for index in orders.size():
+		ProjectSettings.set_order(settings[index], orders[index])
 
 
 func _disable_plugin() -> void:

@@ -7,6 +7,7 @@ extends "host.gd"
 ##
 ## Where it is off, the API is still there and does nothing, so a game needs no checks of its own.
 
+const Saves := preload("core/saves.gd")
 const Settings := preload("core/settings.gd")
 const GmcpClock := preload("game/clock.gd")
 const GmcpDevices := preload("game/devices.gd")
@@ -26,11 +27,13 @@ var _game: GmcpGameState
 var _clock: GmcpClock
 
 
-## The main scene is loaded after this, and before any autoload enters the tree.
+## Later autoloads and the main scene are loaded after this, and before any enters the tree.
 func _init() -> void:
 	if _is_wanted:
+		# This may read the log in user://, so it goes before that moves.
 		_errors.attach(true)
 		_seeder = GmcpSeeder.new()
+	Saves.secure()
 
 
 func _notification(what: int) -> void:

@@ -8,6 +8,7 @@ extends RefCounted
 const Paging := preload("paging.gd")
 const Paths := preload("paths.gd")
 const GmcpReply := preload("reply.gd")
+const Saves := preload("saves.gd")
 const Schema := preload("schema.gd")
 const Settings := preload("settings.gd")
 
@@ -43,7 +44,7 @@ static func register_script_read(mcp: Node) -> void:
 		"Read a script, or any text file, as saved on disk: whole or a range of lines.",
 		Schema.object(arguments, ["file_path"]),
 		func(args: Dictionary) -> GmcpReply:
-			return _read(args, "file_path", Settings.SCRIPT_CAP, _lines),
+			return Saves.as_playtest(_read.bind(args, "file_path", Settings.SCRIPT_CAP, _lines)),
 		{"access": "read"}
 	)
 

@@ -54,10 +54,11 @@ func _init(
 
 func register(mcp: Node) -> void:
 	var scene := Schema.field("string", 'A scene file, "main" or "current".', {"default": "main"})
+	var private := Schema.field("boolean", "False plays with the person's real saves.")
 	mcp.register_command(
 		"play",
 		"Save all scenes, start or restart the playtest, and return the id of that game instance.",
-		Schema.object({"scene": scene, "force": GmcpEditorState.FORCE}),
+		Schema.object({"scene": scene, "private_data": private, "force": GmcpEditorState.FORCE}),
 		_play,
 		{"needs_idle": true, "ends_playtest": true, "timeout_ms": START_WITHIN_MS + 20_000}
 	)
@@ -105,7 +106,10 @@ func _play(args: Dictionary) -> GmcpReply:
 		_add(data, "disconnected", _scenes.losses.left_out(EditorInterface.get_open_scenes()))
 	var earlier := _playtests()
 	_playtest.is_for_agent = true
+	_playtest.private_data = args.get("private_data")
 	_files.save_with(EditorInterface.play_custom_scene.bind(path))
+	_playtest.saves.take_back()
+	_playtest.private_data = null
 	_playtest.is_for_agent = false
 	return await _started(earlier, data)
 

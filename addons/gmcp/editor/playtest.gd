@@ -11,6 +11,7 @@ extends RefCounted
 const LogFile := preload("../core/log_file.gd")
 const Screenshot := preload("../core/screenshot.gd")
 const GmcpEditorState := preload("editor_state.gd")
+const GmcpPlaytestSaves := preload("playtest_saves.gd")
 
 ## Of a longer log, this much of the start and of the end are read.
 const PART_BYTES := 1 << 20
@@ -24,6 +25,9 @@ const AGENTS_META := &"gmcp_agents_playtest"
 var debugger := EditorDebuggerPlugin.new()
 ## Set while `play` starts one.
 var is_for_agent := false
+## What that `play` gave as `private_data`, or null.
+var private_data: Variant
+var saves: GmcpPlaytestSaves
 ## Why it waits in the debugger, or empty.
 var halted := ""
 
@@ -38,6 +42,7 @@ func _init(editor: GmcpEditorState, id: String) -> void:
 	_editor = editor
 	var folder := EditorInterface.get_editor_paths().get_project_settings_dir()
 	_own_log = ProjectSettings.globalize_path(folder.path_join("gmcp-playtest-%s.log" % id))
+	saves = GmcpPlaytestSaves.new(_own_log.get_base_dir(), id)
 
 
 func has_started() -> bool:
@@ -51,6 +56,7 @@ func is_persons() -> bool:
 ## Called before every playtest.
 func begin() -> void:
 	Engine.set_meta(AGENTS_META, is_for_agent or _editor.client != null)
+	_lend_saves()
 	halted = ""
 	_started = int(Time.get_unix_time_from_system())
 	_log = str(ProjectSettings.get_setting_with_override("debug/file_logging/log_path"))
@@ -74,6 +80,8 @@ func stop() -> void:
 
 ## The command line of the playtest that is being started.
 func arguments(given: PackedStringArray) -> PackedStringArray:
+	# Again, as another plugin's build may have run frames since.
+	_lend_saves()
 	var flags := PackedStringArray()
 	if Screenshot.is_headless():
 		flags.append("--headless")
@@ -116,6 +124,11 @@ func output() -> String:
 		var gap := "\n[%d bytes are left out]" % (length - 2 * PART_BYTES)
 		bytes = bytes.slice(0, bytes.rfind(10)) + gap.to_utf8_buffer() + tail.slice(tail.find(10))
 	return bytes.get_string_from_utf8().replace("\r\n", "\n")
+
+
+func _lend_saves() -> void:
+	var is_private: bool = saves.is_default if private_data == null else private_data
+	saves.lend(is_private and Engine.get_meta(AGENTS_META, false))
 
 
 func _on_break(is_halted: bool, _can_debug: bool, reason: String, _has_stack: bool) -> void:

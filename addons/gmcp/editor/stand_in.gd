@@ -13,6 +13,18 @@ class NoCancellation:
 		return false
 
 
+## Unlike core/saves.gd, this only checks that a game which gmcp starts has saves of its own.
+func _init() -> void:
+	var folder := OS.get_environment("GMCP_SAVES_IN").simplify_path().trim_suffix("/")
+	if folder and not OS.get_user_data_dir().simplify_path().begins_with(folder + "/"):
+		printerr(
+			"gmcp: this game was stopped, as it cannot have saves of its own: ",
+			"it was exported without the addon. ",
+			"To play with the real saves, set private_data = false in the profile."
+		)
+		OS.kill(OS.get_process_id())
+
+
 ## As in runtime.gd: the root's children are the game's own.
 func _notification(what: int) -> void:
 	if what == NOTIFICATION_PARENTED and self in get_parent().get_children():
