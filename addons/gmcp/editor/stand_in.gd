@@ -1,4 +1,4 @@
-@warning_ignore_start("unused_signal")
+@warning_ignore_start("inferred_declaration", "return_value_discarded", "unused_signal")
 extends Node
 ## The Gmcp autoload of an export that leaves the addon out. It has the API of host.gd and does
 ## nothing, so that a game's calls to it need no guard. It must load no other file.

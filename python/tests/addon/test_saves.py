@@ -123,8 +123,9 @@ def test_only_an_agents_playtest_has_the_editors_saves(project, by_hand, machine
     (folder,) = case.root.glob(".godot/editor/gmcp-saves-*")
     (folder / "link").symlink_to(real)
     ada.call("stop")
-    ada.send("person", does="get_tree().root.propagate_notification(1006)")  # Closes its window.
-    started.end()
+    close_window = "editor.get_base_control().get_parent().call_deferred('notification', 1006)"
+    ada.send("person", does=close_window)
+    assert started.end()[0] == 0
     assert not folder.exists()
     assert (real / "save").exists()
 
