@@ -15,6 +15,8 @@ const GmcpPlaytestSaves := preload("playtest_saves.gd")
 
 ## Of a longer log, this much of the start and of the end are read.
 const PART_BYTES := 1 << 20
+const TRIM_EVERY_BYTES := 4 * PART_BYTES
+const TRIM_CHECK_MS := 1000
 const HANG_UP_WITHIN_MS := 5000
 const QUIET_FRAMES := 3
 const LOG_FLAG := "--log-file"
@@ -36,6 +38,9 @@ var _own_log: String
 ## Empty until one has started.
 var _log := ""
 var _started := 0
+## The length of the log when it was last trimmed.
+var _trimmed := 0
+var _next_trim_ms := 0
 
 
 func _init(editor: GmcpEditorState, id: String) -> void:
@@ -43,6 +48,9 @@ func _init(editor: GmcpEditorState, id: String) -> void:
 	var folder := EditorInterface.get_editor_paths().get_project_settings_dir()
 	_own_log = ProjectSettings.globalize_path(folder.path_join("gmcp-playtest-%s.log" % id))
 	saves = GmcpPlaytestSaves.new(_own_log.get_base_dir(), id)
+	# Windows would fill the hole with zeros.
+	if OS.get_name() != "Windows":
+		editor.tree.process_frame.connect(_trim_log)
 
 
 func has_started() -> bool:
@@ -105,6 +113,7 @@ func arguments(given: PackedStringArray) -> PackedStringArray:
 
 
 func delete_log() -> void:
+	_trimmed = 0
 	if FileAccess.file_exists(_own_log):
 		DirAccess.remove_absolute(_own_log)
 
@@ -121,9 +130,28 @@ func output() -> String:
 	if length > 2 * PART_BYTES:
 		file.seek(length - PART_BYTES)
 		var tail := file.get_buffer(PART_BYTES)
+		# What was written during a trim is lost, and reads as zeros.
+		if tail.has(0):
+			tail = tail.slice(0, tail.find(0)) + tail.slice(tail.rfind(0) + 1)
 		var gap := "\n[%d bytes are left out]" % (length - 2 * PART_BYTES)
 		bytes = bytes.slice(0, bytes.rfind(10)) + gap.to_utf8_buffer() + tail.slice(tail.find(10))
 	return bytes.get_string_from_utf8().replace("\r\n", "\n")
+
+
+## The game writes on at its own offset, so the middle becomes a hole that takes no room.
+func _trim_log() -> void:
+	if Time.get_ticks_msec() < _next_trim_ms or not EditorInterface.is_playing_scene():
+		return
+	_next_trim_ms = Time.get_ticks_msec() + TRIM_CHECK_MS
+	var file := FileAccess.open(_own_log, FileAccess.READ_WRITE)
+	if file == null or file.get_length() < _trimmed + TRIM_EVERY_BYTES:
+		return
+	_trimmed = file.get_length()
+	file.seek(_trimmed - PART_BYTES)
+	var tail := file.get_buffer(PART_BYTES)
+	file.resize(PART_BYTES)
+	file.seek(_trimmed - PART_BYTES)
+	file.store_buffer(tail)
 
 
 func _lend_saves() -> void:

@@ -59,3 +59,18 @@ def test_a_flood_of_output_takes_bounded_room(project, machine):
     for _ in range(2):
         game.run("flood", 20)
         machine.wait_until(is_small)
+
+
+@linux
+def test_a_playtests_log_takes_bounded_room_and_keeps_both_ends(project, machine):
+    chatty = GAME + 'func say(text):\n\tprint(text)\nfunc _ready():\n\tprint("first")\n'
+    case = project({"main.gd": chatty})
+    editor = Wire(case.start(flags=["--editor"]))
+    game = Wire({"id": editor.call("play")["instance"]})
+    (log,) = case.root.glob(".godot/editor/gmcp-playtest-*.log")
+    for _ in range(2):
+        game.run("flood", 8)
+        machine.wait_until(lambda: log.stat().st_blocks * 512 < 7 << 20)
+    game.run("say", "last")
+    assert "first" in editor.call("get_output", offset=0, limit=5)["lines"]
+    assert editor.call("get_output", limit=1)["lines"] == ["last"]
