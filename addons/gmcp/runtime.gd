@@ -7,6 +7,7 @@ extends "host.gd"
 ##
 ## Where it is off, the API is still there and does nothing, so a game needs no checks of its own.
 
+const Saves := preload("core/saves.gd")
 const Settings := preload("core/settings.gd")
 const GmcpClock := preload("game/clock.gd")
 const GmcpDevices := preload("game/devices.gd")
@@ -26,11 +27,18 @@ var _game: GmcpGameState
 var _clock: GmcpClock
 
 
-## The main scene is loaded after this, and before any autoload enters the tree.
+## Later autoloads and the main scene are loaded after this, and before any enters the tree.
 func _init() -> void:
 	if _is_wanted:
+		# This may read the log in user://, so it goes before that moves.
 		_errors.attach(true)
 		_seeder = GmcpSeeder.new()
+	Saves.secure()
+
+
+func _notification(what: int) -> void:
+	if what == NOTIFICATION_PARENTED:
+		_hide_from_game()
 
 
 func _enter_tree() -> void:
@@ -47,13 +55,29 @@ func _enter_tree() -> void:
 	_add_commands(FindCommands.new(game, devices))
 	_add_commands(RunCommands.new(game))
 	_add_commands(WatchCommands.new(game, _errors))
-	if game.is_stepped and _server:
+	if (game.is_stepped or game.waits) and _server:
 		_clock = GmcpClock.new(game, _dispatcher, _serve)
 
 
 func _ready() -> void:
-	set_process(_clock == null)
+	set_process(_clock == null or _game.waits)
+
+
+func _exit_tree() -> void:
+	super()
+	if _game:
+		_game.frames.end()
+		_game.coroutines.leave_to(get_tree())
 
 
 func _quit(exit_code: int) -> void:
 	_game.quit(exit_code)
+
+
+## Games count and index the root's children, which leaves out internal ones. Godot adds the
+## autoloads before the root is in the tree, so no script can have seen this one yet.
+func _hide_from_game() -> void:
+	var root := get_parent()
+	if self in root.get_children():
+		root.remove_child(self)
+		root.add_child(self, false, Node.INTERNAL_MODE_FRONT)

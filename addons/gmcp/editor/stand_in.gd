@@ -1,4 +1,4 @@
-@warning_ignore_start("unused_signal")
+@warning_ignore_start("inferred_declaration", "return_value_discarded", "unused_signal")
 extends Node
 ## The Gmcp autoload of an export that leaves the addon out. It has the API of host.gd and does
 ## nothing, so that a game's calls to it need no guard. It must load no other file.
@@ -11,6 +11,26 @@ signal command_received(command: String, args: Dictionary)
 class NoCancellation:
 	func is_requested() -> bool:
 		return false
+
+
+## Unlike core/saves.gd, this only checks that a game which gmcp starts has saves of its own.
+func _init() -> void:
+	var folder := OS.get_environment("GMCP_SAVES_IN").simplify_path().trim_suffix("/")
+	if folder and not OS.get_user_data_dir().simplify_path().begins_with(folder + "/"):
+		printerr(
+			"gmcp: this game was stopped, as it cannot have saves of its own: ",
+			"it was exported without the addon. ",
+			"To play with the real saves, set private_data = false in the profile."
+		)
+		OS.kill(OS.get_process_id())
+
+
+## As in runtime.gd: the root's children are the game's own.
+func _notification(what: int) -> void:
+	if what == NOTIFICATION_PARENTED and self in get_parent().get_children():
+		var root := get_parent()
+		root.remove_child(self)
+		root.add_child(self, false, Node.INTERNAL_MODE_FRONT)
 
 
 func register_command(
