@@ -1,8 +1,12 @@
 """Screenshots that are kept beside a test file, and the comparison with them."""
 
+import hashlib
 import io
+import itertools
 import os
 import secrets
+import shutil
+import sys
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
@@ -22,9 +26,11 @@ _UPDATE = "If the new picture is right, run pytest with --gmcp-update-screenshot
 @dataclass
 class Baselines:
     test_file: Path
+    test: str
     #: Where the pictures of a failed comparison go.
     report_folder: Path
-    updates: bool
+    #: In a run that updates baselines, where its processes say which they have settled.
+    claims: Path | None
     written: list[Path] = field(default_factory=list)
 
     def file_for(self, name: str) -> Path:
@@ -37,20 +43,50 @@ class Baselines:
         """Raises `AssertionError` unless `png` matches `file`, or may replace it."""
         actual = _decode(png)
         fault, diff = _compare(file, actual, tolerance, threshold)
+        advice = _UPDATE
+        if self.claims:
+            claim = self._claim(self.claims, file, png if fault else file.read_bytes())
+            if claim is None:
+                if fault:
+                    self._write(file, png)
+                return
+            fault, diff = _compare(claim / file.name, actual, tolerance, threshold)
+            rival = (claim / "test").read_text("utf-8")
+            advice = f"In this run, {rival} has another picture of that name. Rename one of them."
         if fault is None:
             return
-        if self.updates:
-            self._write(file, png)
-            return
         self.report_folder.mkdir(parents=True, exist_ok=True)
-        actual_file = self.report_folder / f"{file.stem}-actual.png"
+        # Another comparison, or an earlier attempt at the test, may have left its pictures.
+        for number in itertools.count(1):
+            stem = file.stem + (f"-{number}" if number > 1 else "")
+            if not (actual_file := self.report_folder / f"{stem}-actual.png").exists():
+                break
         actual_file.write_bytes(png)
         lines = [fault, f"baseline: {file}", f"actual:   {actual_file}"]
         if diff:
-            diff_file = self.report_folder / f"{file.stem}-diff.png"
+            diff_file = self.report_folder / f"{stem}-diff.png"
             diff.save(diff_file)
             lines.append(f"diff:     {diff_file}")
-        raise AssertionError("\n".join([*lines, _UPDATE]))
+        raise AssertionError("\n".join([*lines, advice]))
+
+    def _claim(self, claims: Path, file: Path, png: bytes) -> Path | None:
+        """Settles that `file` is to be `png`, or returns the folder of an earlier claim to it."""
+        # On the other systems, names that differ only in case are one file.
+        path = f"{file}" if sys.platform == "linux" else f"{file}".casefold()
+        claim = claims / hashlib.sha256(os.fsencode(path)).hexdigest()
+        draft = claims / secrets.token_hex(8)
+        draft.mkdir(parents=True)
+        (draft / file.name).write_bytes(png)
+        (draft / "test").write_text(self.test, "utf-8", "backslashreplace")
+        try:
+            # Only one of several workers can do this, and its folder appears whole.
+            draft.rename(claim)
+        except OSError:
+            shutil.rmtree(draft)
+            if not claim.is_dir():
+                raise
+            return claim
+        return None
 
     def _write(self, file: Path, png: bytes) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -1,18 +1,17 @@
 """Running the `gmcp` program, which has all the rules."""
 
-import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+
+from gmcp._text import printable
 
 
 class GmcpError(Exception):
@@ -28,25 +27,8 @@ class GmcpError(Exception):
         self.hint = hint
 
     def __str__(self) -> str:
-        return f"{self.code}: {self.message}" + (f"\nhint: {self.hint}" if self.hint else "")
-
-
-def _failure(output: str, status: int, stderr: str) -> GmcpError:
-    """The error that `gmcp --json` printed before it exited with `status`."""
-    if not output:
-        return GmcpError("IO_ERROR", f"gmcp ended with status {status}\n{stderr}".strip())
-    error = json.loads(output)["error"]
-    return GmcpError(error["code"], error["message"], error["hint"])
-
-
-def _collect(pipe: IO[str], lines: list[str], tell: bool) -> None:
-    """A failure's own lines are not told, since they are raised."""
-    with pipe:
-        for line in pipe:
-            lines.append(line)
-            tell = tell and not line.startswith("error")
-            if tell:
-                print(line, end="", file=sys.stderr, flush=True)
+        hint = f"\nhint: {self.hint}" if self.hint else ""
+        return printable(f"{self.code}: {self.message}{hint}")
 
 
 @contextmanager
@@ -86,36 +68,6 @@ class Cli:
                 stderr=subprocess.PIPE,
                 creationflags=flags,
             )
-
-    def run(self, *arguments: str, tell: bool = False) -> list[Any]:
-        """Runs it to its end, and returns each line of JSON. `tell` passes on its progress."""
-        __tracebackhide__ = True
-        with subprocess.Popen(
-            [self._program(), "--json", *arguments],
-            cwd=self.folder,
-            env=self.environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-        ) as process:
-            assert process.stdout is not None
-            notices: list[str] = []
-            # The thread owns that pipe from here on.
-            pipe, process.stderr = process.stderr, None
-            collector = threading.Thread(target=_collect, args=(pipe, notices, tell), daemon=True)
-            try:
-                collector.start()
-                output = process.stdout.read()
-                collector.join()
-            except BaseException:
-                # Ctrl-C must not wait for the games.
-                process.kill()
-                raise
-        if process.returncode != 0:
-            raise _failure(output, process.returncode, "".join(notices))
-        # Not splitlines(): JSON leaves some of Unicode's line ends unescaped.
-        return [json.loads(line) for line in output.split("\n") if line]
 
     def _program(self) -> str:
         # The wheel's own comes first, so that a virtual environment need not be activated.

@@ -57,7 +57,7 @@ class GameAssertions:
             raise ValueError(f"tolerance is a share below 1, such as 0.01, not {tolerance!r}")
         if not 0 <= threshold < 255:
             raise ValueError(f"threshold is from 0 to 254, not {threshold!r}")
-        baselines = self._game._record.baselines
+        baselines = self._game._baselines
         assert baselines is not None, "this game does not come from a test's fixture"
         file = baselines.file_for(name)
         need_pillow()

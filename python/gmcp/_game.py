@@ -2,20 +2,19 @@
 
 import base64
 import binascii
-import contextlib
 import json
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict
 
+from gmcp._baselines import Baselines
 from gmcp._cli import GmcpError
-from gmcp._errors import EngineError
 from gmcp._link import note
 from gmcp._locator import TIMEOUT, Locator, SignalWatch
-from gmcp._protocol import Answer, Call
-from gmcp._record import Record
+from gmcp._protocol import Answer, Call, Granted
 from gmcp._request import Request
 from gmcp._route import Route
 from gmcp._time import millis
@@ -24,6 +23,26 @@ __tracebackhide__ = True
 
 #: The most that one `step` command runs on the real clock.
 _STEP_FRAMES = 3600
+
+
+class EngineError(TypedDict):
+    """An entry of the game's `get_errors`."""
+
+    level: Literal["error", "script", "shader", "warning"]
+    message: str
+    file: str
+    line: int
+    function: str
+    stack: list[dict[str, Any]]
+    index: int
+    during: str
+
+
+@dataclass
+class Process:
+    """The process that a game is now. A restart changes it for every `with_options` copy."""
+
+    granted: Granted
 
 
 @dataclass(frozen=True)
@@ -35,7 +54,10 @@ class Game:
     #: The handle with which any process acts as the holder, as in `gmcp call --lease`.
     lease: str = field(repr=False)
     _route: Route = field(repr=False)
-    _record: Record = field(repr=False, compare=False)
+    _process: Process = field(repr=False, compare=False)
+    _baselines: Baselines | None = field(default=None, repr=False, compare=False)
+    #: In seconds, after each action.
+    _pause: float = field(default=0, repr=False)
     _timeout: float | None = field(default=None, repr=False)
     _scene: str | None = field(default=None, repr=False)
     _expect_exit: bool = field(default=False, repr=False)
@@ -47,31 +69,31 @@ class Game:
     @property
     def id(self) -> str:
         """New at every launch, and so after a restart."""
-        return self._record.granted["id"]
+        return self._process.granted["id"]
 
     @property
     def address(self) -> str:
-        return self._record.granted["address"]
+        return self._process.granted["address"]
 
     @property
     def ports(self) -> Mapping[str, int]:
         """The further ports that its profile's `ports` gave it, by name."""
-        return self._record.granted.get("ports", {})
+        return self._process.granted.get("ports", {})
 
     @property
     def display(self) -> str | None:
         """Its X display, such as ":3", under `display = "virtual"`."""
-        return self._record.granted.get("display")
+        return self._process.granted.get("display")
 
     @property
     def pid(self) -> int | None:
         """Its process, for a test that drives it by means of its own."""
-        return self._record.granted.get("pid")
+        return self._process.granted.get("pid")
 
     @property
     def host(self) -> str | None:
         """The other machine that it runs on. It then has no `pid` here, and its address no port."""
-        return self._record.granted.get("host")
+        return self._process.granted.get("host")
 
     def find(
         self,
@@ -114,17 +136,16 @@ class Game:
 
     def errors(self, *, warnings: bool = False) -> list[EngineError]:
         """What the engine has logged that this test answers for, oldest first."""
-        if not self._record.on_errors:
-            hint = "it takes a game on Godot 4.5 or later, with the addon of `gmcp init godot`"
-            raise GmcpError("COMMAND_FAILED", f"{self.name} cannot report its errors", hint)
-        self._read_errors()
-        return [it for it in self._record.logged if warnings or it["level"] != "warning"]
+        params = {"lease": self.lease, "instance": self.id, "warnings": bool(warnings)}
+        return list(self._route.link().ask(Request("errors", params))["errors"])
 
     def call(self, command: str, /, **args: Any) -> Any:
         """Runs one command and returns its data, or raises `GmcpError`."""
         reply = self._call(command, args)
         if reply["images"]:
             note("the reply has an image, which `call` leaves out")
+        if self._pause:
+            time.sleep(self._pause)
         return reply["data"]
 
     def screenshot(self, path: str | os.PathLike[str] | None = None, /, **args: Any) -> bytes:
@@ -139,15 +160,9 @@ class Game:
     def restart(self, *, saves: str | os.PathLike[str] | None = None) -> None:
         """Closes the game as a player would, and starts it again with the saves that it has, or
         with a copy of the folder `saves`. This object and its locators go on working."""
-        record = self._record
-        if record.on_errors:
-            replace(self, _timeout=None)._read_errors()
         folder = None if saves is None else os.path.abspath(saves)
         params = {"lease": self.lease, "instance": self.id, "saves": folder}
-        call = record.add("restart", {})
-        reply = self._route.link().ask(Request("restart", params))
-        record.granted, record.logged_before = reply["instance"], len(record.logged)
-        call.answered(self.id)
+        self._process.granted = self._route.link().ask(Request("restart", params))["instance"]
 
     def with_options(
         self,
@@ -178,43 +193,7 @@ class Game:
     def _lines(self, **selector: Any) -> Any:
         return self._route.link().ask(Request("logs", {"fence": self.fence, **selector}))["lines"]
 
-    def _read_errors(self) -> None:
-        reader = replace(self, _expect_exit=False)
-        logged: list[EngineError] = []
-        args: dict[str, Any] = {"scope": "lease", "limit": 1000}
-        while True:
-            page = reader._send(reader._request("get_errors", args))["data"]
-            logged += page["errors"]
-            if not page["has_more"]:
-                break
-            args["offset"] = page["next_offset"]
-        earlier = self._record.logged[: self._record.logged_before]
-        for error in logged if earlier else ():
-            error["index"] += earlier[-1]["index"] + 1
-        self._record.logged = earlier + logged
-
-    def _call(self, command: str, args: dict[str, Any]) -> Answer:
-        request = self._request(command, args)
-        if self._expect_exit or command == "quit":
-            self._prepare_for_exit()
-        call = self._record.add(command, args)
-        try:
-            reply = self._send(request)
-        except GmcpError as error:
-            call.outcome = f"{error.code}: {error.message}"
-            raise
-        call.answered(reply["data"])
-        return reply
-
-    def _prepare_for_exit(self) -> None:
-        """Its errors end with it, so they are read while it lives."""
-        # If it has gone already, that was not asked for. The command itself will say so.
-        with contextlib.suppress(GmcpError):
-            if self._record.on_errors:
-                replace(self, _timeout=None)._read_errors()
-            self._record.may_exit = True
-
-    def _request(self, command: str, args: dict[str, Any], wait_ms: int | None = None) -> Request:
+    def _call(self, command: str, args: dict[str, Any], wait_ms: int | None = None) -> Answer:
         params: Call = {
             "lease": self.lease,
             "instance": self.id,
@@ -225,18 +204,10 @@ class Game:
             "scene": None if self._scene is None else f"{self._scene}",
             "expect_exit": bool(self._expect_exit),
         }
-        return Request("call", params)
-
-    def _send(self, request: Request) -> Answer:
-        reply: Answer = self._route.link().ask(request)
+        reply: Answer = self._route.link().ask(Request("call", params))
         for notice in reply["notices"]:
             note(notice)
         return reply
-
-    def _last_picture(self, file: Path) -> None:
-        """A screenshot for a report, which a hung game must not hold up for long."""
-        request = self.with_options(timeout=5)._request("screenshot", {}, wait_ms=2000)
-        _picture(self._send(request), file)
 
 
 def _picture(reply: Answer, file: Path | None) -> bytes:

@@ -1,14 +1,15 @@
 """A lease, which the link renews for as long as this process lives."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
+from gmcp._baselines import Baselines
 from gmcp._cli import GmcpError
-from gmcp._game import Game
-from gmcp._link import Link, note
-from gmcp._protocol import Acquire, Grant, Granted
-from gmcp._record import Record
+from gmcp._game import Game, Process
+from gmcp._link import note
+from gmcp._protocol import Acquire, Grant
 from gmcp._request import Request
 from gmcp._route import Route
 from gmcp._time import millis
@@ -27,12 +28,16 @@ def request(
     ttl: float | None = None,
     resources: Collection[str] = (),
     saves: str | os.PathLike[str] | None = None,
+    errors: str | None = None,
+    allow_errors: Collection[str] = (),
+    clock: str | None = None,
+    seed: int | None = None,
 ) -> Acquire:
     """The arguments of the `gmcp` marker, as parameters of `acquire`."""
     if count is not None and needs:
         raise TypeError("it takes count or needs, not both")
     return {
-        "resources": names(resources),
+        "resources": list(resources),
         "count": None if count is None else _count(f"{count}"),
         "instance": None if instance is None else f"{instance}",
         "kind": None if kind is None else f"{kind}".lower(),
@@ -41,19 +46,23 @@ def request(
         "labels": _labels(labels or {}),
         "saves": None if saves is None else os.fspath(saves),
         "needs": [{"labels": _need(need)} for need in needs],
+        "errors": errors,
+        "allow_errors": list(allow_errors),
+        "clock": clock,
+        "seed": seed,
     }
 
 
-def names(resources: Collection[str]) -> list[str]:
-    if isinstance(resources, str) or not isinstance(resources, Collection):
-        raise TypeError(f'resources are a list such as ["udp-8910"], not {resources!r}')
-    return [f"{name}" for name in resources]
+def texts(key: str, given: Collection[str]) -> list[str]:
+    is_list = isinstance(given, Collection) and not isinstance(given, str)
+    if not is_list or not all(isinstance(it, str | int) for it in given):
+        raise TypeError(f'{key} are a list of strings such as ["one"], not {given!r}')
+    return [f"{it}" for it in given]
 
 
 def _count(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
-        message = f"invalid value {text!r} for '--count <N>': it is not a number above 0"
-        raise GmcpError("INVALID_PARAMS", message)
+        raise TypeError(f"count is a number above 0, not {text}")
     return int(text)
 
 
@@ -77,41 +86,53 @@ def _need(need: Labels) -> dict[str, str]:
     return labels
 
 
-@contextmanager
-def hold(route: Route, holder: str, asked: Acquire) -> Iterator[list[Game]]:
-    """Waits for a lease. Leaving releases it, and raises `GmcpError` if it had been lost."""
-    __tracebackhide__ = True
-    labels = route.scope.get("labels", {}) | asked["labels"]
-    params: Acquire = {**asked, "labels": labels, "holder": holder, "keep": True}
-    link, acquire, pid = route.link(), Request("acquire", {**route.scope, **params}), os.getpid()
-    try:
-        grant: Grant = link.ask(acquire)
-        for notice in grant["notices"]:
-            note(notice)
-        yield [_game(granted, grant["lease"], route) for granted in grant["instances"]]
-        # A forked child that runs on into the teardown leaves the lease to its parent.
-        if os.getpid() == pid:
-            _release(link, grant["lease"])
-    except BaseException:
-        link.withdraw(acquire)
-        raise
+class Lease:
+    def __init__(self, route: Route, asked: Acquire, baselines: Baselines, pause: float) -> None:
+        """Waits for its turn."""
+        labels = route.scope["labels"] | asked["labels"]
+        request = Request("acquire", {**route.scope, "keep": True, **asked, "labels": labels})
+        self.is_detached = asked.get("detached", False)
+        self._link, self._pid = route.link(), os.getpid()
+        try:
+            grant: Grant = self._link.ask(request)
+            for notice in grant["notices"]:
+                note(notice)
+        except BaseException:
+            self._link.withdraw(request)
+            raise
+        self.handle = grant["lease"]
+        self.games = [
+            Game(it["name"], it["fence"], self.handle, route, Process(it), baselines, pause)
+            for it in grant["instances"]
+        ]
 
+    def verdict(self, report: Path, *, failed: bool) -> Any:
+        """The faults that are new since the last verdict, and on a failure the evidence."""
+        if self._is_inherited():
+            return {"failures": [], "warnings": [], "reports": []}
+        return self._ask("verdict", report=f"{report}", failed=failed)
 
-def _game(granted: Granted, lease: str, route: Route) -> Game:
-    record = Record(granted, on_errors=granted.get("errors"))
-    return Game(granted["name"], granted["fence"], lease, route, record)
+    def release(self) -> None:
+        """Raises `GmcpError` if the lease had been lost."""
+        if self._is_inherited():
+            return
+        try:
+            self._ask("release")
+        finally:
+            loss = self._link.lost.pop(self.handle, None)
+        # The answer does not tell of a loss if the game has ended since.
+        if loss:
+            raise loss
 
+    def _is_inherited(self) -> bool:
+        """A forked child that runs on into the teardown leaves the lease to its parent."""
+        return os.getpid() != self._pid
 
-def _release(link: Link, lease: str) -> None:
-    __tracebackhide__ = True
-    try:
-        link.ask(Request("release", {"lease": lease}))
-    except GmcpError:
-        if link.ended:
-            message = f"the lease ended with its link: {link.ended.message}"
+    def _ask(self, method: str, **params: Any) -> Any:
+        try:
+            return self._link.ask(Request(method, {"lease": self.handle, **params}))
+        except GmcpError:
+            if not self._link.ended:
+                raise
+            message = f"the lease ended with its link: {self._link.ended.message}"
             raise GmcpError("LEASE_LOST", message) from None
-        link.lost.pop(lease, None)
-        raise
-    # The answer does not tell of a loss if the game has ended since.
-    if loss := link.lost.pop(lease, None):
-        raise loss

@@ -16,6 +16,7 @@ from typing import Any
 
 from gmcp._cli import GmcpError
 from gmcp._request import Request
+from gmcp._text import printable, reword
 
 _VERSION = 1
 #: In seconds. On Windows, Ctrl-C is not seen during a wait.
@@ -23,11 +24,12 @@ _WAKE_EVERY = 0.2
 
 
 def note(line: str) -> None:
-    sys.stderr.write(f"gmcp: {line}\n")
+    sys.stderr.write(f"gmcp: {printable(line)}\n")
 
 
 def _error(data: dict[str, Any]) -> GmcpError:
-    return GmcpError(data["code"], data["message"], data.get("hint"))
+    hint = data.get("hint")
+    return GmcpError(data["code"], data["message"], hint and reword(hint))
 
 
 class Link:
@@ -119,7 +121,7 @@ class Link:
         assert isinstance(self._process.stderr, io.RawIOBase)
         with io.BufferedReader(self._process.stderr) as lines:
             for line in lines:
-                self._warnings.append(line.decode(errors="replace"))
+                self._warnings.append(printable(line.decode(errors="replace")))
 
     def _read(self) -> None:
         assert isinstance(self._process.stdout, io.RawIOBase) and self._process.stdin is not None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from gmcp._cli import GmcpError
+from gmcp._text import printable
 from gmcp._time import millis
 
 if TYPE_CHECKING:
@@ -119,12 +120,12 @@ def wait_or_fail(game: "Game", claim: str, timeout: float, /, **args: Any) -> An
         if error.code not in ("WAIT_TIMEOUT", "AMBIGUOUS_NODE"):
             raise
         hint = f"\nhint: {error.hint}" if error.hint else ""
-        raise AssertionError(f"{claim}: {error.message}{hint}") from None
+        raise AssertionError(printable(f"{claim}: {error.message}{hint}")) from None
 
 
 def _looking(game: "Game") -> "Game":
-    """`expect_exit` is about a locator's action, and not about the search before it."""
-    return game.with_options(expect_exit=False)
+    """`expect_exit` and the pause are about an action, and not about the search before it."""
+    return replace(game, _expect_exit=False, _pause=0)
 
 
 def _wait(game: "Game", command: str, timeout: float, /, **args: Any) -> Any:

@@ -1,60 +1,61 @@
-"""The games that one pytest session starts for itself."""
+"""Which games a pytest session uses, and the pools that it starts for itself."""
 
-import argparse
 import os
-import secrets
-import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
 
 from gmcp._cli import Cli, GmcpError
+from gmcp._link import note
+from gmcp._request import Request
+from gmcp._route import Route
+
+#: The `max` of a pool that is to grow with whatever is asked of it.
+ROOMY = 256
 
 
-def count(text: str) -> int:
-    if not text.strip().isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of games above 0")
-    return int(text)
-
-
-def profile(text: str) -> tuple[str, int | None]:
-    name, counted, copies = text.partition("=")
-    return name, count(copies) if counted else None
-
-
-def seed(text: str) -> int:
-    if not text.strip().isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
-    return int(text)
+def project_around(paths: Iterable[Path]) -> Path | None:
+    """The nearest folder with a game's settings, around the first of the paths that has one."""
+    for path in paths:
+        for folder in (path, *path.parents):
+            if any(os.path.isfile(folder / it) for it in ("gmcp.toml", "project.godot")):
+                return folder
+            if os.path.exists(folder / ".git"):
+                break
+    return None
 
 
 class Pool:
-    """Its games are private to a label of their own, so that no agent or other session gets one."""
+    """Games that are private to `labels`, so that no agent or other session gets one."""
 
-    def __init__(self, cli: Cli, project: str | None) -> None:
-        self._cli = cli
-        token = secrets.token_hex(4)
-        self.scope = {"project": project, "labels": {"pytest": token}}
-        self.label = f"pytest={token}"
-        self._options = [f"--label={self.label}", *([f"--project={project}"] if project else [])]
+    def __init__(self, cli: Cli, project: str | None, settings: Mapping[str, Any]) -> None:
+        self.labels: dict[str, str] = {}
+        self.names: list[str] = []
+        self._settings = {"project": project, **settings}
+        # The games end with their link, so it is not the one that tests use and may break.
+        self._route = Route(cli, {"project": project})
 
-    def start(self, profile: str, copies: int | None, flags: list[str]) -> list[str]:
-        """Returns the games' names once all are live. They end with this process at the latest."""
-        words = ["run", "--detach", "--restart", "--private", "--for-tests"]
-        words += [f"--owner={os.getpid()}"]
-        words += self._options + flags
-        if copies is not None:
-            words.append(f"--count={copies}")
-        [rows] = self._cli.run(*words, profile, tell=True)
-        return [row["name"] for row in rows]
+    def start(self, **params: Any) -> None:
+        started = self._ask("pool", {**self._settings, **params, "labels": self.labels or None})
+        self.labels = started["labels"]
+        self.names += started["names"]
 
     def warnings(self) -> list[str]:
         """What may have spoilt a test, each thing once."""
         try:
-            events = self._cli.run("events", *self._options)
+            return self._ask("warnings", {"labels": self.labels})["warnings"] if self.labels else []
         except GmcpError as error:
             return [error.message]
-        return list(dict.fromkeys(it["detail"] for it in events if it["event"] == "warning"))
 
-    def stop(self) -> None:
+    def close(self, *, spare_held: bool = False) -> None:
+        """The link's end alone stops the games too, but later, and a held one after its lease."""
         try:
-            self._cli.run("stop", "--all", "--force", *self._options, tell=True)
+            if self.labels and not spare_held:
+                self._ask("stop", {"labels": self.labels, "all": True, "force": True})
         except GmcpError as error:
-            print(f"gmcp: the games are left to end after pytest: {error}", file=sys.stderr)
+            note(f"the games are left to end after pytest: {error}")
+        finally:
+            self._route.close()
+
+    def _ask(self, method: str, params: Mapping[str, Any]) -> Any:
+        return self._route.link().ask(Request(method, params))

@@ -16,7 +16,12 @@ class Acquire(TypedDict, total=False):
     ttl_ms: int | None
     saves: str | None
     any_build: bool
+    errors: str | None
+    allow_errors: list[str]
+    clock: str | None
+    seed: int | None
     keep: bool
+    detached: bool
 
 
 class Granted(TypedDict, total=False):
@@ -28,7 +33,6 @@ class Granted(TypedDict, total=False):
     fence: int
     ports: dict[str, int]
     display: str
-    errors: str
 
 
 class Grant(TypedDict):
