@@ -1,10 +1,11 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 import { AsyncLocalStorage } from "node:async_hooks";
-import { resolve } from "node:path";
+import { randomUUID } from "node:crypto";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
 
-import { type ErrorPolicy, NEEDED_FOR_ERRORS } from "./engine-errors.js";
-import { invalid, note, refuseOthers } from "./error.js";
+import { invalid, messageOf, note, refuseOthers } from "./error.js";
 import { Game } from "./game.js";
 import { Hold } from "./hold.js";
 import { Lease } from "./lease.js";
@@ -13,6 +14,8 @@ import type { Acquire, Grant } from "./protocol.js";
 
 export type ClientOptions = LinkOptions;
 export type Labels = Record<string, string>;
+export type ErrorPolicy = "fail" | "warn" | "ignore";
+export type Clock = "stepped" | "real";
 
 export interface AcquireOptions {
   /** An id or a name. */
@@ -38,8 +41,38 @@ export interface AcquireOptions {
   anyBuild?: boolean | undefined;
   /** What an engine error does. Default: what the game's profile says. */
   errors?: ErrorPolicy | undefined;
+  /** Regular expressions, in Rust's syntax, for known errors that are to fail nothing. */
+  allowErrors?: string[] | undefined;
+  /** A game that has another clock or seed is restarted with these. */
+  clock?: Clock | undefined;
+  seed?: number | bigint | undefined;
+  /** The folder for the evidence of a failure. Default: a new one in the temporary folder. */
+  report?: string | undefined;
   /** Cancels the wait; once granted, it cancels the calls and releases the lease. */
   signal?: AbortSignal | undefined;
+}
+
+export interface PoolOptions {
+  /** The game's folder. Default: the project around the working directory. */
+  project?: string | undefined;
+  /** Default: "default", else the only profile, else the engine's built-in one. */
+  profile?: string | undefined;
+  count?: number | undefined;
+  /** The pool grows to so many games while leases wait. */
+  max?: number | undefined;
+  clock?: Clock | undefined;
+  seed?: number | bigint | undefined;
+  /** On Linux, an X server for each game, so that it can take screenshots. */
+  display?: "virtual" | undefined;
+  /** Shows each game in a window. */
+  headed?: boolean | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+/** What selects the games that a client has started. */
+interface Own {
+  project: string | undefined;
+  labels: Labels;
 }
 
 export type Body<Given, T> = (given: Given) => T | Promise<T>;
@@ -49,7 +82,7 @@ export type Scoped<Given, T> =
 
 const OPTIONS =
   "instance, project, kind, labels, count, needs, resources, holder, waitMs, ttlMs, saves, " +
-  "anyBuild, errors, signal";
+  "anyBuild, errors, allowErrors, clock, seed, report, signal";
 
 /** The leases of the `withGame` bodies that the running code is inside. */
 const enclosing = new AsyncLocalStorage<Hold[]>();
@@ -59,10 +92,40 @@ let holders = 0;
 export class Client implements AsyncDisposable {
   readonly #options: ClientOptions;
   #link: Link | undefined;
+  #own: Own | undefined;
+  /** Pools start in turn, since each needs the labels of the one before. */
+  #starting: Promise<unknown> = Promise.resolve();
 
   constructor({ program, cwd, env, ...others }: ClientOptions = {}) {
     refuseOthers(others, "program, cwd or env");
     this.#options = { program, cwd, env };
+  }
+
+  /** Starts games for this client's later leases, and gives their names. They end with it. */
+  async startPool(options: PoolOptions = {}): Promise<string[]> {
+    const { project, profile, count, max, clock, seed, display, headed, ...rest } = options;
+    const { signal, ...others } = rest;
+    refuseOthers(others, "project, profile, count, max, clock, seed, display, headed or signal");
+    const started = this.#starting.then(async () => {
+      const own = { project: this.#path(project) ?? this.#own?.project, labels: this.#own?.labels };
+      const params = { ...own, profile, count, max, clock, seed, display, headed };
+      const link = this.#liveLink();
+      const pool = await link.ask<{ labels: Labels; names: string[] }>("pool", params, signal);
+      this.#own = { project: own.project, labels: pool.labels };
+      return pool.names;
+    });
+    this.#starting = started.catch(() => {});
+    return await started;
+  }
+
+  /** Prints what the pools of `startPool` have warned of, and ends their games. */
+  async stopPool(): Promise<void> {
+    const [labels, link] = [this.#own?.labels, this.#link];
+    this.#own = undefined;
+    if (!labels || !link || link.ended) return;
+    const { warnings } = await link.ask<{ warnings: string[] }>("warnings", { labels });
+    for (const warning of warnings) note(`warning: ${warning}`);
+    await link.ask("stop", { labels, all: true, force: true });
   }
 
   /** Waits for a lease, which the caller must release. */
@@ -80,8 +143,10 @@ export class Client implements AsyncDisposable {
     return await this.#around(args, (lease) => [...lease.games]);
   }
 
-  /** Ends the link, and so its leases. A process that simply exits needs no such call. */
+  /** Ends the link, its leases and its games. A process that simply exits needs no such call. */
   async close(): Promise<void> {
+    // The link's end stops them too, only later.
+    if (this.#own) await this.stopPool().catch((error) => note(messageOf(error)));
     const link = this.#link;
     this.#link = undefined;
     await link?.close();
@@ -101,24 +166,25 @@ export class Client implements AsyncDisposable {
 
   async #acquire(options: AcquireOptions): Promise<{ lease: Lease; hold: Hold }> {
     const { instance, project, kind, labels, count, needs, resources, ...rest } = options;
-    const { holder = "node", waitMs, ttlMs, saves, anyBuild, errors, signal, ...others } = rest;
+    const { holder = "node", waitMs, ttlMs, saves, anyBuild, signal, ...more } = rest;
+    const { errors, allowErrors, clock, seed, report, ...others } = more;
     refuseOthers(others, OPTIONS);
-    if (errors !== undefined && !["fail", "warn", "ignore"].includes(errors)) {
-      throw invalid(`errors is "fail", "warn" or "ignore", not "${errors}"`);
-    }
     // Each lease has a holder of its own, so the link cannot see this deadlock coming.
     if (waitMs === undefined && enclosing.getStore()?.some((hold) => !hold.isReleased)) {
       const hint = "ask for all the games at once, with count or needs, or give waitMs";
       throw invalid("waiting for a game while holding another can deadlock", hint);
     }
-    const folder = project === undefined ? undefined : resolve(this.#options.cwd ?? "", project);
+    const folder = this.#path(project) ?? this.#own?.project;
+    const evidence = this.#path(report) ?? join(tmpdir(), `gmcp-report-${randomUUID()}`);
     const params: Acquire = {
-      ...{ instance, project: folder, kind, labels, count, needs, resources },
+      ...{ instance, project: folder, kind, count, needs, resources, errors, clock, seed },
+      labels: this.#own ? { ...this.#own.labels, ...labels } : labels,
       // Holders of one name would be one client, whose requests wait for each other.
       holder: `${holder} (pid ${process.pid}, #${++holders})`,
       wait_ms: waitMs,
       ttl_ms: ttlMs,
-      saves: saves === undefined ? undefined : resolve(this.#options.cwd ?? "", saves),
+      saves: this.#path(saves),
+      allow_errors: allowErrors,
       any_build: anyBuild,
       keep: true,
     };
@@ -126,22 +192,12 @@ export class Client implements AsyncDisposable {
     const grant = await link.ask<Grant>("acquire", params, signal);
     grant.notices.forEach(note);
     const hold = new Hold(link, grant.lease, signal);
-    const unable = grant.instances.find((granted) => !granted.errors);
-    if (errors === "fail" && unable) {
-      await hold.release();
-      throw invalid(
-        `errors is "fail", but ${unable.name} cannot report its errors`,
-        NEEDED_FOR_ERRORS,
-      );
-    }
-    const policies = new Map<Game, ErrorPolicy>();
-    for (const granted of grant.instances) {
-      const game = new Game(granted, hold, () => this.#liveLink(), folder);
-      policies.set(game, granted.errors ? (errors ?? granted.errors) : "ignore");
-    }
-    // A game charges errors to a lease from its first request. A failure comes again at the end.
-    await Promise.allSettled([...policies.keys()].map((game) => game.errors()));
-    return { lease: new Lease(hold, policies), hold };
+    const games = grant.instances.map((it) => new Game(it, hold, () => this.#liveLink(), folder));
+    return { lease: new Lease(hold, games, evidence), hold };
+  }
+
+  #path(path: string | undefined): string | undefined {
+    return path === undefined ? undefined : resolve(this.#options.cwd ?? "", path);
   }
 
   #liveLink(): Link {

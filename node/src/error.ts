@@ -1,3 +1,5 @@
+import { printable } from "./text.js";
+
 /** An error as the link writes it. */
 export interface ErrorData {
   code: string;
@@ -12,7 +14,7 @@ export class GmcpError extends Error {
   readonly hint: string | undefined;
 
   constructor({ code, message, hint }: ErrorData, options?: { cause: unknown }) {
-    super(`${code}: ${message}${hint ? `\nhint: ${hint}` : ""}`, options);
+    super(printable(`${code}: ${message}${hint ? `\nhint: ${hint}` : ""}`), options);
     this.code = code;
     this.hint = hint ?? undefined;
   }
@@ -33,5 +35,5 @@ export function messageOf(error: unknown): string {
 }
 
 export function note(line: string): void {
-  process.stderr.write(`gmcp: ${line}\n`);
+  process.stderr.write(`gmcp: ${printable(line)}\n`);
 }

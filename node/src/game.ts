@@ -3,7 +3,6 @@
 import { stat, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 
-import { type EngineError, NEEDED_FOR_ERRORS } from "./engine-errors.js";
 import { GmcpError, invalid, messageOf, note, refuseOthers } from "./error.js";
 import type { Hold } from "./hold.js";
 import type { Link } from "./link.js";
@@ -34,10 +33,14 @@ export interface Frames {
   frames?: number | undefined;
 }
 
-interface ErrorPage {
-  errors: (Omit<EngineError, "level"> & { level: string })[];
-  has_more: boolean;
-  next_offset?: number;
+export interface EngineError {
+  level: "error" | "script" | "shader" | "warning";
+  message: string;
+  function: string;
+  file: string;
+  line: number;
+  stack: unknown[];
+  during: string;
 }
 
 /** A game or an editor that only its holder may drive, until the lease ends. */
@@ -52,11 +55,6 @@ export class Game {
   readonly #hold: Hold;
   readonly #liveLink: () => Link;
   readonly #project: string | undefined;
-  readonly #reportsErrors: boolean;
-  /** Those from before its last restart. */
-  #earlierErrors: EngineError[] = [];
-  /** Once it has been told to exit, the errors that it had by then. */
-  #lastErrors: EngineError[] | undefined;
 
   /** @internal */
   constructor(granted: Granted, hold: Hold, liveLink: () => Link, project: string | undefined) {
@@ -68,7 +66,6 @@ export class Game {
     this.#hold = hold;
     this.#liveLink = liveLink;
     this.#project = project;
-    this.#reportsErrors = Boolean(granted.errors);
   }
 
   /** New at every launch, and so after a restart. */
@@ -136,11 +133,9 @@ export class Game {
    */
   async restart({ saves, signal, ...others }: RestartOptions = {}): Promise<void> {
     refuseOthers(others, "saves or signal");
-    const errors = this.#reportsErrors ? await this.errors() : [];
     const params = { instance: this.id, saves: saves === undefined ? undefined : resolve(saves) };
     const { instance } = await this.#hold.ask<{ instance: Granted }>("restart", params, signal);
     this.#granted = instance;
-    this.#earlierErrors = errors;
   }
 
   /** What it has printed during this lease, also after a crash, if gmcp started it. */
@@ -154,25 +149,11 @@ export class Game {
     }
   }
 
-  /** The engine's errors that this lease answers for, without warnings. */
-  async errors(): Promise<EngineError[]> {
-    if (!this.#reportsErrors) {
-      const message = `${this.name} cannot report its errors`;
-      throw new GmcpError({ code: "COMMAND_FAILED", message, hint: NEEDED_FOR_ERRORS });
-    }
-    if (this.#lastErrors) return [...this.#lastErrors];
-    const errors = [...this.#earlierErrors];
-    let offset: number | undefined;
-    do {
-      const page: ErrorPage = await this.call("get_errors", {
-        scope: "lease",
-        limit: 1000,
-        offset,
-      });
-      errors.push(...page.errors.filter((it): it is EngineError => it.level !== "warning"));
-      offset = page.has_more ? page.next_offset : undefined;
-    } while (offset !== undefined);
-    return errors;
+  /** The engine's errors that this lease answers for, oldest first. */
+  async errors({ warnings, ...others }: { warnings?: boolean } = {}): Promise<EngineError[]> {
+    refuseOthers(others, "warnings");
+    const params = { instance: this.id, warnings };
+    return (await this.#hold.ask<{ errors: EngineError[] }>("errors", params, undefined)).errors;
   }
 
   /** The nodes that match all of `query`. They are looked up anew at each use. */
@@ -220,15 +201,11 @@ export class Game {
   async #call(command: string, args: Args, options: CallOptions): Promise<Answer> {
     const { timeoutMs, scene, expectExit, signal, ...others } = options;
     refuseOthers(others, "timeoutMs, scene, expectExit or signal");
-    // Its errors end with it, so they are read while it lives.
-    const isLast = (expectExit || command === "quit") && this.#reportsErrors;
-    const lastErrors = isLast ? await this.errors() : undefined;
     const params: Call = {
       ...{ instance: this.id, command, args, scene },
       ...{ timeout_ms: timeoutMs, expect_exit: expectExit },
     };
     const reply = await this.#hold.ask<Answer>("call", params, signal);
-    this.#lastErrors ??= lastErrors;
     reply.notices.forEach(note);
     return reply;
   }

@@ -3,19 +3,36 @@
  * `Lease` of `Game`s; a `Locator` names nodes in one. The functions here share one client.
  */
 
-import { type AcquireOptions, Client, type Scoped } from "./client.js";
+import { type AcquireOptions, Client, type PoolOptions, type Scoped } from "./client.js";
 import type { Game } from "./game.js";
 import type { Lease } from "./lease.js";
 
-export { type AcquireOptions, Client, type ClientOptions, type Labels } from "./client.js";
-export type { EngineError, ErrorPolicy } from "./engine-errors.js";
+export type {
+  AcquireOptions,
+  ClientOptions,
+  Clock,
+  ErrorPolicy,
+  Labels,
+  PoolOptions,
+} from "./client.js";
+export { Client } from "./client.js";
 export { GmcpError } from "./error.js";
 export { type Expectation, expect } from "./expect.js";
-export type { Args, CallOptions, Frames, Game, RestartOptions } from "./game.js";
+export type { Args, CallOptions, EngineError, Frames, Game, RestartOptions } from "./game.js";
 export type { Lease } from "./lease.js";
 export type { ClickOptions, Locator, Query, WaitOptions } from "./locator.js";
 
 const shared = new Client();
+
+/** Starts games for this process's later leases, and gives their names. They end with it. */
+export function startPool(options?: PoolOptions): Promise<string[]> {
+  return shared.startPool(options);
+}
+
+/** Prints what the pools of `startPool` have warned of, and ends their games. */
+export function stopPool(): Promise<void> {
+  return shared.stopPool();
+}
 
 /** Waits for a lease, which the caller must release, as `await using` does. */
 export function acquire(options?: AcquireOptions): Promise<Lease> {

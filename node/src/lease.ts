@@ -1,24 +1,30 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
-import { type ErrorPolicy, judge } from "./engine-errors.js";
-import { GmcpError, messageOf } from "./error.js";
+import { GmcpError, messageOf, note } from "./error.js";
 import type { Game } from "./game.js";
 import type { Hold } from "./hold.js";
+
+interface Verdict {
+  failures: string[];
+  warnings: string[];
+  reports: { sections: { title: string; text: string }[] }[];
+}
 
 /** Games that only this holder may drive. The link renews it until it is released. */
 export class Lease implements AsyncDisposable {
   /** In the order asked. */
   readonly games: Game[];
   readonly #hold: Hold;
-  readonly #policies: Map<Game, ErrorPolicy>;
+  /** The folder for the evidence of a failure. */
+  readonly #report: string;
   #ending: Promise<Error | undefined> | undefined;
-  readonly #onAbort = () => void this.#end();
+  readonly #onAbort = () => void this.#end(false);
 
   /** @internal */
-  constructor(hold: Hold, policies: Map<Game, ErrorPolicy>) {
-    this.games = [...policies.keys()];
+  constructor(hold: Hold, games: Game[], report: string) {
+    this.games = games;
     this.#hold = hold;
-    this.#policies = policies;
+    this.#report = report;
     hold.signal?.addEventListener("abort", this.#onAbort);
     if (hold.signal?.aborted) this.#onAbort();
   }
@@ -34,11 +40,11 @@ export class Lease implements AsyncDisposable {
   }
 
   /**
-   * Gives the games back, whatever happens. Then rejects if the engine logged errors that count
+   * Gives the games back, whatever happens. Then rejects if gmcp's verdict on the lease fails
    * (`ENGINE_ERROR`), or the lease had been lost (`LEASE_LOST`) or aborted (`CANCELLED`).
    */
   async release(): Promise<void> {
-    const fault = await this.#end();
+    const fault = await this.#end(false);
     if (fault) throw fault;
   }
 
@@ -52,51 +58,61 @@ export class Lease implements AsyncDisposable {
     try {
       value = await body();
     } catch (error) {
-      const fault = await this.#end();
+      const fault = await this.#end(true);
       // An engine error is most often why the body failed, and it names the line.
-      if (fault instanceof EngineFault) throw new EngineFault(fault.report, { cause: error });
+      if (fault instanceof EngineFault) throw fault.after(error);
       throw error;
     }
     await this.release();
     return value;
   }
 
-  #end(): Promise<Error | undefined> {
-    this.#ending ??= this.#judgeAndRelease();
+  #end(failed: boolean): Promise<Error | undefined> {
+    this.#ending ??= this.#judgeAndRelease(failed);
     return this.#ending;
   }
 
-  async #judgeAndRelease(): Promise<Error | undefined> {
+  async #judgeAndRelease(failed: boolean): Promise<Error | undefined> {
     const { signal } = this.#hold;
     signal?.removeEventListener("abort", this.#onAbort);
-    const judged = signal?.aborted ? [] : [...this.#policies];
-    const reports = await Promise.all(judged.map(([game, policy]) => judge(game, policy)));
+    const fault = await this.#judge(failed).catch((error: Error) => error);
     const wasAborted = signal?.aborted;
     try {
       await this.#hold.release();
     } catch (error) {
       return error as Error;
     }
-    if (wasAborted) {
-      const message = `the lease was given up: ${messageOf(signal.reason)}`;
-      return new GmcpError({ code: "CANCELLED", message }, { cause: signal.reason });
-    }
-    const report = reports.filter(Boolean).join("\n");
-    return report ? new EngineFault(report) : undefined;
+    if (!wasAborted) return fault;
+    const message = `the lease was given up: ${messageOf(signal.reason)}`;
+    return new GmcpError({ code: "CANCELLED", message }, { cause: signal.reason });
+  }
+
+  async #judge(failed: boolean): Promise<Error | undefined> {
+    const params = { report: this.#report, failed };
+    const verdict = await this.#hold.ask<Verdict>("verdict", params, undefined);
+    for (const warning of verdict.warnings) note(`warning: ${warning}`);
+    const sections = verdict.reports.flatMap((report) => report.sections);
+    const evidence = sections.map(({ title, text }) => `--- ${title} ---\n${text}`);
+    if (verdict.failures.length > 0) return new EngineFault(verdict.failures, evidence);
+    // What the body threw is the caller's own, and stays as it is.
+    if (evidence.length > 0) note(["the report of a failed test:", ...evidence].join("\n"));
+    return undefined;
   }
 }
 
 class EngineFault extends GmcpError {
-  readonly #report: string;
+  readonly #failures: string[];
+  readonly #evidence: string[];
 
-  constructor(report: string, failure?: { cause: unknown }) {
-    const message = failure ? `${report}\nand then: ${messageOf(failure.cause)}` : report;
-    const hint = 'fix the game, or acquire it with errors: "ignore"';
-    super({ code: "ENGINE_ERROR", message, hint }, failure);
-    this.#report = report;
+  constructor(failures: string[], evidence: string[], options?: { cause: unknown }) {
+    super({ code: "ENGINE_ERROR", message: [...failures, ...evidence].join("\n") }, options);
+    this.#failures = failures;
+    this.#evidence = evidence;
   }
 
-  get report(): string {
-    return this.#report;
+  /** The same, for a body that has thrown `cause`. */
+  after(cause: unknown): EngineFault {
+    const failures = [...this.#failures, `and then: ${messageOf(cause)}`];
+    return new EngineFault(failures, this.#evidence, { cause });
   }
 }

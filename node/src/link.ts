@@ -6,6 +6,7 @@ import type { Socket } from "node:net";
 
 import { type ErrorData, GmcpError, messageOf, note } from "./error.js";
 import { decode, encode } from "./json.js";
+import { reword } from "./text.js";
 
 const VERSION = 1;
 const CLOSE_WITHIN_MS = 5000;
@@ -158,6 +159,7 @@ export class Link {
 
   #receive({ id, method, params = {}, result, error }: Message): void {
     if (this.ended) return;
+    if (error?.data.hint) error.data.hint = reword(error.data.hint);
     if (error && id === null) {
       // It could not start, or could not tell whose request it refused, who would wait for ever.
       this.#fail(error.data);

@@ -13,6 +13,10 @@ export interface Acquire {
   ttl_ms: number | undefined;
   saves: string | undefined;
   any_build: boolean | undefined;
+  errors: "fail" | "warn" | "ignore" | undefined;
+  allow_errors: string[] | undefined;
+  clock: "stepped" | "real" | undefined;
+  seed: number | bigint | undefined;
   keep: boolean;
 }
 
@@ -26,7 +30,6 @@ export interface Granted {
   engine?: string;
   ports?: Record<string, number>;
   display?: string;
-  errors?: "fail" | "warn";
 }
 
 export interface Grant {
