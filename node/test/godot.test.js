@@ -65,7 +65,8 @@ test("Coin Run is played through locators", godot, async (t) => {
       const timedOut = { code: "WAIT_TIMEOUT" };
       const lastSeen = { ...timedOut, message: /Coin Run/ };
       await assert.rejects(expect(heading).toHaveText("Pong", soon), lastSeen);
-      await assert.rejects(expect(heading).toBeHidden(soon), timedOut);
+      const hint = /find\(…\).count\(\) .* timeoutMs allows/;
+      await assert.rejects(expect(heading).toBeHidden(soon), { ...timedOut, hint });
       await assert.rejects(expect(heading).toHave("text", null, soon), { name: "GmcpError" });
       await assert.rejects(expect(heading).toHaveCount(0, soon), timedOut);
       await assert.rejects(expect(game.find({ name: "Banner" })).toBeVisible(soon), timedOut);
@@ -129,6 +130,10 @@ test("a typo in the Start button's handler", godot, async (t) => {
     assert.equal(warnings().length, 1);
   });
 
+  await t.test("can be allowed by its text", () =>
+    client.withGame({ allowErrors: ["Tmier", "null (value|instance)"] }, start),
+  );
+
   await t.test("is not hidden by quitting", () =>
     assert.rejects(
       client.withGame((game) => start(game).then(() => game.call("quit"))),
@@ -136,8 +141,8 @@ test("a typo in the Start button's handler", godot, async (t) => {
     ),
   );
 
-  await t.test("and a crash, which hides the errors, fails too", async () => {
+  await t.test("and a crash fails too", async () => {
     const crash = async () => process.kill((await gmcp("ls"))[0].pid, "SIGKILL");
-    await assert.rejects(client.withGame(crash), { name: "GmcpError" });
+    await assert.rejects(client.withGame(crash), { code: "ENGINE_ERROR" });
   });
 });

@@ -147,7 +147,7 @@ test("an abort releases the game of a body that hangs", async (t) => {
 test("options that cannot be honoured are refused, and hold nothing", async (t) => {
   const { client, samples, gmcp } = await machine(t);
   await samples(1);
-  for (const options of [{ label: {} }, { count: 0 }, { errors: "loud" }, { errors: "fail" }]) {
+  for (const options of [{ label: {} }, { count: 0 }, { errors: "loud" }, { allowErrors: ["("] }]) {
     await assert.rejects(client.acquire(options), { code: "INVALID_PARAMS" });
   }
   await assert.rejects(client.withGame({}), { code: "INVALID_PARAMS" });

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from gmcp import Game, GmcpError
+from gmcp._game import Process
 from gmcp._link import Link
 from gmcp._request import Request
 from gmcp._route import Route
@@ -16,13 +17,17 @@ from gmcp._route import Route
 HELPERS = """
 import json, os, psutil, signal, subprocess, threading, time
 
+#: The link that a pool belongs to is started before any test is collected.
+POOLS = [it.pid for it in psutil.Process().children()]
+
 def gmcp(*words):
     return subprocess.check_output(["gmcp", "--json", *words], text=True)
 
 def links():
     found = psutil.process_iter(["ppid", "cmdline"])
     own = [it for it in found if it.info["ppid"] == os.getpid()]
-    return [it for it in own if (it.info["cmdline"] or [])[1:2] == ["link"]]
+    own = [it for it in own if (it.info["cmdline"] or [])[1:2] == ["link"]]
+    return [it for it in own if it.pid not in POOLS]
 
 def until(holds):
     deadline = time.monotonic() + 120
@@ -362,7 +367,7 @@ def test_a_screenshot_without_an_image_is_an_error(scripted, monkeypatch, capsys
     link = scripted("answer(read(), data=1, images=[], notices=['mind the gap'])")
     monkeypatch.setattr(Route, "link", lambda _: link)
     with pytest.raises(GmcpError, match="COMMAND_FAILED.*no image"):
-        Game("id", "name", "address", 1, "lease", Route(None, {})).screenshot()
+        Game("name", 1, "lease", Route(None, {}), Process({"id": "id"})).screenshot()
     assert capsys.readouterr().err == "gmcp: mind the gap\n"
 
 

@@ -1,13 +1,10 @@
 """The plugin, against the sample game."""
 
-import io
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from gmcp import GmcpError
-from gmcp._cli import Cli
 
 
 def test_workers_share_one_pool_which_is_gone_afterwards(suite, machine, pytester):
@@ -45,9 +42,6 @@ def test_it_does_nothing_where_it_is_not_used(suite, machine, pytester):
 
 def test_running_games_are_used_without_a_pool_and_left_alone_with_one(suite, machine):
     run = suite("def test_score(game): assert game.call('move')['score'] == 7")
-    result = run()
-    result.assert_outcomes(errors=1)
-    result.stdout.fnmatch_lines(["NO_INSTANCE: *", "*--gmcp-pool N"])
     [own] = machine.gmcp("run", "--detach", "server")
     machine.gmcp("call", "set_score", '{"score":7}')
     run().assert_outcomes(passed=1)
@@ -97,7 +91,7 @@ def test_a_marker_asks_for_several_games_or_for_labels(suite):
     ("asked", "cause"),
     [
         ("count=2", "*2 instances are needed*"),
-        ("count=0", "INVALID_PARAMS*--count*"),
+        ("count=0", "INVALID_PARAMS*count is a number above 0*"),
         ("2", "*only keywords*"),
         ("cuont=2", "*marker*'cuont'*"),
         ("labels='a=b'", "*labels are a dict*"),
@@ -105,7 +99,10 @@ def test_a_marker_asks_for_several_games_or_for_labels(suite):
         ("needs=[{'a': 'b'}, {}]", "*one of the needs is empty*"),
         ("count=2, needs=[{'a': 'b'}]", "*count or needs, not both*"),
         ("ttl=0.0001", "INVALID_PARAMS*less than 1ms*"),
-        ("errors='warm'", '*errors is "fail", "warn" or "ignore"*'),
+        ("errors='warm'", "INVALID_PARAMS*warm*"),
+        ("allow_errors='a'", "*allow_errors are a list*"),
+        ("allow_errors=['(']", "INVALID_PARAMS*"),
+        ("clock='fast'", "INVALID_PARAMS*fast*"),
         ("kind='toy'", "INVALID_PARAMS*toy*"),
         ("wait='5s'", "*wait is a number of seconds*'5s'*"),
     ],
@@ -125,11 +122,10 @@ def test_a_pool_that_cannot_start_is_an_error_and_leaves_nothing(suite, machine)
     run("--gmcp-pool=0").stderr.fnmatch_lines(["*not a number of games*"])
 
 
-def test_a_session_with_games_of_its_own_is_not_told_to_start_some(suite):
+def test_a_label_that_no_game_of_the_pool_has_is_an_error(suite):
     run = suite("@pytest.mark.gmcp(labels={'role': 'judge'})\ndef test_it(game): pass")
     result = run("--gmcp-profile=server")
     result.stdout.fnmatch_lines(["NO_INSTANCE: *"])
-    result.stdout.no_fnmatch_line("*--gmcp-pool N*")
 
 
 def test_a_misspelt_reset_is_in_the_summary(suite):
@@ -151,7 +147,6 @@ def test_the_pool_is_stopped_although_its_file_was_spoilt_meanwhile(suite, machi
     run = suite("def test_it(game): pathlib.Path('gmcp.toml').write_text('oops = 1')")
     result = run("--gmcp-pool=1")
     assert (result.ret, machine.processes()) == (0, [])
-    result.stderr.fnmatch_lines(["*unknown field `oops`*"])
 
 
 def test_calls_raise_errors_with_codes_and_take_options(suite):
@@ -173,13 +168,6 @@ def test_calls_raise_errors_with_codes_and_take_options(suite):
                 hasty.call("wait", ms=30_000)
     """)
     run("--gmcp-pool=2").assert_outcomes(passed=2)
-
-
-@pytest.mark.parametrize("option", ["--gmcp-clock=stepped", "--gmcp-seed=0"])
-def test_a_launch_option_without_a_pool_is_refused(suite, option):
-    result = suite("def test_it(): pass")(option)
-    assert result.ret == pytest.ExitCode.USAGE_ERROR
-    result.stderr.fnmatch_lines([f"*{option} applies to*add --gmcp-pool N*"])
 
 
 def test_a_lost_lease_is_an_error_even_without_a_later_call(suite):
@@ -247,31 +235,6 @@ def test_tests_that_name_a_resource_never_run_together(suite):
     result = run("-n", "4", "--gmcp-pool", "4")
     result.assert_outcomes(passed=9, errors=1)
     result.stdout.fnmatch_lines(["*resources are a list*"])
-
-
-def test_progress_is_shown_while_the_program_runs(monkeypatch, tmp_path):
-    script = """
-import os, sys, time
-print("gmcp: importing", file=sys.stderr, flush=True)
-while not os.path.exists("shown"):
-    time.sleep(0.02)
-print("error: LAUNCH_FAILED: no\\n  hint: none", file=sys.stderr)
-print('{"error": {"code": "LAUNCH_FAILED", "message": "no", "hint": null}}')
-sys.exit(1)
-"""
-    program = tmp_path / "gmcp"
-    program.write_text(f"#!{sys.executable}{script}")
-    program.chmod(0o755)
-    monkeypatch.setattr(Cli, "_program", lambda _: program)
-
-    class Terminal(io.StringIO):
-        def flush(self):
-            (tmp_path / "shown").touch()
-
-    monkeypatch.setattr(sys, "stderr", Terminal())
-    with pytest.raises(GmcpError, match="LAUNCH_FAILED"):
-        Cli(tmp_path, {}).run("run", tell=True)
-    assert sys.stderr.getvalue() == "gmcp: importing\n"
 
 
 def test_a_pool_of_processes_without_an_endpoint(suite, pytester):

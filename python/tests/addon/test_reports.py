@@ -77,10 +77,10 @@ def test_skipped(game):
 """
     run = run_suite({"main.gd": MAIN}, HEADER + suite)
     result = run("--junitxml=out.xml", "--basetemp=.kept")
-    result.assert_outcomes(passed=3, failed=3, errors=1, skipped=1)
+    result.assert_outcomes(passed=3, failed=4, errors=1)
     found = outcomes("out.xml")
     assert found["test_clean"] == found["test_ignored"] == []
-    for name in ("test_alone", "test_with_another_failure"):
+    for name in ("test_alone", "test_skipped", "test_with_another_failure"):
         [(outcome, message)] = found[name]
         assert outcome == "failure" and PLACE in message.split("\n")[0]
     assert "assert 1 == 2" in message
@@ -93,7 +93,6 @@ def test_skipped(game):
     with open(".kept/gmcp/test_game.py-test_alone/default-1/errors.txt") as errors:
         assert errors.read().startswith(PLACE)
     result.stdout.no_fnmatch_line("All traceback entries are hidden*")
-    result.stdout.fnmatch_lines(["*faults in the games of 1 test *", "    in *::test_skipped"])
 
 
 def test_a_game_that_ends_unasked_fails_its_test(run_suite):
@@ -142,7 +141,7 @@ def test_clean(game):
 def test_strict(game):
     break_it(game)
 """
-    result = run_suite({"main.gd": MAIN}, HEADER + suite, profile="")("-n2")
+    result = run_suite({"main.gd": MAIN}, HEADER + suite, profile='errors = "warn"')("-n2")
     result.assert_outcomes(passed=4, failed=1)
     result.stdout.fnmatch_lines(
         ["*= gmcp: faults in the games of 3 tests =*", f"{PLACE}*", "    in *warned* and 2 more"]
@@ -171,3 +170,39 @@ func hang(command, _args):
     result.assert_outcomes(errors=1)
     result.stdout.fnmatch_lines(["TIMEOUT: default-1 * did not answer within 1s*"])
     result.stdout.no_fnmatch_line("*may have crashed*")
+
+
+def test_markers_allow_errors_and_set_the_clock_and_the_seed(run_suite):
+    main = MAIN + "\nfunc roll() -> int:\n\treturn randi()\n"
+    suite = """
+pytestmark = pytest.mark.gmcp(allow_errors=["Musik"])
+rolls = []
+
+@pytest.mark.gmcp(allow_errors=["null (value|instance)"])
+def test_allowed(game):
+    break_it(game)
+
+def test_not_allowed(game):
+    game.find(".").call("flood")
+
+@pytest.mark.parametrize("n", range(2))
+@pytest.mark.gmcp(clock="stepped", seed=7)
+def test_seeded(game, n):
+    rolls.append(game.find(".").call("roll"))
+    assert rolls[0] == rolls[-1]
+"""
+    result = run_suite({"main.gd": main}, HEADER + suite)()
+    result.assert_outcomes(passed=3, failed=1)
+    result.stdout.fnmatch_lines(["FAILED *test_not_allowed*"])
+
+
+def test_a_games_text_stays_text_and_hints_have_pythons_names(run_suite):
+    main = "extends Node\nfunc say(text):\n\tpush_error(text)\n\teditor_description = text"
+    suite = """
+def test_it(game):
+    game.find(".").call("say", chr(27) + "[2J" + chr(0x9B))
+    expect(game.find(".")).to_have("editor_description", "", timeout=0)
+"""
+    result = run_suite({"main.gd": main}, HEADER + suite)("--color=no")
+    result.stdout.fnmatch_lines(["*hint: find(…).count() *, and timeout= allows more time."])
+    assert not {"\x1b", "\x9b"} & set(result.stdout.str())
