@@ -46,6 +46,8 @@ mod remote;
 mod session;
 #[cfg(feature = "harness")]
 mod settings;
+#[cfg(feature = "harness")]
+mod verdict;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

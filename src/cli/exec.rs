@@ -1,8 +1,8 @@
 //! `gmcp exec`: a program under a lease.
 
 use std::ffi::OsString;
-use std::io::IsTerminal;
-use std::path::Path;
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
@@ -18,8 +18,8 @@ use crate::json::Json;
 use crate::lease::Handle;
 use crate::plan::port_variable;
 use crate::platform::{self, Attachment, Process, Tether};
-use crate::protocol::{Acquire, Check, Ending, Grant, Handler};
-use crate::registry::Registry;
+use crate::protocol::{Acquire, Check, Ending, Grant, Handler, Verdict};
+use crate::registry::{ErrorPolicy, Registry};
 use crate::remote::Choice;
 use crate::session;
 
@@ -38,7 +38,8 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(2);
 /// The program gets GMCP_LEASE, GMCP_INSTANCE, GMCP_PID, GMCP_ADDR, GAME_PORT, GMCP_FENCE and
 /// GMCP_GRANT, GMCP_PORT_NAME for each further port, and with several instances GMCP_ADDR_0,
 /// GMCP_ADDR_1 and so on. `gmcp call` inside it uses the lease. It is paused while gmcp is
-/// suspended, and stopped if another client gets the lease.
+/// suspended, and stopped if another client gets the lease. If it exits with 0, but a game has
+/// logged an error, crashed or hung, the status is 1.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  gmcp exec -- pytest tests/test_doors.py\n  \
     gmcp exec --need role=server --need 2:role=client -- ./match-test")]
@@ -46,6 +47,16 @@ pub struct Exec {
     /// The program and its arguments
     #[arg(last = true, required = true, value_name = "CMD")]
     command: Vec<OsString>,
+    /// What an engine error, a crash or a hang does to the exit status [default: the profile's,
+    /// else fail]
+    #[arg(long, value_enum, ignore_case = true)]
+    errors: Option<ErrorPolicy>,
+    /// An engine error that is known, and fails nothing; may be repeated
+    #[arg(long, value_name = "REGEX")]
+    allow_errors: Vec<String>,
+    /// Save the games' calls, errors, logs and pictures here if the program or a game fails
+    #[arg(long, value_name = "DIR")]
+    report: Option<PathBuf>,
     #[command(flatten)]
     asking: Asking,
 }
@@ -59,10 +70,14 @@ impl Exec {
         let anchor = Some(tether.anchor().map_err(system)?);
         let name = program.file_name().unwrap_or_default().to_string_lossy();
         let session = self.asking.session(shell, &name)?;
-        let acquired = session.ask(Acquire { anchor, ..self.asking.request() }, &note);
+        let (errors, allow_errors) = (self.errors, self.allow_errors.clone());
+        let request = Acquire { anchor, errors, allow_errors, ..self.asking.request() };
+        let acquired = session.ask(request, &note);
         let Some(grant) = shell.interrupted.run_until_cancelled(acquired).await.transpose()? else {
             return Ok(1);
         };
+        // The program adds to the account of the lease.
+        arbiter::flush().await;
         let mut command = Command::new(platform::find_program(program, Path::new(".")));
         if shell.choice.is_some() {
             // Those of an `exec` around this one are about a game here.
@@ -115,10 +130,17 @@ impl Exec {
                 return Err(lost);
             }
         };
-        tokio::select! {
-            _ = tether.end(&mut child, GRACE) => {}
-            _ = lost => {}
-        }
+        let judged = async {
+            let _ = tether.end(&mut child, GRACE).await;
+            match outcome.clone()? {
+                status if was_killed || shell.interrupted.is_cancelled() => Ok(status),
+                status => self.judge(shell, &*session, &grant, status).await,
+            }
+        };
+        let outcome = tokio::select! {
+            judged = judged => judged,
+            _ = lost => outcome,
+        };
         if !was_killed {
             give_back(&*session).await;
             return outcome;
@@ -131,6 +153,32 @@ impl Exec {
                 outcome
             }
         }
+    }
+
+    /// The program's `status`, unless that is 0 and a game has failed.
+    async fn judge(
+        &self,
+        shell: &Shell,
+        session: &dyn Handler,
+        grant: &Grant,
+        status: i32,
+    ) -> Result<i32> {
+        let report = Some(self.report.clone().unwrap_or_else(|| shell.registry.reports_dir()));
+        let failed = status != 0 && self.report.is_some();
+        let verdict = Verdict { lease: grant.lease.clone(), report, failed };
+        let judged = match session.ask(verdict, &note).await {
+            // The program has given its lease back, or has lost it on its way out.
+            Err(over) if over.code == Code::LeaseLost => {
+                note(&format!("warning: the games cannot be judged: {over}"));
+                return Ok(status);
+            }
+            judged => judged?,
+        };
+        judged.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+        if !judged.reports.is_empty() {
+            let _ = writeln!(std::io::stderr(), "{}", judged.text());
+        }
+        Ok(if status == 0 && !judged.failures.is_empty() { 1 } else { status })
     }
 }
 

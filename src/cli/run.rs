@@ -97,9 +97,6 @@ pub struct Run {
     /// Each copy's saves start as a copy of this folder
     #[arg(long, value_name = "DIR", value_parser = |folder: &str| std::path::absolute(folder))]
     saves: Option<PathBuf>,
-    /// A test runner's own pool
-    #[arg(long, hide = true)]
-    for_tests: bool,
     /// How long a copy may take to listen [default: the profile's, else CONNECT_TIMEOUT_MS, else
     /// 60s, or 30m for a Godot editor]
     #[arg(long, value_name = "D", value_parser = parse_positive)]
@@ -142,29 +139,14 @@ impl Run {
     fn plan(self, settings: &Settings) -> Result<Plan> {
         let is_bare = self.command.is_empty() && self.engine.is_none();
         let name = self.profile.as_deref().or(is_bare.then_some("default"));
-        let mut plan = match name.map(|name| (name, settings.profiles.get(name))) {
-            None => match self.engine {
-                Some(engine) => engine_plan(engine, self.kind, settings)?,
-                None => settings.plan(Vec::new()),
-            },
-            Some((name, Some(profile))) => settings.plan_of(name, profile),
-            Some(("default", None))
-                if let Some(plan) =
-                    settings.built_in_plan(self.display.unwrap_or_default(), self.kind) =>
-            {
-                plan?
-            }
-            Some((name, None)) => {
-                let known = Vec::from_iter(settings.profiles.keys().map(String::as_str)).join(", ");
-                let known =
-                    if known.is_empty() { known } else { format!(", or a profile: {known}") };
-                let file = settings.root.join("gmcp.toml");
-                let file = file.display();
-                let message = format!("there is no command, and no profile {name:?} in {file}");
-                let hint = format!("give the command after --, as in `gmcp run -- ./game`{known}");
-                return Err(Code::InvalidParams.error(message).hint(hint));
-            }
+        let mut plan = match (name, self.engine) {
+            (Some(name), _) => settings
+                .plan_named(name, self.display.unwrap_or_default(), self.kind)
+                .unwrap_or_else(|| Err(settings.no_profile(name)))?,
+            (None, Some(engine)) => engine_plan(engine, self.kind, settings)?,
+            (None, None) => settings.plan(Vec::new()),
         };
+        plan.rules.errors = self.errors.or(plan.rules.errors);
         plan.command.extend(self.command);
         if let Some(program) = plan.command.first_mut() {
             *program = engines::locate(program);
@@ -174,11 +156,7 @@ impl Run {
         let ports = Vec::from_iter(self.ports.iter().map(|name| name.trim().to_owned()));
         plan.ports.retain(|name| !ports.contains(name));
         plan.ports.extend(ports);
-        let occasion = match name {
-            _ if self.for_tests => Occasion::Tests,
-            Some(_) => Occasion::Profile,
-            None => Occasion::Other,
-        };
+        let occasion = if name.is_some() { Occasion::Profile } else { Occasion::Other };
         let is_game = |plan: &Plan| engines::game(&Plan { kind: None, ..plan.clone() }).is_some();
         if self.kind.or(plan.kind) == Some(Kind::Editor) && is_game(&plan) {
             return Err(Code::InvalidParams
@@ -193,7 +171,6 @@ impl Run {
             display: self.display.unwrap_or(plan.display),
             clock: self.clock.unwrap_or(plan.clock),
             seed: self.seed.or(plan.seed),
-            errors: self.errors.or(plan.errors),
             name: self.name.or(plan.name),
             kind: self.kind.or(plan.kind),
             protocol: self.protocol.or(plan.protocol),

@@ -118,7 +118,7 @@ impl Column {
     fn cell(self, row: &Listed) -> Cell {
         let (identity, usage) = (&row.entry.identity, &row.usage);
         let text = match self {
-            State if row.entry.start_errors.is_some() && usage.state == lease::State::Free => {
+            State if row.broken && usage.state == lease::State::Free => {
                 return styled(Cell::new("broken"), |cell| cell.fg(Color::Red));
             }
             State if row.stale == Some(true) && usage.state == lease::State::Free => {

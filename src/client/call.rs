@@ -9,8 +9,12 @@ use super::errand::Setback;
 use super::turn::{Turn, Want};
 use super::{Errand, Invocation, Place, Progress, Role};
 use crate::error::{Code, Result};
+use crate::sync::lock;
 use crate::wire::{Access, Answer, Catalog, Connections, Effect, Instruction, Wire};
 use crate::{arbiter, engines};
+
+/// Beyond a command's own limit.
+const ENDS_WITHIN: Duration = Duration::from_secs(5);
 
 /// A wire and the right to use it. The wire is declared first so that it closes first.
 pub(super) struct Connection {
@@ -114,7 +118,8 @@ impl<'a> Errand<'a> {
         if let (Some(path), Ok(_)) = (catalog.scene_moved(&call.command, &call.args), &answer) {
             self.follow_scene(&mut connection, effect, &path).await;
         }
-        if let Some(Connection { wire, turn, .. }) = connection {
+        if let Some(Connection { mut wire, turn, .. }) = connection {
+            lock(&self.contact.state).logged = wire.take_logged();
             self.contact.keep_idle(wire, &catalog);
             if turn.is_none() {
                 self.touch_implicit().await;
@@ -124,7 +129,8 @@ impl<'a> Errand<'a> {
             // Whoever hears the answer may send the next command at once, from another process.
             arbiter::flush().await;
         }
-        if call.expect_exit && answer.is_ok() && !self.contact.ends_within(timeout).await {
+        let to_end = self.own_limit(call).map_or(timeout, |it| timeout.min(it + ENDS_WITHIN));
+        if call.expect_exit && answer.is_ok() && !self.contact.ends_within(to_end).await {
             let message = format!("{instance} answered {:?}, but is still running", call.command);
             let hint = "`gmcp stop` ends what gmcp started";
             return Err(Code::CommandFailed.error(message).hint(hint).into());

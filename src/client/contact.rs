@@ -11,8 +11,8 @@ use crate::lease::Lease;
 use crate::platform::Moment;
 use crate::registry::{Instance, Record, read_json, write_json};
 use crate::sync::lock;
-use crate::wire::LeaseKind;
 use crate::wire::{self, Answer, Catalog, Connections, Instruction, MESSAGE_LIMIT, Status, Wire};
+use crate::wire::{Episode, LeaseKind};
 use crate::{engines, text};
 
 /// How many idle connections a client keeps to one instance.
@@ -36,6 +36,8 @@ pub(super) struct State {
     /// As it was listed for the last connection. Its address can move.
     pub dialled: Option<Instance>,
     pub port_checked_at: Option<Moment>,
+    /// What the last answer to a command has mentioned.
+    pub logged: Vec<Episode>,
 }
 
 impl<'a> Contact<'a> {
@@ -206,7 +208,7 @@ impl<'a> Contact<'a> {
     }
 
     /// A dying process closes its sockets a moment before the kernel calls it dead.
-    pub(super) async fn ends_within(&self, span: Duration) -> bool {
+    pub async fn ends_within(&self, span: Duration) -> bool {
         let (context, process) = (self.context, self.instance.process);
         let ended = async {
             if !process.is_foreign() {
@@ -250,6 +252,21 @@ impl<'a> Contact<'a> {
         let offers_it = |(_, catalog): &(_, Arc<Catalog>)| catalog.find(&request.command).is_some();
         let Some((mut wire, _)) = self.shared().await?.filter(offers_it) else { return Ok(None) };
         self.in_time(self.patience(None), async { Ok(wire.ask(request).await?) }).await.map(Some)
+    }
+
+    /// The answer to a read that takes no turn, on a connection that is kept.
+    pub async fn ask_within(&self, request: &Instruction, patience: Duration) -> Result<Answer> {
+        let known = self.known_catalog().await.unwrap_or_else(|| {
+            Arc::new(Catalog { connections: Connections::Many, ..Catalog::default() })
+        });
+        let (mut wire, catalog) = self.connect(known, patience).await?;
+        let answer = self.in_time(patience, async { Ok(wire.ask(request).await?) }).await?;
+        self.keep_idle(wire, &catalog);
+        Ok(answer)
+    }
+
+    pub fn take_logged(&self) -> Vec<Episode> {
+        std::mem::take(&mut lock(&self.state).logged)
     }
 
     /// Tells a game that stands still for its holder that it has one. A game that cannot hear this

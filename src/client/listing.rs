@@ -8,6 +8,7 @@ use super::{Context, Target};
 use crate::error::{Code, Error, Result};
 use crate::lease::{Handle, State, Usage};
 use crate::registry::{Address, Entry, Filter, Instance, InstanceId, Kind, Origin, Selector};
+use crate::verdict::{Allowed, rules_for};
 
 /// Its value is the id of the editor.
 const PLAYTEST_OF: &str = "playtest-of";
@@ -27,6 +28,9 @@ pub struct Listed {
     /// Whether they have changed since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stale: Option<bool>,
+    /// It has logged an error as it started, which `allow_errors` does not cover.
+    #[serde(default)]
+    pub broken: bool,
     /// Unless it runs on this machine.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
@@ -75,7 +79,9 @@ impl Context {
             let (address, Instance { entry, aliases, .. }) = (instance.address(), instance);
             let (token, token_path, launch_token, origin) = Default::default();
             let entry = Entry { token, token_path, launch_token, origin, ..entry };
-            Listed { entry, address, aliases, usage, build, stale, host: None }
+            let rules = rules_for(&entry, &Default::default(), &self.settings());
+            let broken = Allowed::is_broken(&entry, &rules);
+            Listed { entry, address, aliases, usage, build, stale, broken, host: None }
         };
         instances.into_iter().map(listed).collect()
     }

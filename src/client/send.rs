@@ -15,6 +15,7 @@ use crate::wire::{Answer, Effect, Failure, Instruction, Refusal};
 
 /// What the watchdog allows a mutation for which nobody has named a time.
 const UNDECLARED_TIMEOUT: Duration = Duration::from_secs(300);
+const FROZEN_AFTER: Duration = Duration::from_secs(5);
 
 impl Errand<'_> {
     /// Sends one request. The connection comes back unless it is spent.
@@ -39,7 +40,11 @@ impl Errand<'_> {
                 turn.arm(timeout, allowed + settings.watchdog_grace(instance)).await?;
                 request.force = turn.force;
                 let name = request.command.clone();
-                match mutation::send(connection.wire, turn, request, timeout).await {
+                let outcome = tokio::select! {
+                    outcome = mutation::send(connection.wire, turn, request, timeout) => outcome,
+                    frozen = self.freezes(call) => return Err(unknown(&name, &frozen)),
+                };
+                match outcome {
                     Outcome::Answered(wire, turn, answer) => {
                         (Connection { wire, turn: Some(*turn), patience }, answer)
                     }
@@ -56,7 +61,10 @@ impl Errand<'_> {
                     }
                 }
             }
-            turn => self.read(Connection { turn, ..connection }, &request, timeout).await?,
+            turn => tokio::select! {
+                read = self.read(Connection { turn, ..connection }, &request, timeout) => read?,
+                frozen = self.freezes(call) => return Err(Code::Timeout.error(frozen)),
+            },
         };
         Ok(match answer {
             Ok(reply) => (Some(connection), Ok(reply)),
@@ -74,6 +82,28 @@ impl Errand<'_> {
                 (None, Err(self.contact.explain(error).await.into()))
             }
         })
+    }
+
+    /// The time after which the addon gives up on `call` by itself, if the game is still running.
+    pub(super) fn own_limit(&self, call: &Invocation) -> Option<Duration> {
+        self.target.instance.entry.is_addons_game().then_some(())?;
+        call.args.get("timeout_ms").as_f64().map(|millis| from_millis(millis as u64))
+    }
+
+    /// Returns, with the cause, if the game runs no frame once the command's own time is up. The
+    /// command's timeout is far longer, since a slow game's time passes slowly.
+    async fn freezes(&self, call: &Invocation) -> String {
+        let (instance, settings) = (&self.target.instance, self.client.context.settings());
+        // Drawing in software can take as long for one frame.
+        let Some(limit) = self.own_limit(call).filter(|_| instance.entry.display.is_none()) else {
+            return std::future::pending().await;
+        };
+        let patience = FROZEN_AFTER.max(settings.command_timeout.unwrap_or_default());
+        tokio::time::sleep(limit).await;
+        while !self.contact.probe(patience).await.is_err_and(|it| it.code == Code::Timeout) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        format!("{instance} has frozen: it ran no frame for {}", text::duration(patience))
     }
 
     async fn read(

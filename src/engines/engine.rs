@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::plan::{Plan, Port, Start};
 use crate::registry::{Address, Entry, Filter, Instance, InstanceId, Kind, Protocol, Registry};
 use crate::registry::{Sources, Unusable};
+use crate::verdict::Logged;
 use crate::wire::Wire;
 use crate::wire::mcp::Quirks;
 
@@ -74,6 +75,9 @@ pub struct Engine {
     /// What to check when it never listens.
     pub start_hint: fn(&Plan) -> Option<&'static str>,
 
+    /// The errors and warnings in what one of its games has printed.
+    pub errors_in: fn(&Entry, output: &str) -> Option<Vec<Logged>>,
+
     // Talking to it.
     /// The protocols that only it speaks.
     pub protocols: &'static [Protocol],
@@ -111,6 +115,7 @@ impl Engine {
         reserve_ports: |_, _| Box::pin(async { Ok(None) }),
         prepare: |_| Ok(()),
         start_hint: |_| None,
+        errors_in: |_, _| None,
         protocols: &[],
         manner: |_| None,
         dial: |_| None,

@@ -30,6 +30,7 @@ use crate::plan::{Plan, Start};
 use crate::platform::{self, Listener};
 use crate::registry::{Address, Endpoint, Entry, Filter, Instance, Kind, Protocol, Registry};
 use crate::registry::{Sources, canonical};
+use crate::verdict::Logged;
 use crate::wire::mcp::{Quirks, http::Http};
 use crate::wire::ndjson::Ndjson;
 use crate::wire::{Wire, token};
@@ -175,6 +176,10 @@ pub fn source_rule(name: &str) -> Option<&'static SourceRule> {
 
 pub fn sources_in(project: &Path) -> Option<Sources> {
     ENGINES.iter().find_map(|engine| (engine.sources_in)(project.into()))
+}
+
+pub fn errors_in(entry: &Entry, output: &str) -> Option<Vec<Logged>> {
+    ENGINES.iter().find_map(|engine| (engine.errors_in)(entry, output))
 }
 
 pub fn sources_of(entry: &Entry) -> Option<Sources> {

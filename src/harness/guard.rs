@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -13,7 +14,7 @@ use crate::arbiter;
 use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::lease::Handle;
-use crate::protocol::{Call, Check, Ending, Grant, Granted, Handler, Restart};
+use crate::protocol::{Call, Check, Ending, Grant, Granted, Handler, Restart, Verdict};
 use crate::registry::Selector;
 use crate::session;
 use crate::wire::Reply;
@@ -22,12 +23,19 @@ use crate::wire::Reply;
 ///
 /// Once it is lost, to `gmcp lease break` or because this process was frozen for longer than the
 /// TTL, calls fail with [`Code::LeaseLost`]. It is never taken again silently.
+///
+/// # Panics
+///
+/// When it is dropped, if one of its games has logged an error, crashed or hung. That fails the
+/// test. [`Lease::finish`] returns the same as an error.
 #[must_use = "the lease is released when this is dropped"]
 pub struct Lease {
     renewal: AbortHandle,
     instances: Vec<Instance>,
     session: Arc<dyn Handler>,
     grant: Grant,
+    /// For the evidence, until the verdict has been given.
+    report: Option<PathBuf>,
 }
 
 /// One game or editor of a [`Lease`].
@@ -47,17 +55,26 @@ impl RefUnwindSafe for Instance {}
 /// that stays held. Then it goes on in the background.
 impl Drop for Lease {
     fn drop(&mut self) {
+        let is_failing = std::thread::panicking();
+        let verdict = finish(self.judge(is_failing));
         self.renewal.abort();
         let _ = finish(attend(async {
             self.session.close(Ending::Released).await;
             arbiter::settle().await;
             Ok(())
         }));
+        match verdict {
+            // Its calls have said so.
+            Err(lost) if lost.code == Code::LeaseLost => {}
+            Err(failure) if is_failing => eprintln!("{failure}"),
+            Err(failure) => panic!("{failure}"),
+            Ok(()) => {}
+        }
     }
 }
 
 impl Lease {
-    pub(super) fn keep(session: Arc<dyn Handler>, grant: Grant) -> Result<Self> {
+    pub(super) fn keep(session: Arc<dyn Handler>, grant: Grant, report: PathBuf) -> Result<Self> {
         let (renewer, kept) = (Arc::clone(&session), grant.clone());
         let renewal =
             runtime()?.spawn(async move { session::keep(&*renewer, &kept, &|| ()).await });
@@ -67,7 +84,29 @@ impl Lease {
             granted: granted.clone(),
         };
         let instances = grant.instances.iter().map(instance).collect();
-        Ok(Self { renewal: renewal.abort_handle(), instances, session, grant })
+        let (renewal, report) = (renewal.abort_handle(), Some(report));
+        Ok(Self { renewal, instances, session, grant, report })
+    }
+
+    /// Gives the verdict on its games, and releases it.
+    ///
+    /// # Errors
+    ///
+    /// [`Code::CommandFailed`], with the report, if a game has logged an error, crashed or hung.
+    pub fn finish(mut self) -> Result<()> {
+        finish(self.judge(false))
+    }
+
+    async fn judge(&mut self, failed: bool) -> Result<()> {
+        let report @ Some(_) = self.report.take() else { return Ok(()) };
+        let verdict = Verdict { lease: self.grant.lease.clone(), report, failed };
+        let judged = attend(self.session.ask(verdict, &progress)).await?;
+        judged.warnings.iter().for_each(|warning| eprintln!("gmcp: warning: {warning}"));
+        if judged.reports.is_empty() {
+            Ok(())
+        } else {
+            Err(Code::CommandFailed.error(judged.text()))
+        }
     }
 
     /// A secret with which any process acts as the holder, as in `gmcp call --lease`.
@@ -88,6 +127,11 @@ impl Lease {
     /// [`Instance::call`] on its only instance. With several it is [`Code::Ambiguous`].
     pub fn call(&self, command: &str, args: impl Serialize) -> Result<Reply> {
         self.only()?.call(command, args)
+    }
+
+    /// [`Instance::call_to_exit`] on its only instance.
+    pub fn call_to_exit(&self, command: &str, args: impl Serialize) -> Result<Reply> {
+        self.only()?.call_to_exit(command, args)
     }
 
     /// [`Lease::call`] for async code.
@@ -176,6 +220,16 @@ impl Instance {
     /// [`Instance::call`] for async code. A mutation whose future is dropped after it was sent
     /// keeps the instance until the game answers.
     pub async fn call_async(&self, command: &str, args: impl Serialize) -> Result<Reply> {
+        self.send(command, args, false).await
+    }
+
+    /// Runs a command that ends the game, and returns once it has gone. That end is then no fault,
+    /// unless it is a crash.
+    pub fn call_to_exit(&self, command: &str, args: impl Serialize) -> Result<Reply> {
+        finish(self.send(command, args, true))
+    }
+
+    async fn send(&self, command: &str, args: impl Serialize, expect_exit: bool) -> Result<Reply> {
         let args = Json::try_of(&args).and_then(|args| match args {
             _ if args.is_object() => Ok(args),
             _ if args.is_null() => Ok(Json::empty_object()),
@@ -187,7 +241,7 @@ impl Instance {
                 .hint(r#"pass a struct, a map, json!({"x": 3}), or () for none"#)
         })?;
         let (selector, lease) = (Selector::new().instance(self.id()), Some(self.lease.clone()));
-        let call = Call { selector, lease, ..Call::new(command, args) };
+        let call = Call { selector, lease, expect_exit, ..Call::new(command, args) };
         attend(async {
             let reply = self.session.send(call, &progress).await;
             let notices = reply.asides.notices.clone();

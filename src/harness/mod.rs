@@ -57,5 +57,6 @@ mod background;
 mod guard;
 mod request;
 
+pub use crate::registry::ErrorPolicy;
 pub use guard::{Instance, Lease};
 pub use request::Request;

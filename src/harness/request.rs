@@ -11,7 +11,7 @@ use crate::client::Context;
 use crate::env::from_millis;
 use crate::error::{Code, Error, Result};
 use crate::protocol::{self, Acquire, Handler, Peer, Wish};
-use crate::registry::{Resource, Selector};
+use crate::registry::{ErrorPolicy, Registry, Resource, Selector};
 use crate::remote::{Choice, Hosts, Venue};
 use crate::settings::Settings;
 use crate::sync::lock;
@@ -30,6 +30,7 @@ pub struct Request {
     ttl: Option<Duration>,
     command_timeout: Option<Duration>,
     registry: Option<PathBuf>,
+    report: Option<PathBuf>,
     choice: Option<Choice>,
 }
 
@@ -84,6 +85,23 @@ impl Request {
     /// Takes a game whatever it was started from, in place of failing with [`Code::WrongBuild`].
     pub fn any_build(self) -> Self {
         Self { asked: Acquire { any_build: true, ..self.asked }, ..self }
+    }
+
+    /// What an engine error, a crash or a hang does to the test. The default is the profile's, and
+    /// else to fail it.
+    pub fn errors(self, policy: ErrorPolicy) -> Self {
+        Self { asked: Acquire { errors: Some(policy), ..self.asked }, ..self }
+    }
+
+    /// Adds a regular expression for an engine error that is known, and fails nothing.
+    pub fn allow_errors(mut self, pattern: impl Into<String>) -> Self {
+        self.asked.allow_errors.push(pattern.into());
+        self
+    }
+
+    /// The folder for the evidence of a failed test, in place of one in the registry.
+    pub fn report(self, folder: impl Into<PathBuf>) -> Self {
+        Self { report: Some(folder.into()), ..self }
     }
 
     /// The name that others see. The default is the thread's, which in a test is the test's.
@@ -149,7 +167,8 @@ impl Request {
             Acquire { ttl_ms: protocol::millis(self.ttl), resources, ..self.asked.clone() };
         let session = self.session()?;
         let grant = attend(session.ask(request, &super::guard::progress)).await?;
-        Lease::keep(session, grant)
+        let usual = Registry::open(self.registry.clone())?.reports_dir();
+        Lease::keep(session, grant, self.report.clone().unwrap_or(usual))
     }
 
     fn session(&self) -> Result<Arc<dyn Handler>> {

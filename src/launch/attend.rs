@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::rules::{Duty, Evidence, Reason, Run, Sight, Status};
 use super::running::Running;
-use super::saves::Saves;
+use super::setup::Setup;
 use super::slot::{Restarting, SlotSupervisor};
 use super::{Report, Work, maintenance};
 use crate::client::{Contact, Context, Target};
@@ -12,12 +12,11 @@ use crate::error::Result;
 use crate::lease::Restart;
 use crate::plan::Start;
 use crate::platform::{self, Lineage, Moment, Process};
-use crate::registry::{Endpoint, Entry, ErrorPolicy, Event, EventKind, Identity, Instance};
+use crate::registry::{Endpoint, Entry, Event, EventKind, Identity, Instance};
 use crate::registry::{Kind, Order, Pool, Publication, Watched};
+use crate::verdict::Allowed;
 use crate::{engines, text};
 
-/// How long a wrapper has to report its game's status.
-const WRAPPER_GRACE: Duration = Duration::from_secs(2);
 /// A game that is told to quit answers first, so its lease can end before it does.
 const QUITS_WITHIN: Duration = Duration::from_secs(2);
 
@@ -44,6 +43,7 @@ impl SlotSupervisor<'_> {
             if self.shared.plan.reset.is_some() && !is_persons {
                 return Ok(run);
             }
+            self.note_ending(Some(Status::Unknown));
             self.tell(format!("{} is restarting itself", self.slot.identity.name));
             entry = match self.orders.unless_stopped(running.listening()).await {
                 Some(Ok(entry)) => entry,
@@ -97,8 +97,7 @@ impl SlotSupervisor<'_> {
                 continue;
             }
             let was_leased = was_leased(context, &instance).await.into();
-            let status = tokio::time::timeout(WRAPPER_GRACE, running.ended()).await;
-            let status = status.unwrap_or(Status::Unreported);
+            let status = running.status().await;
             let heir = heir.filter(|_| !matches!(status, Status::Known(code) if code != 0));
             return Ok((Run::Exited { status, was_leased }, heir));
         }
@@ -134,7 +133,7 @@ impl SlotSupervisor<'_> {
                     return None;
                 }
                 Duty::Check => maintenance::check(context, instance).await,
-                Duty::Reset if self.has_holders_saves => {
+                Duty::Reset if self.has_holders_setup => {
                     break (Reason::Used, "for its next holder");
                 }
                 Duty::Reset => {
@@ -174,9 +173,9 @@ impl SlotSupervisor<'_> {
     /// Keeps the instance's place in its lease, and lets it save as it would for a player.
     async fn begin_restart(&mut self, attendance: &Attendance<'_>) -> Result<()> {
         let (context, old) = (self.shared.context, attendance.instance.clone());
-        let saves = Saves::after_restart(&context.registry, &self.slot.identity.id)?;
+        let setup = Setup::take(&context.registry, &self.slot.identity.id, &old.entry)?;
         let (instance, supervisor) = (old.process, context.process);
-        self.restart = Some(Restarting { old, saves });
+        self.restart = Some(Restarting { old, setup });
         context.arbiter.restart(Restart::Begin { instance, supervisor }).await?;
         attendance.contact.close(CLOSES_WITHIN).await;
         Ok(())
@@ -242,21 +241,14 @@ impl SlotSupervisor<'_> {
         let instance = Instance::new(entry.clone(), entry.process.unwrap_or(context.process));
         let publication = context.registry.publish(entry)?;
         context.arbiter.offer(&instance);
+        self.instance = Some(instance.clone());
         Ok((instance, publication))
     }
 
     fn warn_of_errors(&mut self, entry: &Entry) {
-        let usual = entry.addon_version.as_ref().map(|_| ErrorPolicy::Fail);
-        let policy = self.shared.plan.errors.or(usual.filter(|_| self.shared.plan.reset.is_some()));
-        let is_blind = policy == Some(ErrorPolicy::Fail) && entry.errors.is_none();
-        let news = match &entry.start_errors {
-            Some(errors) => Some(format!("the game {errors}")),
-            None => is_blind.then(|| {
-                "errors cannot fail a test, since the game does not report them; that needs the \
-                 current addon and Godot 4.5"
-                    .into()
-            }),
-        };
+        let errors =
+            entry.start_errors.as_ref().filter(|_| Allowed::is_broken(entry, &entry.rules));
+        let news = errors.map(|errors| format!("the game {errors}"));
         if std::mem::replace(&mut self.told_of_errors, news.clone()) != news && self.copy == 1 {
             news.into_iter().for_each(|news| self.warn(news));
         }

@@ -21,6 +21,7 @@ use crate::wire::lines::{self, LineReader};
 pub struct Launched {
     /// Of the copies that are live.
     pub ids: Vec<InstanceId>,
+    pub names: Vec<String>,
     pub warning: Option<&'static str>,
 }
 
@@ -59,7 +60,8 @@ pub async fn detach(context: &Context, plan: &Plan, progress: Progress<'_>) -> R
     orders.write_all(b"\"keep running\"\n").await.and(orders.flush().await).map_err(system)?;
     // Reaps it, in a caller that lives long enough to see it end.
     tokio::spawn(async move { supervisor.wait().await });
-    Ok(Launched { ids: live.into_iter().map(|identity| identity.id).collect(), warning })
+    let (ids, names) = live.into_iter().map(|identity| (identity.id, identity.name)).unzip();
+    Ok(Launched { ids, names, warning })
 }
 
 /// The other end of [`detach`].

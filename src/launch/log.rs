@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::oneshot;
 
 use crate::client::{Context, Held};
-use crate::plan::{log_files, shown};
+use crate::plan::{LogReader, log_files, shown};
 use crate::platform::files;
 use crate::registry::{InstanceId, Registry};
 use crate::sync::lock;
@@ -24,6 +24,7 @@ const TAIL_BYTES: usize = 32 << 10;
 /// Introduces those lines in an error.
 pub const LAST_OUTPUT: &str = "; its last output:";
 const GRANT_MARK: &str = "[gmcp] leased with fence ";
+const END_MARK: &str = "[gmcp] end of ";
 
 /// Where a foreground `gmcp run` repeats its children's output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +112,15 @@ impl Log {
         lock(&self.writer).append(format!("[gmcp] {note}\n").as_bytes());
     }
 
+    /// Marks the end of an instance's output, and gives what there is since the last grant.
+    pub fn conclude(&self, registry: &Registry, slot: &InstanceId, id: &InstanceId) -> String {
+        let mut text = LogReader::new(registry, slot).read();
+        if text.contains(GRANT_MARK) || log_files(registry, slot)[0].exists() {
+            lock(&self.writer).append(format!("{END_MARK}{id}\n").as_bytes());
+        }
+        text.split_off(text.rfind(GRANT_MARK).unwrap_or(0))
+    }
+
     /// The last lines printed since this was last asked, to end an error message with.
     pub fn take_last_output(&self) -> String {
         let tail = shown(&std::mem::take(&mut lock(&self.writer).tail));
@@ -186,4 +196,12 @@ pub fn under_lease(log: &str, fence: u64) -> &str {
         start = (marked == fence).then_some(at);
     }
     start.map_or("", |start| &log[start..])
+}
+
+/// The part of a lease's `log` that the instance `id` has printed, and whether that is all of its
+/// output, as it is if a restart has started it.
+pub fn of_process<'a>(log: &'a str, id: &InstanceId) -> (&'a str, bool) {
+    let own = log.split(&format!("{END_MARK}{id}\n")).next().unwrap_or_default();
+    let after_another = own.rsplit_once(END_MARK).and_then(|(_, rest)| rest.split_once('\n'));
+    after_another.map_or((own, false), |(_, rest)| (rest, true))
 }

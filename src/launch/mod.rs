@@ -15,6 +15,7 @@ mod orders;
 mod rules;
 mod running;
 mod saves;
+mod setup;
 #[cfg(test)]
 mod simulation;
 mod slot;
@@ -26,8 +27,8 @@ mod work;
 
 pub use detach::{detach, supervise_detached};
 pub use host::host;
-pub use log::{Echo, mark_grant, under_lease};
-pub use saves::ask_for_saves;
+pub use log::{Echo, mark_grant, of_process, under_lease};
+pub use setup::Setup;
 pub use stop::{not_ours, slot_for_logs, slots_to_stop, stop};
 pub use supervisor::{Report, supervise};
 pub use work::Work;

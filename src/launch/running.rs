@@ -20,6 +20,8 @@ use crate::text;
 
 /// How long a game has to end by itself once it is asked to.
 const GRACE: Duration = Duration::from_secs(3);
+/// How long a wrapper has to report its game's status.
+const WRAPPER_GRACE: Duration = Duration::from_secs(2);
 /// A child without an endpoint has started once it has lasted this long.
 const SETTLED_AFTER: Duration = Duration::from_millis(300);
 
@@ -154,6 +156,11 @@ impl Running {
             None => return Status::Known(self.child.wait().await.map_or(1, platform::exit_code)),
         }
         Status::Unknown
+    }
+
+    /// That of a child whose game has died.
+    pub async fn status(&mut self) -> Status {
+        tokio::time::timeout(WRAPPER_GRACE, self.ended()).await.unwrap_or(Status::Unreported)
     }
 
     /// Ends whatever is left of the child's tree.

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::client::Context;
+use crate::engines;
 use crate::error::{Code, FileContext, Result};
-use crate::plan::{Plan, check_saves};
+use crate::plan::Plan;
 use crate::platform::{self, files};
-use crate::registry::{InstanceId, Registry, Slot};
-use crate::{engines, text};
+use crate::registry::{InstanceId, Registry};
 
 /// Has gmcp's addon make sure of it, also where a wrapper hides which engine it is.
 pub const SAVES_IN: &str = "GMCP_SAVES_IN";
@@ -29,14 +28,6 @@ pub enum Saves {
 }
 
 impl Saves {
-    /// For a restart: what its holder has [asked for](ask_for_saves), if anything.
-    pub fn after_restart(registry: &Registry, slot: &InstanceId) -> Result<Self> {
-        let order = registry.slot_file(slot, "saves");
-        let folder = files::read(&order, 64 << 10).at("read", &order)?;
-        files::remove(&order);
-        Ok(folder.map_or(Self::Kept, |folder| Self::From(text::lossy(&folder).as_ref().into())))
-    }
-
     /// Fills the slot's folder, and gives the variables by which a game finds it.
     pub fn provide(
         &self,
@@ -72,17 +63,6 @@ impl Saves {
 }
 
 pub type Variables = Vec<(String, OsString)>;
-
-/// Has the slot's next restart begin with a copy of `folder`, or else keep the saves.
-pub fn ask_for_saves(context: &Context, slot: &Slot, folder: Option<&Path>) -> Result<()> {
-    let file = |ending| context.registry.slot_file(&slot.identity.id, ending);
-    files::remove(&file("saves"));
-    let Some(folder) = folder else { return Ok(()) };
-    let folder = context.settings().working_dir.join(folder);
-    check_saves(&folder, file("data").is_dir())?;
-    files::write_whole(&file("saves"), folder.to_string_lossy().as_bytes())
-        .at("write", &file("saves"))
-}
 
 /// With the contents of links and without permissions, so that the game can write all of the copy
 /// and none of the original.

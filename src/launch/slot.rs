@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use super::log::Log;
 use super::orders::Orders;
-use super::rules::{self, Aftermath, Evidence, Next, Policy, Reason, Run, State};
+use super::rules::{self, Aftermath, Evidence, Next, Policy, Reason, Run, State, Status};
 use super::running::{Running, StartFailure};
-use super::saves::Saves;
+use super::setup::Setup;
 use super::supervisor::Supervision;
 use super::{Report, start};
 use crate::client::{Held, no_ports};
@@ -17,6 +17,7 @@ use crate::lease::{LeasedInstance, Restart};
 use crate::platform::{self, Listener, Moment, Process};
 use crate::registry::{Entry, Event, EventKind, Instance, InstanceId, Order, Origin, Slot};
 use crate::text;
+use crate::verdict::{End, Ending};
 
 pub struct SlotSupervisor<'a> {
     pub shared: Supervision<'a>,
@@ -33,14 +34,16 @@ pub struct SlotSupervisor<'a> {
     pub is_capped: Option<&'a Cell<bool>>,
     /// From a holder's restart until the next instance is published.
     pub restart: Option<Restarting>,
-    /// The instance has saves that a holder brought, which no reset command would take away.
-    pub has_holders_saves: bool,
+    /// A holder has given the instance saves, a clock or a seed, which no reset would take away.
+    pub has_holders_setup: bool,
+    /// The latest that it has published.
+    pub instance: Option<Instance>,
 }
 
 /// What a restart carries over.
 pub struct Restarting {
     pub old: Instance,
-    pub saves: Saves,
+    pub setup: Setup,
 }
 
 /// How a run ended, with the error if it gave no instance.
@@ -68,7 +71,7 @@ impl<'a> SlotSupervisor<'a> {
         let log = Log::new(&shared.context.registry, &slot.identity.id, shared.echo, prefix);
         let state = State::new(Policy::of(shared.plan, is_capped.is_some()), Moment::now());
         let (reservation, told_of_errors) = (None, None);
-        let (restart, has_holders_saves) = (None, false);
+        let (restart, has_holders_setup) = (None, false);
         Self {
             shared,
             copy,
@@ -80,7 +83,8 @@ impl<'a> SlotSupervisor<'a> {
             told_of_errors,
             is_capped,
             restart,
-            has_holders_saves,
+            has_holders_setup,
+            instance: None,
         }
     }
 
@@ -181,6 +185,7 @@ impl<'a> SlotSupervisor<'a> {
     pub fn warn(&self, warning: String) {
         let event = Event::new(EventKind::Warning, Some(&self.slot.identity));
         self.shared.context.registry.journal(&[Event { detail: Some(warning.clone()), ..event }]);
+        let _ = self.shared.context.registry.add_warning(&self.slot.identity.id, &warning);
         self.tell(format!("warning: {warning}"));
     }
 
@@ -191,8 +196,17 @@ impl<'a> SlotSupervisor<'a> {
             Ok(false) => Ok(Run::Ended(Reason::Used)),
             Err(error) => Err(error),
         };
+        let status = match (&run, &self.instance) {
+            (Ok(Run::Exited { status, .. }), _) => Some(*status),
+            (_, Some(instance)) if instance.process.is_dead() => Some(running.status().await),
+            _ => None,
+        };
         running.end().await;
-        self.reservation = None;
+        // Those were ended for having no holder.
+        if !matches!(run, Ok(Run::Ended(Reason::Used | Reason::Idle))) {
+            self.note_ending(status);
+        }
+        (self.reservation, self.instance) = (None, None);
         // Now that it is dead, its lease and its records can go, and its waiters learn of it.
         let context = self.shared.context;
         if let Ok(live) = context.live().await {
@@ -202,12 +216,28 @@ impl<'a> SlotSupervisor<'a> {
         Ok(Outcome(run?, None))
     }
 
+    /// Leaves for its holder's verdict how the instance has ended. Without a `status`, gmcp did it.
+    pub fn note_ending(&self, status: Option<Status>) {
+        let (Some(instance), registry) = (&self.instance, &self.shared.context.registry) else {
+            return;
+        };
+        let end = match status {
+            Some(Status::Known(code)) => End::Status(code),
+            Some(Status::Unknown | Status::Unreported) => End::Unknown,
+            None => End::Stopped,
+        };
+        let output = self.log.conclude(registry, &self.slot.identity.id, instance.id());
+        if registry.has_accounts() {
+            let _ = Ending::new(end, &output).write(registry, instance.id());
+        }
+    }
+
     /// Gives the successor in a restart its place in the lease, before anyone else can see it.
     /// False if that lease has ended, and the pool's next holder would find its saves.
     async fn pass_on_lease(&mut self, entry: &Entry) -> Result<bool> {
-        self.has_holders_saves &= self.restart.is_some();
-        let Some(Restarting { old, saves }) = self.restart.take() else { return Ok(true) };
-        self.has_holders_saves |= matches!(saves, Saves::From(_));
+        self.has_holders_setup &= self.restart.is_some();
+        let Some(Restarting { old, setup }) = self.restart.take() else { return Ok(true) };
+        self.has_holders_setup |= setup.departs_from(self.shared.plan);
         let (context, plan) = (self.shared.context, self.shared.plan);
         let new = Instance::new(
             self.as_published(entry.clone()),

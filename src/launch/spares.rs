@@ -36,7 +36,8 @@ pub struct Spares<'a> {
 impl<'a> Spares<'a> {
     /// Publishes them, so that requests wait for them from now on.
     pub fn new(shared: Supervision<'a>) -> Result<Self> {
-        let (plan, cap) = (shared.plan, shared.context.settings().cap());
+        let plan = shared.plan;
+        let cap = if plan.is_uncapped { usize::MAX } else { shared.context.settings().cap() };
         let copies = (plan.copies()..plan.most_copies()).map(|before| before + 1);
         let empty = copies.map(|copy| Spare { copy, slot: shared.new_slot(copy) }).collect();
         let mut spares = Self { shared, empty, bell: Bell::new(), cap, failure: None };

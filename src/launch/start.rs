@@ -33,7 +33,7 @@ pub fn prepare(
             .hint("set GMCP_REGISTRY_DIR to another folder"));
     }
     // A holder may have been told the ports in variables, which a restart cannot change.
-    let (old, saves) = restart.map(|it| (&it.old, &it.saves)).unzip();
+    let (old, saves) = restart.map(|it| (&it.old, it.setup.saves(plan))).unzip();
     let wanted = old.map(|old| old.address().port()).or(plan.port);
     let engines::Reserved { port, all: mut ports } = match demanded {
         Some(reserved) => reserved,
@@ -62,6 +62,9 @@ pub fn prepare(
         OsString::from(text)
     };
     let mut plan = plan.clone();
+    if let Some(Restarting { setup, .. }) = restart {
+        (plan.clock, plan.seed) = (setup.clock.unwrap_or(plan.clock), setup.seed.or(plan.seed));
+    }
     for word in &mut plan.command {
         *word = word.to_str().map_or_else(|| word.clone(), fill);
     }
@@ -72,7 +75,7 @@ pub fn prepare(
     ]);
     env.extend(named_ports.iter().map(|(name, it)| (port_variable(name), it.to_string().into())));
     env.extend(plan.seed.map(|seed| ("GMCP_SEED".into(), seed.to_string().into())));
-    env.extend(saves.unwrap_or(&Saves::Fresh).provide(&plan, registry, slot)?);
+    env.extend(saves.unwrap_or(Saves::Fresh).provide(&plan, registry, slot)?);
     // A person who has asked for one window wants to see it move.
     let is_watched = plan.is_reset_implied && plan.count.is_none() && plan.private.is_none();
     env.extend((plan.is_for_tests && !is_watched).then(|| (WAITS.into(), "1".into())));
@@ -147,7 +150,9 @@ pub fn entry(start: &Start, process: Process, address: Address, report: Option<E
             entry.launch_token = start.adapter.is_none().then(|| start.launch.token.clone());
         }
     }
-    entry.errors = entry.errors.and(plan.errors.or(Some(ErrorPolicy::Fail)));
+    entry.errors = entry.errors.and(plan.rules.errors.or(Some(ErrorPolicy::Fail)));
+    (entry.rules, entry.seed) = (plan.rules.clone(), plan.seed);
+    entry.stepped = plan.clock == Clock::Stepped;
     // Behind a wrapper, only the game's own word shows that its engine knows its sources.
     let is_whole =
         |it: &Origin| it.watched.sources.is_searched() || engines::sources_of(&entry).is_none();

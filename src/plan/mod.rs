@@ -13,6 +13,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -22,7 +23,7 @@ pub use port::{Port, port_variable};
 pub use start::{Adapter, Lookup, Sighting, Start};
 
 use crate::platform::Process;
-use crate::registry::{Access, ErrorPolicy, Identity, Kind, Labels, Protocol};
+use crate::registry::{Access, Identity, Kind, Labels, Protocol, Rules};
 
 /// What is `None` here is left to the instance's own report, and then to the default.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,11 +55,13 @@ pub struct Plan {
     pub clock: Clock,
     /// For the random numbers of each holder.
     pub seed: Option<i64>,
-    pub errors: Option<ErrorPolicy>,
+    pub rules: Rules,
     /// Makes the copies private. These are the keys of the labels that name them outright.
     pub private: Option<Vec<String>>,
     /// An agent asked for it, so that all its copies count against the cap.
     pub on_demand: bool,
+    /// Its `max` is what its tests need, so the cap does not apply.
+    pub is_uncapped: bool,
     pub restart: bool,
     pub reset: Option<Reset>,
     /// Its `reset` is only the default, so a copy that somebody closes stays closed.
@@ -78,7 +81,7 @@ pub struct Plan {
 }
 
 /// Where a copy's windows go.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Display {
@@ -90,7 +93,7 @@ pub enum Display {
 }
 
 /// What makes a game's frames pass.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Clock {

@@ -52,8 +52,9 @@ pub use stamp::Stamp;
 #[cfg(feature = "harness")]
 pub use sys::find_program;
 pub use sys::{
-    Interrupts, Listener, allow_many_files, borrowed_home, commands_in, detach, dial, exit_code,
-    guard_if_asked, is_out_of_descriptors, own_program, parent_pid, take_name, widen_stdout,
+    Interrupts, Listener, allow_many_files, borrowed_home, commands_in, crash_name, detach, dial,
+    exit_code, guard_if_asked, is_out_of_descriptors, own_program, parent_pid, take_name,
+    widen_stdout,
 };
 pub use tail::Tail;
 pub use tether::{Attachment, Tether};

@@ -141,6 +141,23 @@ pub fn exit_code(status: ExitStatus) -> i32 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1)
 }
 
+/// What has ended a process with this [`exit_code`], if that was no choice of its own.
+pub fn crash_name(code: i32) -> Option<String> {
+    let signal = code.checked_sub(128).filter(|signal| (1..32).contains(signal))?;
+    let name = match signal {
+        libc::SIGSEGV => " (SIGSEGV)",
+        libc::SIGABRT => " (SIGABRT)",
+        libc::SIGILL => " (SIGILL)",
+        libc::SIGBUS => " (SIGBUS)",
+        libc::SIGFPE => " (SIGFPE)",
+        libc::SIGTRAP => " (SIGTRAP)",
+        libc::SIGKILL => " (SIGKILL)",
+        libc::SIGTERM => " (SIGTERM)",
+        _ => "",
+    };
+    Some(format!("signal {signal}{name}"))
+}
+
 /// What to start for `program`, which is to run in `folder`. The system's own search is right.
 pub fn find_program(program: &Path, _folder: &Path) -> PathBuf {
     program.into()

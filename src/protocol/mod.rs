@@ -23,7 +23,7 @@ pub use notifications::Notification;
 pub use params::{LONGEST_PARAM, invalid, properties, read_params};
 pub use requests::*;
 pub use responses::*;
-pub use wants::{Wants, Wish, accepts, check_one_project, wrong_host};
+pub use wants::{Wants, Wish, accepts, check_one_project, no_pool_elsewhere, wrong_host};
 
 pub use crate::client::{Listed, Progress};
 use crate::error::{Code, Result};
@@ -259,6 +259,10 @@ methods! {
     "logs": Logs => Lines,
     "events": Events => Journal,
     "files": Files => SourceList,
+    "verdict": Verdict => Judged,
+    "errors": Errors => EngineErrors,
+    "pool": Pool => Started,
+    "warnings": Warnings => PoolWarnings,
 }
 
 /// A part of a message from another machine.

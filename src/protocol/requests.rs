@@ -15,8 +15,9 @@ use crate::env::from_millis;
 use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::lease::Handle;
+use crate::plan::{Clock, Display};
 use crate::platform::Process;
-use crate::registry::{Resource, Selector};
+use crate::registry::{ErrorPolicy, Labels, Resource, Selector};
 use crate::settings::no_paths;
 
 /// In one request. Each is renewed on its own.
@@ -113,6 +114,18 @@ requests! {
         /// A folder of which each game's saves start as a copy.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub saves: Option<PathBuf>,
+        /// Each game is restarted with this clock, unless it has it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub clock: Option<Clock>,
+        /// The same for a seed.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub seed: Option<i64>,
+        /// What a fault does to the verdict, in place of what the game's profile says.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub errors: Option<ErrorPolicy>,
+        /// Regular expressions for errors that fail nothing, besides the profile's.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub allow_errors: Vec<String>,
         /// Whatever a game was started from, it will do.
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         pub any_build: bool,
@@ -209,6 +222,49 @@ requests! {
         pub now: bool,
     }
 
+    /// What has gone wrong in a lease's games, and has not been said before.
+    pub struct Verdict {
+        pub lease: Handle,
+        /// The folder for the evidence of a failure.
+        pub report: Option<PathBuf>,
+        /// The test has failed by itself.
+        #[serde(default)]
+        pub failed: bool,
+    }
+
+    /// What one game has logged that the lease answers for.
+    pub struct Errors {
+        pub lease: Handle,
+        /// An id, unless the lease has one game.
+        pub instance: Option<String>,
+        #[serde(default)]
+        pub warnings: bool,
+    }
+
+    /// Starts games for tests. They are private, and end with this process.
+    #[serde(default)]
+    pub struct Pool {
+        pub project: Option<PathBuf>,
+        pub profile: Option<String>,
+        pub count: Option<u16>,
+        pub max: Option<u16>,
+        pub clock: Option<Clock>,
+        pub seed: Option<i64>,
+        pub display: Option<Display>,
+        /// Each has a window on the desktop.
+        pub headed: bool,
+        /// Those of an earlier pool, to add to that.
+        pub labels: Labels,
+        /// Only if the project has no game, and then on demand, for `count` workers.
+        pub auto: bool,
+    }
+
+    /// What may have spoilt a test in the pools that match.
+    pub struct Warnings {
+        #[serde(flatten)]
+        pub selector: Selector,
+    }
+
     pub struct Events {
         #[serde(flatten)]
         pub selector: Selector,
@@ -284,8 +340,10 @@ impl Request {
             | Self::Call(Call { selector, .. })
             | Self::Commands(Commands { selector })
             | Self::Logs(Logs { selector, .. })
+            | Self::Warnings(Warnings { selector })
             | Self::Events(Events { selector, .. }) => Some(selector),
             Self::Renew(_) | Self::Check(_) | Self::Release(_) | Self::Prompts(_) => None,
+            Self::Verdict(_) | Self::Errors(_) | Self::Pool(_) => None,
         }
     }
 
@@ -298,7 +356,9 @@ impl Request {
             | Self::Renew(Renew { lease })
             | Self::Release(Release { lease, .. })
             | Self::Call(Call { lease, .. }) => lease.as_mut(),
-            Self::Check(Check { lease }) => Some(lease),
+            Self::Check(Check { lease })
+            | Self::Verdict(Verdict { lease, .. })
+            | Self::Errors(Errors { lease, .. }) => Some(lease),
             _ => None,
         }
     }
@@ -312,6 +372,8 @@ impl Request {
             let error =
                 Code::InvalidParams.error("saves: a folder means nothing on another machine");
             return Err(error.hint("give a profile there `saves`, and select its games by label"));
+        } else if let Self::Pool(Pool { auto: false, .. }) = self {
+            return Err(super::no_pool_elsewhere());
         } else if let Self::Connect(Connect { port: Some(_), .. }) = self {
             let error = Code::InvalidParams.error("a port means nothing on another machine");
             return Err(error.hint("select by name or by label"));

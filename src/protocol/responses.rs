@@ -11,7 +11,8 @@ use super::Listed;
 use crate::build::Manifest;
 use crate::json::Json;
 use crate::lease::{Fence, Handle, Lease};
-use crate::registry::{Address, ErrorPolicy, Event, Instance, InstanceId, Ports};
+use crate::registry::{Address, ErrorPolicy, Event, Instance, InstanceId, Labels, Ports};
+use crate::verdict::{Finding, Logged, Report};
 use crate::wire::CommandSpec;
 
 /// Each addition to what a request follows.
@@ -96,6 +97,34 @@ responses! {
         pub engine: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub errors: Option<ErrorPolicy>,
+    }
+
+    #[derive(Default)]
+    pub struct Judged {
+        pub failures: Vec<String>,
+        pub warnings: Vec<String>,
+        pub reports: Vec<Report>,
+        /// In place of those, for a client on another machine to write up there.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        #[schemars(with = "Vec<Value>")]
+        pub findings: Vec<Finding>,
+    }
+
+    pub struct EngineErrors {
+        #[schemars(with = "Vec<Value>")]
+        pub errors: Vec<Logged>,
+    }
+
+    #[derive(Default)]
+    pub struct Started {
+        /// What selects its games. There are none if nothing was started.
+        pub labels: Labels,
+        /// Of those that are live.
+        pub names: Vec<String>,
+    }
+
+    pub struct PoolWarnings {
+        pub warnings: Vec<String>,
     }
 
     pub struct Renewed {

@@ -85,6 +85,12 @@ pub fn wrong_host(message: impl Into<String>) -> Error {
     )
 }
 
+pub fn no_pool_elsewhere() -> Error {
+    Code::InvalidParams
+        .error("a pool cannot be started on another machine")
+        .hint("start it there, with `gmcp run`")
+}
+
 /// A client on another machine has no working directory here to say which project it means, and
 /// pools of many projects are called `tests`. So only a label may match games of several.
 pub fn check_one_project<'a>(

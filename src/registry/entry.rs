@@ -169,11 +169,29 @@ impl fmt::Display for Identity {
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[cfg_attr(feature = "harness", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum ErrorPolicy {
     /// It fails the test
     Fail,
     /// It is listed after the tests
     Warn,
+    /// Nothing. A crash or a hang is still listed
+    Ignore,
+}
+
+/// How a game's errors are judged.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rules {
+    pub errors: Option<ErrorPolicy>,
+    /// Regular expressions for those that are known, and fail nothing.
+    pub allow_errors: Vec<String>,
+}
+
+impl Rules {
+    fn are_usual(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// The errors from before the instance was published. A game that has any is not healthy.
@@ -242,6 +260,14 @@ pub struct Entry {
     /// Set if it can say which errors were logged under a lease.
     pub errors: Option<ErrorPolicy>,
     pub start_errors: Option<StartErrors>,
+    /// Those of its profile.
+    #[serde(default, skip_serializing_if = "Rules::are_usual")]
+    pub rules: Rules,
+    /// Its supervisor has given it the stepped clock.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub stepped: bool,
+    /// What its supervisor has seeded it with.
+    pub seed: Option<i64>,
     /// It stands still until it is told that a holder has come.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub waits: bool,
@@ -308,6 +334,11 @@ impl Entry {
             entry if entry.endpoints.control.address.port() == 0 => Err("its port is 0".into()),
             entry => Ok(entry),
         }
+    }
+
+    /// Whether it is a game with gmcp's own addon, which answers between any two frames.
+    pub fn is_addons_game(&self) -> bool {
+        self.addon_version.is_some() && self.identity.kind == Kind::Game
     }
 
     /// The number of the PID namespace that it names, if that is not ours.

@@ -29,7 +29,7 @@ pub use address::Address;
 pub use cap::Permits;
 pub use entry::{
     ENTRY_LIMIT, Endpoint, Entry, ErrorPolicy, Identity, InstanceId, Kind, Labels, Ports, Protocol,
-    Published,
+    Published, Rules,
 };
 pub use instance::Instance;
 pub use journal::{Cause, Event, EventKind, JournalReader};
@@ -66,10 +66,12 @@ pub enum Record {
     Activity,
     Commands,
     Origin,
+    /// The last of its errors that a shell has been told of.
+    Told,
 }
 
 impl Record {
-    const ALL: [Self; 3] = [Self::Activity, Self::Commands, Self::Origin];
+    const ALL: [Self; 4] = [Self::Activity, Self::Commands, Self::Origin, Self::Told];
 }
 
 impl Registry {
@@ -133,6 +135,26 @@ impl Registry {
     /// Where each client keeps its [`LifeLock`](platform::LifeLock).
     pub fn processes_dir(&self) -> PathBuf {
         self.dir.join("processes")
+    }
+
+    /// Of what has been done under each lease.
+    pub fn accounts_dir(&self) -> PathBuf {
+        self.dir.join("accounts")
+    }
+
+    /// Whether any lease may be judged.
+    pub fn has_accounts(&self) -> bool {
+        files::list(&self.accounts_dir()).map_or(true, |files| !files.is_empty())
+    }
+
+    /// For a failed test whose runner has named no folder.
+    pub fn reports_dir(&self) -> PathBuf {
+        self.dir.join("reports")
+    }
+
+    /// Of how an instance has ended.
+    pub fn ending_file(&self, id: &InstanceId, ending: &str) -> PathBuf {
+        self.dir.join("endings").join(format!("{id}.{ending}"))
     }
 
     fn instance_file(&self, id: &InstanceId, ending: &str) -> PathBuf {

@@ -247,6 +247,21 @@ impl Registry {
         files::create(files::options().write(true), &path).at("write", &path).map(|_| path)
     }
 
+    /// What may have spoilt a test in the slot, each thing once. The journal may forget it.
+    pub fn warnings_of(&self, id: &InstanceId) -> Result<Vec<String>> {
+        Ok(read_json(&self.slot_file(id, "warnings"), 1 << 20)?.unwrap_or_default())
+    }
+
+    /// The first hundred are kept.
+    pub fn add_warning(&self, id: &InstanceId, warning: &str) -> Result<()> {
+        let (mut all, warning) = (self.warnings_of(id)?, format!("{warning:.2000}"));
+        if all.len() == 100 || all.contains(&warning) {
+            return Ok(());
+        }
+        all.push(warning);
+        write_json(&self.slot_file(id, "warnings"), &all)
+    }
+
     pub fn remove_slot(&self, id: &InstanceId) {
         let (record, start) = (self.slot_file(id, "json"), format!("{id}."));
         let Ok(paths) = self.slot_files() else { return files::remove(&record) };

@@ -15,11 +15,12 @@ use crate::client::{Wait, could_deadlock};
 use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::protocol::{Acquire, Asides, Events, Grant, Granted, Instances, Journal, Lines, Listed};
-use crate::protocol::{Files, Response, Sender, wrong_host};
+use crate::protocol::{Files, Response, Sender, Started, Verdict, no_pool_elsewhere, wrong_host};
 use crate::protocol::{List, Logs, Method, Progress, Prompted, Released, Reply, Request};
 use crate::registry::{InstanceId, Selector};
 use crate::sync::lock;
 use crate::text;
+use crate::verdict::write_up;
 
 /// The latest grants to this process. A failed test's log is read after its lease.
 static GRANTED_BY: Mutex<VecDeque<(Grant, Arc<Host>)>> = Mutex::new(VecDeque::new());
@@ -79,6 +80,8 @@ impl<'a> Trip<'a> {
             Request::Logs(it) => self.logs(it).await.map(Response::Logs),
             Request::Events(it) => self.events(it).await.map(Response::Events),
             Request::Renew(_) | Request::Release(_) => self.on_each_lease(request).await,
+            Request::Pool(it) if it.auto => Ok(Response::Pool(Started::default())),
+            Request::Pool(_) => Err(no_pool_elsewhere()),
             // Clients ask at start-up, and must not wait for a host then.
             Request::Prompts(it) if it.name.is_none() && self.visits().is_empty() => {
                 let result = serde_json::json!({"prompts": []});
@@ -166,6 +169,10 @@ impl<'a> Trip<'a> {
             Response::List(all) => all.instances.iter_mut().for_each(|it| it.host = host.clone()),
             Response::Connect(connected) => connected.instance.host = host,
             Response::Restart(restarted) => restarted.instance.host = host,
+            Response::Verdict(judged) if let Request::Verdict(Verdict { report, .. }) = request => {
+                let findings = std::mem::take(&mut judged.findings);
+                *judged = write_up(findings, host.as_deref(), report.as_deref());
+            }
             Response::Renew(renewed) => renewed.lease = handle(&renewed.lease),
             Response::Check(standing) => standing.lease = handle(&standing.lease),
             Response::Acquire(grant) => {

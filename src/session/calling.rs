@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
+
 use super::target::{self, Search};
-use super::{Holder, builds};
+use super::{Holder, accounting, builds, news};
+use crate::arbiter;
 use crate::client::{Errand, Invocation, Limit, Place, Role};
 use crate::env::from_millis;
 use crate::error::Result;
-use crate::platform::Moment;
+use crate::platform::{self, Moment};
 use crate::protocol::{
     self, Call, Commands, DEFAULT_WAIT, Offered, Progress, Prompted, Prompts, Span,
 };
@@ -39,7 +42,19 @@ pub async fn call(
     let search = Search { holder, selector: &selector, until: arrived + wait, progress };
     let target = search.target(place, lease.as_ref()).await?;
     let errand = Errand::new(&holder.client, &target, arrived, wait, progress);
+    if accounting::ends_the_game(&call) {
+        accounting::before_end(holder, &target).boxed().await;
+    }
+    let at = platform::unix_time();
     let answer = errand.call(&call, place).await;
+    accounting::call(holder.context(), &target, &call, at, &answer);
+    // A test has its verdict.
+    let is_held =
+        target.lease.as_ref().is_some_and(|it| holder.client.leases.remembers(it.handle()));
+    if holder.agent.is_some() || !is_held {
+        news::tell_of_errors(holder, &target.instance).await;
+        arbiter::flush().await;
+    }
     // A test's build was settled when its lease was granted.
     if holder.agent.is_some() || target.lease.is_none() {
         builds::tell_if_stale(holder, &target.instance).await;

@@ -9,6 +9,7 @@ use super::wanted::{plan_for, settings_of_game};
 use super::{Holder, builds, restart};
 use crate::client::{Context, Errand, Place, Poll, Role, read_only};
 use crate::error::{Code, FileContext, Result};
+use crate::launch::Setup;
 use crate::plan::{Plan, Port};
 use crate::platform::{FileLock, Moment, files};
 use crate::protocol::{self, Connect, Connected, DEFAULT_WAIT, Progress};
@@ -49,7 +50,9 @@ pub async fn connect(
     let (instance, launched) = match request.lease.as_ref().filter(|_| request.restart) {
         Some(lease) => {
             let old = connecting.search(DEFAULT_WAIT).target(place, Some(lease)).await?;
-            let new = restart::replace(holder, old, None, request.force, connecting.poll()).await?;
+            let new =
+                restart::replace(holder, old, Setup::default(), request.force, connecting.poll())
+                    .await?;
             (new.instance, true)
         }
         None => connecting.run().await?,
@@ -180,7 +183,9 @@ impl<'a> Connecting<'a> {
             None if holder.is_read_only() => Err(read_only("the game would have to be launched")),
             Some(old) => {
                 let old = holder.target_of(old);
-                let new = restart::replace(holder, old, None, request.force, self.poll()).await?;
+                let new =
+                    restart::replace(holder, old, Setup::default(), request.force, self.poll())
+                        .await?;
                 Ok((new.instance, true))
             }
             None => Ok((self.launch().await?, true)),

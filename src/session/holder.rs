@@ -1,5 +1,6 @@
 //! One holder of a connection, and what an agent stays with from one request to the next.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
 
@@ -7,6 +8,7 @@ use crate::arbiter;
 use crate::client::{Client, Context, Target};
 use crate::error::Result;
 use crate::lease::Handle;
+use crate::platform::Process;
 use crate::protocol::{Agent, Span};
 use crate::registry::{Instance, InstanceId, Selector, Slot, Use};
 use crate::settings::Root;
@@ -35,6 +37,8 @@ pub struct State {
     pub own_copies: Vec<Slot>,
     /// For the reply to a client on another machine: the instance that it was about, and its build.
     pub drove: Option<(InstanceId, String)>,
+    /// For each game, the last of its errors that an agent has been told of.
+    pub told_of_errors: HashMap<Process, u64>,
     uses: Vec<Use>,
 }
 

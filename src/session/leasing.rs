@@ -1,26 +1,26 @@
 //! Taking, keeping and giving back leases.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
 
 use super::restart::{self, RESTART_WITHIN};
-use super::{Holder, builds, keep_to_builds, target};
+use super::{Holder, accounting, builds, keep_to_builds, target};
 use crate::arbiter::{self, Listing};
 use crate::client::{
     Ask, Context, Held, IfStale, Offer, Place, Poll, Target, Wait, could_deadlock,
 };
 use crate::error::{Code, Result};
-use crate::launch;
+use crate::launch::{self, Setup};
 use crate::lease::{Handle, Lease, Need, Purpose, can_satisfy};
 use crate::platform::Moment;
 use crate::protocol::{
     self, Acquire, Break, Broken, Check, DEFAULT_WAIT, Grant, Progress, Release,
 };
 use crate::protocol::{Granted, Released, Renew, Renewed, Span, Standing, Wants};
-use crate::registry::{Filter, Instance, Selector};
+use crate::registry::{Filter, Instance, Rules, Selector};
+use crate::verdict::Allowed;
 
 /// An agent thinks between its calls.
 const AGENT_TTL: Duration = Duration::from_secs(120);
@@ -33,6 +33,7 @@ pub async fn acquire(
 ) -> Result<Grant> {
     let (client, context, is_agent) = (&holder.client, holder.context(), holder.agent.is_some());
     let (wants, wait, settings) = (request.wants()?, request.wait(is_agent), context.settings());
+    Allowed::new(&request.allow_errors)?;
     if wait == Wait::ForTurn && place.follows_an_acquire() {
         return Err(could_deadlock());
     }
@@ -91,7 +92,13 @@ pub async fn acquire(
     };
     builds::check_granted(context, &held.instances, &wants.builds).await?;
     launch::mark_grant(context, &held);
-    let held = get_ready(holder, held, request.saves.as_deref(), progress).await?;
+    let Acquire { saves, clock, seed, errors, allow_errors, .. } = request;
+    let setup = Setup { saves, clock, seed, is_first: true };
+    let held = get_ready(holder, held, &setup, progress).await?;
+    if !is_agent {
+        let has_ports = request.anchor.is_some() && settings.visitor.is_none();
+        accounting::open(context, &held, Rules { errors, allow_errors }, has_ports);
+    }
     for (_, selector) in &wants.counted() {
         held.instances.iter().for_each(|it| holder.tell_of_crossing(selector, it));
     }
@@ -104,24 +111,31 @@ pub async fn acquire(
     }
     let grant = grant_of(holder, &held.lease, &held.instances);
     match request.detached || holder.span() == Span::Request {
-        true => held.leave_standing(),
+        true => {
+            held.leave_standing();
+            arbiter::flush().await;
+        }
         false => client.leases.remember(held),
     }
     Ok(grant)
 }
 
-/// Gives each game the saves that were asked for, and then sets it going.
+/// Gives each game what was asked for, and then sets it going.
 async fn get_ready(
     holder: &Holder,
     mut held: Held,
-    saves: Option<&Path>,
+    setup: &Setup,
     progress: Progress<'_>,
 ) -> Result<Held> {
-    for place in (0..held.instances.len()).filter(|_| saves.is_some()) {
+    for place in 0..held.instances.len() {
+        if setup.is_met_by(&held.instances[place].entry) {
+            continue;
+        }
         let old =
             Target { instance: held.instances[place].clone(), lease: Some(held.lease.clone()) };
         let poll = Poll::new(RESTART_WITHIN, progress);
-        let Target { instance, lease } = restart::replace(holder, old, saves, false, poll).await?;
+        let Target { instance, lease } =
+            restart::replace(holder, old, setup.clone(), false, poll).await?;
         (held.instances[place], held.lease) = (instance, lease.unwrap_or(held.lease));
     }
     for instance in &held.instances {
@@ -264,6 +278,7 @@ pub async fn release(
         None => progress(why),
     };
     let release = async |handle: &Handle| {
+        accounting::close(holder.context(), handle);
         client.leases.forget(handle).into_iter().for_each(|held| held.leave_standing());
         client.context.release(handle, &tell).await
     };
@@ -282,6 +297,7 @@ pub async fn release(
 }
 
 pub fn abandon(holder: &Holder, handle: &Handle) {
+    accounting::close(holder.context(), handle);
     holder.client.leases.forget(handle).into_iter().for_each(|held| held.leave_standing());
     drop(holder.context().arbiter.abandon(handle));
 }

@@ -4,14 +4,19 @@
 //! [`project`] that one works in. The rest is a function for each request, most of which begin by
 //! finding their [`target`].
 
+mod accounting;
 mod builds;
 mod calling;
+mod cases;
 mod connect;
 mod holder;
 mod holders;
+mod judging;
 mod keep;
 mod leasing;
+mod news;
 mod paging;
+mod pool;
 mod project;
 mod reading;
 mod restart;
@@ -107,6 +112,12 @@ impl Session {
                 Response::Commands(calling::commands(holder, it, place, progress).await?)
             }
             Request::Prompts(it) => Response::Prompts(calling::prompts(holder, it).await?),
+            Request::Verdict(it) => {
+                Response::Verdict(judging::verdict(holder, it, place).boxed().await?)
+            }
+            Request::Errors(it) => Response::Errors(judging::errors(holder, it).boxed().await?),
+            Request::Pool(it) => Response::Pool(pool::pool(holder, it, progress).boxed().await?),
+            Request::Warnings(it) => Response::Warnings(pool::warnings(holder, it).await?),
             Request::Logs(it) => Response::Logs(reading::logs(holder, it).await?),
             Request::Events(it) => Response::Events(reading::events(holder, it).await?),
         })
@@ -146,8 +157,11 @@ impl Handler for Session {
 
     async fn close(&self, ending: Ending) {
         for holder in self.holders.all() {
-            if ending == Ending::Abandoned {
-                holder.handles().iter().for_each(|lease| leasing::abandon(&holder, lease));
+            for lease in &holder.handles() {
+                match ending {
+                    Ending::Abandoned => leasing::abandon(&holder, lease),
+                    Ending::Released => accounting::close(holder.context(), lease),
+                }
             }
             holder.client.close();
         }

@@ -1,14 +1,13 @@
 //! A new process in the same slot, under the same lease.
 
-use std::path::Path;
 use std::time::Duration;
 
 use super::stop::{claim, slot_of};
 use super::target::Search;
-use super::{Holder, leasing};
+use super::{Holder, accounting, leasing};
 use crate::client::{Context, Place, Poll, Target, read_only};
 use crate::error::{Code, Result};
-use crate::launch;
+use crate::launch::Setup;
 use crate::platform::Moment;
 use crate::protocol::{self, DEFAULT_WAIT, Granted, Progress, Restart, Restarted};
 use crate::registry::{Instance, Order};
@@ -27,7 +26,8 @@ pub async fn restart(
     let old = search.target(place, request.lease.as_ref()).await?;
     place.after_commands(until, progress).await?;
     let poll = Poll::new(protocol::span(request.timeout_ms).unwrap_or(RESTART_WITHIN), progress);
-    let new = replace(holder, old, request.saves.as_deref(), request.force, poll).await?;
+    let setup = Setup { saves: request.saves, ..Setup::default() };
+    let new = replace(holder, old, setup, request.force, poll).await?;
     if let Some(errors) = &new.instance.entry.start_errors {
         holder.client.notify(format!("{} {errors}", new.instance));
     }
@@ -37,11 +37,11 @@ pub async fn restart(
 }
 
 /// Has the instance's own supervisor start it afresh, so that its command stays the same. It keeps
-/// its saves, unless they are to be a copy of `saves`.
+/// its saves, its clock and its seed, unless `setup` says otherwise.
 pub async fn replace(
     holder: &Holder,
     target: Target,
-    saves: Option<&Path>,
+    setup: Setup,
     force: bool,
     mut poll: Poll<'_>,
 ) -> Result<Target> {
@@ -51,9 +51,10 @@ pub async fn replace(
     let (context, old) = (holder.context(), &target.instance);
     let slot = slot_of(context, old).await?;
     claim(holder, &[&target], force).await?;
-    let (ordered, saves) = (slot.clone(), saves.map(Path::to_owned));
+    accounting::restart(holder, &target).await;
+    let ordered = slot.clone();
     let order = move |context: &Context| {
-        launch::ask_for_saves(context, &ordered, saves.as_deref())?;
+        setup.ask(context, &ordered.identity.id)?;
         context.registry.request(&ordered, Order::Restart)
     };
     context.files(order).await?;
@@ -82,6 +83,8 @@ pub async fn replace(
     if lease.as_ref().is_some_and(|lease| !lease.covers(instance.process)) {
         return Err(context.gone(old.identity()).await);
     }
+    accounting::restarted(context, &target, &instance);
+    crate::arbiter::flush().await;
     let new = Target { instance, lease };
     holder.client.contact(&new.instance).begin(new.lease.as_ref()).await;
     Ok(new)

@@ -10,7 +10,8 @@ use serde::{Deserialize, Deserializer};
 use crate::error::{Code, FileContext, Result};
 use crate::plan::{Clock, Display, Reset};
 use crate::platform::files;
-use crate::registry::{Access, ErrorPolicy, Kind, Labels, Protocol};
+use crate::registry::{Access, ErrorPolicy, Kind, Labels, Protocol, Rules};
+use crate::verdict::Allowed;
 use crate::{engines, env, text};
 
 const FILE_LIMIT: u64 = 1 << 20;
@@ -58,6 +59,8 @@ pub struct Profile {
     pub clock: Clock,
     pub seed: Option<i64>,
     pub errors: Option<ErrorPolicy>,
+    #[serde(default, deserialize_with = "patterns")]
+    pub allow_errors: Vec<String>,
     #[serde(default)]
     pub restart: bool,
     pub private_data: Option<bool>,
@@ -70,6 +73,12 @@ pub struct Profile {
     pub timeout: Option<Duration>,
     #[serde(default)]
     pub access: BTreeMap<String, Access>,
+}
+
+impl Profile {
+    pub fn rules(&self) -> Rules {
+        Rules { errors: self.errors, allow_errors: self.allow_errors.clone() }
+    }
 }
 
 pub fn read(path: &Path) -> Result<File> {
@@ -96,6 +105,11 @@ fn positive<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::E
 
 fn reset<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Reset>, D::Error> {
     Reset::deserialize(from)?.checked().map(Some).map_err(D::Error::custom)
+}
+
+fn patterns<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    let patterns = Vec::deserialize(from)?;
+    Allowed::new(&patterns).map(|_| patterns).map_err(D::Error::custom)
 }
 
 fn protocol<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Protocol>, D::Error> {

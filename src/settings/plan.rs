@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Profile, Settings};
 use crate::engines;
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::plan::{Display, Plan, Reset};
 use crate::platform;
 use crate::registry::Kind;
@@ -65,6 +65,29 @@ impl Settings {
         }
     }
 
+    /// The one that tests get unless they name another: `default`, or the only one.
+    pub fn usual_profile(&self) -> Option<(&str, &Profile)> {
+        let only = || self.profiles.first_key_value().filter(|_| self.profiles.len() == 1);
+        self.profiles.get_key_value("default").or_else(only).map(|(name, it)| (name.as_str(), it))
+    }
+
+    /// That of a profile, or of the one that is built in.
+    pub fn plan_named(&self, name: &str, on: Display, kind: Option<Kind>) -> Option<Result<Plan>> {
+        match self.profiles.get(name) {
+            Some(profile) => Some(Ok(self.plan_of(name, profile))),
+            None => self.built_in_plan(on, kind).filter(|_| name == "default"),
+        }
+    }
+
+    pub fn no_profile(&self, name: &str) -> Error {
+        let known = Vec::from_iter(self.profiles.keys().map(String::as_str)).join(", ");
+        let known = if known.is_empty() { known } else { format!(", or a profile: {known}") };
+        let file = self.root.join("gmcp.toml");
+        Code::InvalidParams
+            .error(format!("there is no command, and no profile {name:?} in {}", file.display()))
+            .hint(format!("give the command after --, as in `gmcp run -- ./game`{known}"))
+    }
+
     /// What an engine offers in place of a `default` profile.
     pub fn built_in_plan(&self, display: Display, kind: Option<Kind>) -> Option<Result<Plan>> {
         let (name, root) = (Some("default".into()), &self.root);
@@ -100,7 +123,7 @@ impl Settings {
             display: profile.display,
             clock: profile.clock,
             seed: profile.seed,
-            errors: profile.errors,
+            rules: profile.rules(),
             restart: profile.restart,
             reset: profile.reset.clone(),
             private_data: profile.private_data,

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
+use crate::number::whole;
 use crate::registry::InstanceId;
 
 /// What a command returned, with its data still as text.
@@ -51,6 +52,17 @@ impl Answer {
             self.data.read().map_err(|cause| Error::system("read the reply", &cause.into()))?;
         Ok(Reply { data, images: self.images, notices: Vec::new() })
     }
+}
+
+/// An error that a game has logged lately, with its repetitions.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Episode {
+    /// Higher for each later one.
+    #[serde(deserialize_with = "whole")]
+    pub index: u64,
+    pub text: String,
+    #[serde(deserialize_with = "whole")]
+    pub count: u64,
 }
 
 /// A picture from a game.

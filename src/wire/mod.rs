@@ -20,7 +20,7 @@ use serde_json::{Map, Value};
 use tokio::net::TcpStream;
 
 pub use crate::registry::Access;
-pub use answer::{Answer, Image, Reply};
+pub use answer::{Answer, Episode, Image, Reply};
 pub use catalog::{Catalog, CommandSpec, Connections, Effect, ReadsWhen, SceneOpener};
 pub use catalog::{arguments, override_access};
 
@@ -154,6 +154,11 @@ pub trait Wire: Send {
     /// What keeps an instance that takes connections from running commands, for `gmcp doctor`.
     async fn obstacle(&mut self) -> Result<Option<&'static str>> {
         Ok(None)
+    }
+
+    /// The errors that its last answer has mentioned.
+    fn take_logged(&mut self) -> Vec<Episode> {
+        Vec::new()
     }
 
     /// Whether an idle connection can still be used.

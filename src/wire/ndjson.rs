@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 
 use super::lines::{self, LineReader};
 use super::{Answer, Catalog, CommandSpec, Connections, Failure, Image, Instruction, Refusal};
-use super::{LeaseKind, SceneOpener, Status, Wire};
+use super::{Episode, LeaseKind, SceneOpener, Status, Wire};
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
 use crate::number::optional_whole;
@@ -64,6 +64,8 @@ pub struct ReplyLine {
     pub code: Json,
     pub hint: Option<String>,
     pub ran: Option<bool>,
+    #[serde(skip_serializing_if = "Json::is_null")]
+    pub logged: Json,
 }
 
 impl From<Result<Answer>> for ReplyLine {
@@ -89,13 +91,15 @@ pub struct Ndjson {
     extended: bool,
     awaited: String,
     stray: Option<String>,
+    logged: Vec<Episode>,
 }
 
 impl Ndjson {
     pub async fn dial(instance: &Instance) -> Result<Self> {
         let stream = LineReader::new(super::connect(instance.address()).await?);
         let instance = instance.clone();
-        Ok(Self { stream, instance, extended: false, awaited: String::new(), stray: None })
+        let (awaited, stray, logged) = Default::default();
+        Ok(Self { stream, instance, extended: false, awaited, stray, logged })
     }
 
     fn stranger(&self) -> Error {
@@ -204,6 +208,9 @@ impl Wire for Ndjson {
             let reply = lines::parse::<ReplyLine>(text::lossy(&line).as_bytes());
             let reply = reply.map_err(Failure::Broken)?;
             if reply.id == self.awaited.as_str() {
+                // A plain game may mean anything by that name.
+                self.logged =
+                    reply.logged.read().ok().filter(|_| self.extended).unwrap_or_default();
                 return self.interpret(reply);
             }
             self.stray = Some(format!("a reply with a foreign id, {}", text::excerpt(&line)));
@@ -231,6 +238,10 @@ impl Wire for Ndjson {
             self.awaited = awaited;
         }
         false
+    }
+
+    fn take_logged(&mut self) -> Vec<Episode> {
+        std::mem::take(&mut self.logged)
     }
 
     fn is_open(&mut self) -> bool {

@@ -6,6 +6,7 @@ mod fitness;
 mod import;
 mod launch;
 mod lsp;
+mod output;
 mod project_file;
 mod settings;
 mod sources;
@@ -74,6 +75,7 @@ pub const ENGINE: Engine = Engine {
     prepare_project: |launch| Box::pin(prepare_project(launch)),
     reserve_ports: |plan, warn| Box::pin(launch::demanded_port(plan, warn)),
     prepare: launch::adapt,
+    errors_in: output::errors,
     ..Engine::NONE
 };
 

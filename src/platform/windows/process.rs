@@ -200,3 +200,8 @@ pub fn close_windows(pid: u32) -> bool {
 pub fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or(1)
 }
+
+/// What has ended a process with this [`exit_code`], if that was no choice of its own.
+pub fn crash_name(code: i32) -> Option<String> {
+    (code < -255).then(|| format!("exception {code:#010X}"))
+}
