@@ -121,6 +121,9 @@ enum Command {
     Supervise {
         project: PathBuf,
     },
+    /// Builds and imports a project, for a launch that may not wait so long
+    #[command(hide = true)]
+    Import,
     /// What `run --protocol mcp-stdio` starts in place of the server
     #[command(hide = true)]
     Host {
@@ -309,6 +312,7 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<i32> {
         Command::Host { program, arguments } => {
             return crate::launch::host(&program, &arguments).await;
         }
+        Command::Import => crate::engines::run_job(&shell.registry).await,
         Command::Ls(ls) => ls.run(shell).await,
         Command::Registry(command) => command.run(shell).await,
         Command::Stop(stop) => stop.run(shell).await,

@@ -11,6 +11,7 @@ use super::output::say;
 use super::table::rough;
 use super::{Shell, table};
 use crate::client::Listed;
+use crate::engines::{self, Job};
 use crate::env::{parse_duration, parse_port};
 use crate::error::{Code, Error, Result};
 use crate::platform::{Listener, Process};
@@ -153,6 +154,9 @@ impl Ls {
         let rows = session.ask(List { selector }, &warn).await?.instances;
         if shell.choice.is_none() {
             context.tidy().await;
+            if let jobs @ [_, ..] = engines::jobs(&context.registry, &filter)?.as_slice() {
+                return print_with_jobs(shell, &rows, jobs);
+            }
         }
         if shell.output.json || !rows.is_empty() {
             return print(shell, &rows);
@@ -182,6 +186,17 @@ impl Ls {
 pub fn print(shell: &Shell, rows: &[Listed]) -> Result<()> {
     let output = shell.output;
     if output.json { output.data(&rows) } else { output.raw(&table::instances(rows)) }
+}
+
+/// An import is no instance, so it is in no other listing.
+fn print_with_jobs(shell: &Shell, rows: &[Listed], jobs: &[Job]) -> Result<()> {
+    let all = rows.iter().map(|it| json!(it)).chain(jobs.iter().map(|it| json!(it)));
+    let table = if rows.is_empty() { String::new() } else { table::instances(rows) };
+    let lines = Vec::from_iter(jobs.iter().map(|it| text::printable(&it.to_string())));
+    if shell.output.json {
+        return shell.output.data(&Vec::from_iter(all));
+    }
+    shell.output.raw(&(table + &lines.join("\n") + "\n"))
 }
 
 impl Add {

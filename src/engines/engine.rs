@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::Preset;
 use crate::error::{Error, Result};
 use crate::plan::{Plan, Port, Start};
-use crate::registry::{Address, Filter, Instance, InstanceId, Kind, Protocol, Registry, Unusable};
+use crate::registry::{Address, Filter, Instance, Kind, Protocol, Registry, Unusable};
 use crate::wire::Wire;
 use crate::wire::mcp::Quirks;
 
@@ -122,7 +122,6 @@ pub struct Preparation<'a> {
     pub plan: &'a Plan,
     pub copy: u16,
     pub registry: &'a Registry,
-    pub slot: &'a InstanceId,
     /// Is told of whatever takes time.
     pub tell: &'a dyn Fn(String),
 }

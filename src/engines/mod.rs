@@ -22,6 +22,7 @@ use std::time::Duration;
 
 pub use engine::{Complaint, Installer, Manner, Pin, Preparation, Reserved};
 use engine::{Dialling, Engine, dialling};
+pub use godot::{Job, jobs, run_job};
 pub use preset::Preset;
 
 use crate::error::{Code, Error, Result};

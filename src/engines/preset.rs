@@ -60,7 +60,7 @@ impl Preset {
 }
 
 /// The program of a macOS application, `NAME.app`, which is a folder.
-fn inside_bundle(bundle: &Path) -> Option<PathBuf> {
+pub fn inside_bundle(bundle: &Path) -> Option<PathBuf> {
     let mut programs = files::list(&bundle.join("Contents/MacOS")).ok()?;
     programs.retain(|program| which::which(program).is_ok());
     // The main one has the shortest name, as helpers add to it.

@@ -174,7 +174,7 @@ impl<'a> SlotSupervisor<'a> {
         loop {
             let prepared = async {
                 let (copy, tell) = (self.copy, &|news| self.tell(news));
-                engines::prepare_project(Preparation { plan, copy, registry, slot, tell }).await?;
+                engines::prepare_project(Preparation { plan, copy, registry, tell }).await?;
                 let port = engines::reserve_ports(plan, tell).await?;
                 registry.write_slot(&self.slot)?;
                 let mut start = start::prepare(plan, self.copy, port, slot, registry)?;

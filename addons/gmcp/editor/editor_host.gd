@@ -14,6 +14,7 @@ const LookCommands := preload("look_commands.gd")
 const NodeCommands := preload("node_commands.gd")
 const PlayCommands := preload("play_commands.gd")
 const GmcpPlaytest := preload("playtest.gd")
+const Rescans := preload("rescans.gd")
 const SceneCommands := preload("scene_commands.gd")
 const GmcpSceneFiles := preload("scene_files.gd")
 const SignalCommands := preload("signal_commands.gd")
@@ -46,6 +47,7 @@ func _init(plugin: EditorPlugin) -> void:
 	_add_commands(play)
 	_add_commands(GuestChecks.new(editor, scenes, files, work, play))
 	_add_commands(_logs)
+	add_child(Rescans.new(editor, files))
 
 
 func _exit_tree() -> void:

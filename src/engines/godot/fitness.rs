@@ -4,7 +4,7 @@ use std::path::Path;
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::{ProjectSettings, addon, launch};
+use super::{ProjectSettings, addon, launch, tool};
 use crate::error::Result;
 use crate::plan::{Clock, Plan};
 use crate::platform::files;
@@ -17,6 +17,10 @@ const OPAQUE: [&str; 5] = ["cs", "gdextension", "gdc", "scn", "pck"];
 
 /// Fails if the project's addon is too old for the plan, or if nothing in it would listen.
 pub async fn check(plan: &Plan) -> Result<()> {
+    if let Some(export) = launch::export(plan) {
+        let plan = plan.clone();
+        return tool::blocking(move || export.check(&plan)).await;
+    }
     let Some((_, project)) = launch::engine_and_project(plan) else { return Ok(()) };
     let is_editor = launch::kind(plan) == Some(Kind::Editor);
     if !is_editor && (plan.clock == Clock::Stepped || plan.seed.is_some()) {

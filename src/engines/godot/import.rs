@@ -1,171 +1,166 @@
-//! Importing a project before a game of it starts, as its editor would have done.
+//! Importing a project as its editor would, but in a [`Mirror`] of it.
+//!
+//! This blocks between the runs of Godot, so it is for the process of a job.
 
-use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, PipeWriter, Read};
 use std::path::Path;
-use std::process::Stdio;
-use std::time::Duration;
 
 use tokio::process::Command;
-use tokio::sync::watch;
 
-use super::survey::Survey;
-use super::{ProjectSettings, is_project, launch, pin_variable};
-use crate::engines::{Complaint, Preparation, cannot_start};
-use crate::error::{Code, Error, FileContext, Result};
-use crate::plan::shown;
-use crate::platform::{self, Attachment, FileLock, Moment, Tether};
-use crate::registry::{Identity, Kind, Launch, Registry};
-use crate::text;
+use super::audit::{self, Fault, Lack};
+use super::ledger::{self, Ledger};
+use super::mirror::Mirror;
+use super::report::Reporter;
+use super::survey::{Survey, has_ending};
+use super::tool::{self, Output};
+use super::{ProjectSettings, declared, launch, pin_variable, rescan};
+use crate::engines::Complaint;
+use crate::error::{Code, Error, Result};
+use crate::plan::Plan;
+use crate::platform;
+use crate::registry::{Kind, Registry};
 
-/// Enough for a large project.
-const LIMIT: Duration = Duration::from_secs(3600);
-const TELL_EVERY: Duration = Duration::from_secs(5);
+/// With this error, Godot imports nothing at all, and exits with 0.
+const NO_BLENDER: &str = "blender path";
 
-/// Imports the project of a Godot command if it needs that, once however many start together.
-pub async fn ensure(launch: Preparation<'_>) -> Result<()> {
-    let Some((engine, project)) = launch::engine_and_project(launch.plan) else { return Ok(()) };
-    if !is_project(&project) {
+/// Imports `project` if it needs that and no editor has it open. `scratch` is a folder to work in.
+pub async fn run(
+    plan: &Plan,
+    project: &Path,
+    scratch: &Path,
+    registry: &Registry,
+    reporter: &Reporter,
+) -> Result<()> {
+    let before = Survey::of(project)?;
+    let ledger = Ledger::read(&before)?;
+    let is_needed =
+        !ledger.new_faults(&before)?.is_empty() || ledger.has_other_setup(&before, plan)?;
+    if !is_needed || rescan::has_editor(project, registry)? {
         return Ok(());
     }
-    let lock = project.join(ProjectSettings::read(&project)?.cache_folder()).join("gmcp.lock");
-    if launch::kind(launch.plan) == Some(Kind::Editor) {
-        // It imports by itself, but must not begin under an import of ours.
-        if lock.try_exists().at("read", &lock)? {
-            drop(take(&lock, launch).await?);
+    rescan::forget(&before.notes);
+    let (setup, faults) = (ledger::setup(&before, plan)?, audit::faults(&before)?);
+    reporter.note(match faults.iter().find(|it| !ledger.accepted.contains(&it.key)) {
+        _ if before.cached.is_empty() => {
+            format!("importing {}, as its editor would", project.display())
         }
-        return Ok(());
-    }
-    if !survey(&project, Survey::needs_import).await? {
-        return Ok(());
-    }
-    let _one_at_a_time = take(&lock, launch).await?;
-    if !survey(&project, Survey::needs_import).await? || has_editor(&project, launch.registry)? {
-        return Ok(());
-    }
-    let why = match survey(&project, |it| Ok(it.was_imported())).await? {
-        true => "whose assets or classes have changed",
-        false => "as its editor would",
-    };
-    (launch.tell)(format!("importing {}, {why}", project.display()));
-    // Godot can crash as it quits, and then the second try has little left to do.
-    if let Err(error) = import(engine, &project, launch).await? {
-        tracing::info!("{error}");
-        import(engine, &project, launch).await??;
-    }
-    let failed = survey(&project, |imported| {
-        imported.note_imported()?;
-        imported.failures()
+        Some(fault) => format!("importing {}, since {fault}", project.display()),
+        None => format!("importing {}, with this engine and these settings", project.display()),
     });
-    for asset in failed.await?.iter().take(5) {
-        (launch.tell)(format!("warning: Godot cannot import {}", asset.display()));
+    let mut mirror = Mirror::make(&before, scratch.join("project"))?;
+    let imported = import(plan, &mut mirror, &before, faults, reporter).await?;
+    // One that has been opened meanwhile has the cache in its memory, and imports by itself.
+    if rescan::has_editor(project, registry)? {
+        return Ok(());
     }
-    Ok(())
+    let outcome = mirror.publish(&imported)?;
+    if let [first, others @ ..] = outcome.withheld.as_slice() {
+        let more =
+            if others.is_empty() { "".into() } else { format!(" and {} more", others.len()) };
+        reporter.note(format!("a plugin changed {first}{more} in the import's copy, not in yours"));
+    }
+
+    let after = Survey::of(project)?;
+    let was_seen = |fault: &Fault| {
+        let paths = ["", ".import", ".uid"].map(|it| format!("{}{it}", fault.path));
+        paths.iter().all(|it| before.state(it) == after.state(it) || outcome.published.contains(it))
+    };
+    let left = Vec::from_iter(audit::faults(&after)?.into_iter().filter(was_seen));
+    let certain = Vec::from_iter(left.iter().filter(|it| it.is_certain));
+    if !certain.is_empty() {
+        reporter.note(format!("warning: after the import, {}", audit::summary(&certain)));
+    }
+    for asset in failures(&after)?.iter().take(5) {
+        reporter.note(format!("warning: Godot cannot import {}", project.join(asset).display()));
+    }
+    Ledger { setup: Some(setup), accepted: left.iter().map(|it| it.key).collect() }.write(&after)
 }
 
-/// Off the async thread, since a project can have very many files.
-async fn survey<T: Send + 'static>(project: &Path, ask: fn(&Survey) -> Result<T>) -> Result<T> {
-    let project = project.to_owned();
-    let asked = tokio::task::spawn_blocking(move || ask(&Survey::of(&project)?)).await;
-    asked.map_err(|cause| Error::system("look through the project", &cause.into()))?
-}
-
-async fn take(lock: &Path, launch: Preparation<'_>) -> Result<FileLock> {
-    let began = Moment::now();
-    // The others of one launch wait in silence.
-    let mut is_told = launch.copy > 1;
+/// Runs Godot until the copy is imported, and returns the survey of that.
+async fn import(
+    plan: &Plan,
+    mirror: &mut Mirror,
+    before: &Survey,
+    mut faults: Vec<Fault>,
+    reporter: &Reporter,
+) -> Result<Survey> {
+    // Godot can crash, and a plugin that preloads an asset cannot start until that is imported.
+    let mut tries_left = 2;
     loop {
-        if let Some(taken) = FileLock::try_keep(lock).at("lock", lock)? {
-            return Ok(taken);
+        let assets = faults.iter().filter(|it| it.lack == Lack::Import);
+        assets.clone().try_for_each(|it| mirror.force(&it.path))?;
+        let is_error = |line: &str| line.starts_with("ERROR") && line.contains(NO_BLENDER);
+        let command = command(plan, &mirror.root);
+        let (status, output) =
+            tool::run(command, plan, is_error, &|it| reporter.progress(it)).await?;
+        let survey = mirror.survey(before)?;
+        let scan = audit::last_scan(&survey);
+        faults = audit::faults(&survey)?;
+        let is_blend = |it: &&Fault| it.lack == Lack::Import && has_ending(&it.path, "blend");
+        let blends = Vec::from_iter(faults.iter().filter(is_blend));
+        if let Some(first) = blends.first().filter(|_| !output.errors.is_empty()) {
+            reporter.note(format!(
+                "warning: .blend files such as {} are not imported, as Godot knows no Blender; set \
+                 its path in the editor's settings, or turn off filesystem/import/blender/enabled",
+                first.path
+            ));
+            blends.iter().try_for_each(|it| mirror.leave_out(&it.path))?;
+        } else {
+            tries_left -= 1;
+            let is_due = |it: &Fault| {
+                it.is_certain || survey.files.contains_key(&format!("{}.import", it.path))
+            };
+            if scan.is_some() && (tries_left == 0 || !faults.iter().any(is_due)) {
+                return Ok(survey);
+            }
+            if tries_left == 0 {
+                return Err(unfinished(status, &output, &faults));
+            }
         }
-        let waited = Moment::now().since(began);
-        if waited > limit(launch) {
-            return Err(too_slow(launch));
-        }
-        if waited > Duration::from_secs(1) && !std::mem::replace(&mut is_told, true) {
-            (launch.tell)("waiting for an import of the project that is under way".into());
-        }
-        tokio::time::sleep(Duration::from_millis(20)).await;
+        // So that there is one only if the next try gets to its end.
+        scan.iter().for_each(|it| platform::files::remove(it));
     }
 }
 
-/// Two editors in one project spoil each other's cache, and an open one keeps it up to date.
-fn has_editor(project: &Path, registry: &Registry) -> Result<bool> {
-    let is_its_editor =
-        |it: &Identity| it.kind == Kind::Editor && it.project.as_deref() == Some(project);
-    // One that lacks the addon, or is still starting, is not listed.
-    Ok(registry.list()?.iter().any(|instance| is_its_editor(instance.identity()))
-        || launch::runs_in(project, |words| words.kind() == Kind::Editor || words.has("--import"))?)
-}
-
-/// An agent's call has to return in time. What was imported by then is kept.
-fn limit(launch: Preparation<'_>) -> Duration {
-    launch.plan.timeout.filter(|_| launch.plan.on_demand).unwrap_or(LIMIT)
-}
-
-fn too_slow(launch: Preparation<'_>) -> Error {
-    Code::LaunchFailed
-        .error(format!("the project was not imported within {}", text::duration(limit(launch))))
-        .hint("try again, which goes on from there, or open it in the editor once")
-}
-
-/// The inner error is Godot's own failure, after which another try is worth while.
-async fn import(engine: &[OsString], root: &Path, launch: Preparation<'_>) -> Result<Result<()>> {
-    let Preparation { plan, registry, slot, tell, .. } = launch;
-    let no_pipe = |cause| Error::system("make a pipe for the import's output", &cause);
-    let (output, mut last_line) = last_line_pipe().map_err(no_pipe)?;
+fn command(plan: &Plan, root: &Path) -> Command {
+    let engine = launch::engine_and_project(plan).map_or(&[][..], |it| it.0);
     let mut command = Command::new(platform::find_program(plan.program(), &plan.working_dir));
     command.args(engine.iter().skip(1)).args(["--headless", "--import", "--path"]).arg(root);
-    command.current_dir(&plan.working_dir).envs(&plan.env).env_remove(Launch::VARIABLE);
+    command.current_dir(&plan.working_dir).env_remove(pin_variable(Kind::Editor));
     // The addon must not publish this editor where a client would find it.
-    command.env("GMCP_REGISTRY_DIR", registry.slot_file(slot, "import"));
-    command.env_remove(pin_variable(Kind::Editor)).stdin(Stdio::null());
-    command.stdout(output.try_clone().map_err(no_pipe)?).stderr(output);
-    let mut tether = Tether::new().map_err(|it| Error::system("start a guard process", &it))?;
-    let spawned = tether.spawn(&mut command, Attachment::Background);
-    let mut child = spawned.map_err(|cause| cannot_start(plan.program(), &cause))?;
-    // It has our copies of the pipe, which would otherwise never end.
-    drop(command);
-    let began = Moment::now();
-    loop {
-        let ended = tokio::time::timeout(TELL_EVERY, child.wait()).await;
-        if matches!(ended, Ok(Ok(status)) if !status.success()) {
-            let _ =
-                tokio::time::timeout(Duration::from_secs(1), last_line.wait_for(|_| false)).await;
-        }
-        let last = last_line.borrow().clone();
-        let taken = Duration::from_secs(Moment::now().since(began).as_secs());
-        match ended.map(|status| status.map_or(1, platform::exit_code)) {
-            Ok(0) => return Ok(Ok(())),
-            Ok(status) => {
-                return Ok(Err(Code::LaunchFailed
-                    .error(format!("importing the project ended with status {status}: {last:.400}"))
-                    .hint("open the project in the editor to see why; importing needs an editor build")));
-            }
-            Err(_) if taken >= limit(launch) => return Err(too_slow(launch)),
-            Err(_) => tell(format!("importing for {}: {last:.100}", text::duration(taken))),
-        }
-    }
+    command.env("GMCP_REGISTRY_DIR", root.with_file_name("registry"));
+    command
 }
 
-/// A pipe of which only the last line is kept, as a plugin may flood it for the whole import.
-fn last_line_pipe() -> io::Result<(PipeWriter, watch::Receiver<String>)> {
-    let ((reader, writer), (tell, last)) = (io::pipe()?, watch::channel(String::new()));
-    std::thread::Builder::new().name("import".into()).spawn(move || {
-        let (mut reader, mut line) = (BufReader::new(reader), Vec::new());
-        while let Ok(1..) = reader.by_ref().take(16 << 10).read_until(b'\n', &mut line) {
-            let text = shown(&std::mem::take(&mut line));
-            if !text.trim().is_empty() {
-                tell.send_replace(text.trim().into());
-            }
+fn unfinished(status: i32, output: &Output, faults: &[Fault]) -> Error {
+    let mut message = format!("Godot exited with status {status} before its import was complete");
+    if !faults.is_empty() {
+        message += &format!(" ({})", audit::summary(&Vec::from_iter(faults)));
+    }
+    if !output.last_line.is_empty() {
+        message += &format!(": {}", output.last_line);
+    }
+    let hint = "open the project in the editor to see why; importing needs an editor build";
+    Code::LaunchFailed.error(message).hint(hint)
+}
+
+/// The assets that their importer has given up on.
+fn failures(survey: &Survey) -> Result<Vec<&str>> {
+    let mut failed = Vec::new();
+    for asset in survey.files.keys().filter_map(|it| it.strip_suffix(".import")) {
+        let record = declared::top_text(&survey.project.join(format!("{asset}.import")))?;
+        if declared::value(&record, "valid") == Some("false") && survey.state(asset).is_some() {
+            failed.push(asset);
         }
-    })?;
-    Ok((writer, last))
+    }
+    Ok(failed)
 }
 
 pub fn examine(project: &Path) -> Result<Option<Complaint>> {
-    let is_fresh = ProjectSettings::read(project)?.has_main_scene()
-        && Survey::of(project)?.is_fresh_clone()?;
+    if !ProjectSettings::read(project)?.has_main_scene() {
+        return Ok(None);
+    }
+    let survey = Survey::of(project)?;
+    let is_fresh = survey.cached.is_empty() && !audit::faults(&survey)?.is_empty();
     let project = project.display();
     let error = Code::InvalidConfig
         .error(format!("{project} has not been imported, so a game started by hand is broken"))

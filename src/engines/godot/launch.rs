@@ -5,7 +5,9 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::export::Export;
 use super::{PRESET, ProjectSettings, Words, addon, pin_variable};
+use crate::engines::preset::inside_bundle;
 use crate::engines::{Reserved, start_limit};
 use crate::env::{misset, parse_port};
 use crate::error::{Code, Error, Result};
@@ -14,10 +16,14 @@ use crate::platform::{self, Moment, SizeCap};
 use crate::registry::{Address, Endpoint, ErrorPolicy, Kind, Protocol, canonical};
 
 /// Programs that run the rest of their command line.
-const WRAPPERS: [&str; 8] =
-    ["xvfb-run", "env", "nice", "timeout", "flatpak", "prime-run", "gamemoderun", "stdbuf"];
-/// What follows "godot" in the names of its builds, if not a version.
-const BUILDS: [&str; 8] = ["mono", "exe", "sh", "bin", "x86", "linuxbsd", "windows", "macos"];
+const WRAPPERS: &str =
+    "xvfb-run env nice timeout flatpak prime-run gamemoderun stdbuf steam-run mangohud";
+/// What follows "godot" in the names of its builds, if not a version: a flavour, a channel, a
+/// platform as Godot or Steam spells it, or the file's ending.
+const BUILDS: &str = "mono dotnet net sharp engine editor console headless double \
+                      stable beta rc dev git nightly latest \
+                      linux linuxbsd x11 windows win32 win64 macos osx x86 arm32 arm64 \
+                      exe sh bat cmd bin app appimage";
 /// An editor's servers: the endpoint's name, its flag, and what the flag wants before the port.
 const SERVERS: [(&str, &str, &str); 3] = [
     ("lsp", "--lsp-port", ""),
@@ -29,32 +35,87 @@ const PIN_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Where the engine's own arguments start, if the command runs Godot.
 fn arguments_at(plan: &Plan) -> Option<usize> {
-    let stem = plan.program().file_stem().and_then(OsStr::to_str);
-    let is_wrapped = stem.is_some_and(|stem| WRAPPERS.contains(&stem));
-    let mut candidates = plan.command.iter().take(if is_wrapped { usize::MAX } else { 1 });
-    Some(1 + candidates.position(|word| *word == PRESET.program() || names_godot(word))?)
+    let is_wrapper =
+        |word: &Path| WRAPPERS.split(' ').any(|it| word.file_stem() == Some(it.as_ref()));
+    let is_wrapped = is_wrapper(plan.program());
+    let is_engine = |at: &usize| {
+        let (word, rest) = (&plan.command[*at], Words(&plan.command[at + 1..]));
+        let is_option = |word: &OsString| word.as_encoded_bytes().starts_with(b"-");
+        // A pack says that this is Godot under any name, unless a script or a program comes first.
+        let has_pack = rest.has("--main-pack") && rest.0.first().is_some_and(is_option);
+        let is_such = |file: PathBuf| {
+            (has_pack && !is_wrapper(word.as_ref()))
+                || names_godot(file.as_os_str())
+                || Export::of(&file).is_some()
+        };
+        *word == PRESET.program() || names_godot(word) || locate(plan, word).is_some_and(is_such)
+    };
+    Some(
+        1 + (0..plan.command.len())
+            .take(if is_wrapped { usize::MAX } else { 1 })
+            .find(is_engine)?,
+    )
+}
+
+/// The program that `word` names, through links, and inside a macOS application.
+fn locate(plan: &Plan, word: &OsStr) -> Option<PathBuf> {
+    let folders = plan.env.get("PATH").map(OsString::from).or_else(|| std::env::var_os("PATH"));
+    let found = inside_bundle(&plan.working_dir.join(word))
+        .or_else(|| which::which_in(word, folders, &plan.working_dir).ok());
+    dunce::canonicalize(found?).ok()
+}
+
+/// The engine's file, or the word for it if it has none, as in a Flatpak.
+pub fn engine_file(plan: &Plan) -> Option<PathBuf> {
+    let word = &plan.command[arguments_at(plan)? - 1];
+    Some(locate(plan, word).unwrap_or_else(|| word.into()))
+}
+
+/// The export that the command runs.
+pub fn export(plan: &Plan) -> Option<Export> {
+    let (program, arguments) = (engine_file(plan)?, Words(&plan.command[arguments_at(plan)?..]));
+    let Some(pack) = arguments.value("--main-pack") else { return Export::of(&program) };
+    // Godot has moved to the folder of `--path` by the time that it opens the pack.
+    let folder = plan.working_dir.join(arguments.value("--path").unwrap_or_default());
+    Some(Export { program, pack: folder.join(pack) })
 }
 
 /// What the command starts, if it runs Godot.
 pub fn kind(plan: &Plan) -> Option<Kind> {
-    arguments_at(plan).map(|at| Words(&plan.command[at..]).kind())
+    let kind = Words(&plan.command[arguments_at(plan)?..]).kind();
+    Some(if kind == Kind::Editor && export(plan).is_none() { kind } else { Kind::Game })
 }
 
 /// The words of a Godot command before the engine's own arguments, and the folder that it opens.
+/// An export opens none.
 pub fn engine_and_project(plan: &Plan) -> Option<(&[OsString], PathBuf)> {
     let (engine, arguments) = plan.command.split_at(arguments_at(plan)?);
     let named = Words(arguments).project().unwrap_or(Path::new(""));
-    let is_packed = Words(arguments).has("--main-pack");
-    (!is_packed).then(|| (engine, canonical(&plan.working_dir.join(named))))
+    export(plan).is_none().then(|| (engine, canonical(&plan.working_dir.join(named))))
+}
+
+/// Makes a command one that can run. A macOS application is a folder, and an export aborts on the
+/// `--path` that it gets if `GODOT_PATH` names it.
+pub fn recognise(plan: &mut Plan) {
+    let Some(at) = arguments_at(plan) else { return };
+    if let Some(program) = inside_bundle(&plan.working_dir.join(&plan.command[at - 1])) {
+        plan.command[at - 1] = program.into();
+    }
+    while engine_file(plan).is_some_and(|it| Export::of(&it).is_some())
+        && let own = Words(&plan.command[at..]).own()
+        && let Some(place) = own.windows(2).position(|pair| pair[0] == "--path")
+    {
+        let named = plan.command.drain(at + place..at + place + 2).next_back().unwrap_or_default();
+        plan.project = Some(canonical(&plan.working_dir.join(named)));
+    }
 }
 
 /// Whether a Godot with such arguments runs on `project`, which it makes its working directory.
 pub fn runs_in(project: &Path, is_such: impl Fn(Words<'_>) -> bool) -> Result<bool> {
     let commands = platform::commands_in(project)
         .map_err(|cause| Error::system("list the processes", &cause))?;
-    Ok(commands.iter().any(|words| {
-        words.first().is_some_and(|program| names_godot(program)) && is_such(Words(words))
-    }))
+    let is_godot = |program: &OsString| names_godot(program) || *program == PRESET.program();
+    Ok(commands.iter().any(|words| words.first().is_some_and(is_godot) && is_such(Words(words))))
 }
 
 /// Headless copies with saves of their own, each used once, in which an error fails a test.
@@ -85,7 +146,8 @@ pub fn names_godot(word: &OsStr) -> bool {
     };
     let next = rest.split(['-', '_', '.']).find(|part| !part.is_empty());
     next.is_none_or(|next| {
-        BUILDS.contains(&next) || next.trim_start_matches('v').starts_with(char::is_numeric)
+        BUILDS.split_whitespace().any(|it| it == next)
+            || next.trim_start_matches('v').starts_with(char::is_numeric)
     })
 }
 
@@ -104,8 +166,9 @@ pub fn adapt(start: &mut Start) -> Result<()> {
     if godot.project().is_some() {
         plan.project = Some(project.clone());
     }
-    plan.kind.get_or_insert(godot.kind());
-    let flags = match godot.kind() {
+    let kind = kind(plan).unwrap_or_default();
+    plan.kind.get_or_insert(kind);
+    let flags = match kind {
         Kind::Editor => own_servers(start, godot)?,
         Kind::Game => [own_log(start, godot, &project)?, clock(start, godot, &project)?].concat(),
     };
@@ -121,7 +184,7 @@ fn own_log(start: &mut Start, godot: Words<'_>, project: &Path) -> Result<Vec<Os
     // A Godot that the game starts logs among the saves, which may be in the registry too.
     if let Some(data) = start.env.get("GMCP_DATA_DIR").map(PathBuf::from) {
         let homes = [data.join("Library/Application Support"), data];
-        let settings = ProjectSettings::read(project)?;
+        let settings = settings(&start.plan, project)?.unwrap_or_default();
         let saves = homes.iter().flat_map(|home| settings.user_dirs(home));
         logs.extend(saves.map(|it| it.join("logs/godot.log")));
     }
@@ -138,8 +201,22 @@ fn clock(start: &mut Start, godot: Words<'_>, project: &Path) -> Result<Vec<OsSt
         return Ok(Vec::new());
     }
     start.env.insert(Clock::VARIABLE.into(), "stepped".into());
-    let ticks = ProjectSettings::read(project)?.physics_ticks_per_second().to_string();
-    Ok(if godot.has("--fixed-fps") { Vec::new() } else { vec!["--fixed-fps".into(), ticks.into()] })
+    if godot.has("--fixed-fps") {
+        return Ok(Vec::new());
+    }
+    let settings = settings(&start.plan, project)?.ok_or_else(|| {
+        Code::InvalidParams
+            .error(
+                "the stepped clock needs the rate of physics, which gmcp cannot read in this pack",
+            )
+            .hint("add --fixed-fps with the project's physics ticks per second")
+    })?;
+    Ok(vec!["--fixed-fps".into(), settings.physics_ticks_per_second().to_string().into()])
+}
+
+/// `None` for an export whose pack gmcp cannot read.
+fn settings(plan: &Plan, project: &Path) -> Result<Option<ProjectSettings>> {
+    export(plan).map_or_else(|| ProjectSettings::read(project).map(Some), |it| it.settings())
 }
 
 /// The flags to add. Godot hides them from scripts, so only the launcher can publish the ports.
@@ -220,6 +297,49 @@ fn variable(plan: &Plan, name: &str) -> Result<Option<u16>> {
 mod tests {
     use super::*;
 
+    #[cfg(unix)]
+    #[test]
+    fn an_export_is_known_by_its_pack_and_never_given_a_path() {
+        use std::os::unix::fs::PermissionsExt;
+        let folder = tempfile::tempdir().unwrap();
+        let root = canonical(folder.path());
+        let embedded = [&b"engine codeGDPC"[..], &4_u64.to_le_bytes(), b"GDPC"].concat();
+        for (path, bytes) in [
+            ("beside.x86_64", &b"engine code"[..]),
+            ("beside.sh", b"a script"),
+            ("beside.pck", b"GDPC and the rest"),
+            ("embedded", &embedded),
+            ("My.app/Contents/MacOS/My", b"engine code"),
+            ("My.app/Contents/Resources/My.pck", b"GDPC and the rest"),
+            ("other", b"another engine"),
+            ("other.pck", b"another kind of pack"),
+        ] {
+            let path = root.join(path);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(&path, bytes).unwrap();
+            std::fs::set_permissions(path, PermissionsExt::from_mode(0o700)).unwrap();
+        }
+        let bundled = ["My.app/Contents/MacOS/My", "My.app/Contents/Resources/My.pck"];
+        for (command, files) in [
+            ("./beside.x86_64 --path . -e", &["beside.x86_64", "beside.pck"][..]),
+            ("xvfb-run -a ./beside.sh", &["beside.sh", "beside.x86_64", "beside.pck"]),
+            ("./embedded", &["embedded"]),
+            ("./My.app", &bundled),
+            ("./other --main-pack beside.pck", &["other", "beside.pck"]),
+            ("./other script.py --main-pack beside.pck", &[]),
+            ("./other", &[]),
+        ] {
+            let words = command.split(' ').map(Into::into).collect();
+            let mut plan = Plan { command: words, working_dir: root.clone(), ..Plan::default() };
+            recognise(&mut plan);
+            let files = Vec::from_iter(files.iter().map(|it| root.join(it)));
+            assert_eq!(super::super::packed_files(&plan), files, "{command}");
+            assert_eq!(kind(&plan), files.first().map(|_| Kind::Game), "{command}");
+            assert!(engine_and_project(&plan).is_none() && !Words(&plan.command).has("--path"));
+            assert!(!root.join(plan.program()).is_dir(), "{command}");
+        }
+    }
+
     #[test]
     fn godot_is_told_from_programs_that_are_only_named_after_it() {
         let builds = [
@@ -231,6 +351,15 @@ mod tests {
             "godot.linuxbsd.editor.x86_64",
             "Godot.app/Contents/MacOS/Godot",
             "org.godotengine.Godot",
+            "org.godotengine.GodotSharp",
+            "godot.x11.opt.tools.64",
+            "godot.windows.opt.tools.64.exe",
+            "godot.osx.opt.tools.universal",
+            "Godot_v4.6-stable_mono_win64_console.exe",
+            "Godot_mono.app",
+            "Godot.AppImage",
+            "godot-beta",
+            "godot4-mono",
         ];
         for name in builds {
             assert!(names_godot(name.as_ref()), "{name}");

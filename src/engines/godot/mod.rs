@@ -1,19 +1,36 @@
 //! Godot 4 with gmcp's own addon, which speaks `ndjson`. Its forks and plugins build on this.
 
 mod addon;
+mod audit;
+mod bytes;
+mod cache;
+mod declared;
+mod dotnet;
+mod export;
 mod fitness;
 mod import;
+mod job;
 mod launch;
+mod ledger;
 mod lsp;
+mod mirror;
+mod pack;
+mod prepare;
 mod project_file;
+mod report;
+mod rescan;
+#[cfg(test)]
+mod sample_project;
 mod settings;
 mod survey;
+mod tool;
 mod words;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub(super) use addon::is_installed as has_addon;
+pub use job::{Job, jobs, run_job};
 pub(super) use launch::engine_and_project;
 pub(super) use settings::ProjectSettings;
 pub(super) use words::Words;
@@ -21,6 +38,7 @@ pub(super) use words::Words;
 use super::{Complaint, Engine, FIRST_START, Pin, Preparation, Preset};
 use crate::env;
 use crate::error::Result;
+use crate::plan::Plan;
 use crate::registry::{Instance, Kind};
 
 pub(super) const PROJECT_FILE: &str = "project.godot";
@@ -57,6 +75,7 @@ pub const ENGINE: Engine = Engine {
     installer: Some(&addon::INSTALLER),
     examine,
     preset: Some(&PRESET),
+    recognise: launch::recognise,
     opens: |plan| Some((launch::kind(plan)?, engine_and_project(plan)?.1)),
     has_editor: |project| launch::runs_in(project, |words| words.kind() == Kind::Editor),
     // An editor listens once its first import is done, and must not be killed for a large project.
@@ -65,11 +84,20 @@ pub const ENGINE: Engine = Engine {
     prepare_project: |launch| Box::pin(prepare_project(launch)),
     reserve_ports: |plan, warn| Box::pin(launch::demanded_port(plan, warn)),
     prepare: launch::adapt,
+    start_hint: |plan| {
+        (!packed_files(plan).is_empty())
+            .then_some("an export answers only if it has the addon, and was exported with debug")
+    },
     ..Engine::NONE
 };
 
 fn is_project(folder: &Path) -> bool {
     folder.join(PROJECT_FILE).is_file()
+}
+
+/// The executable and the pack of the export that `plan` runs; nothing if it runs none.
+pub fn packed_files(plan: &Plan) -> Vec<PathBuf> {
+    launch::export(plan).map(export::Export::files).unwrap_or_default()
 }
 
 fn pins() -> Result<Vec<Pin>> {
@@ -92,5 +120,5 @@ fn examine(live: &[Instance], projects: &BTreeSet<&PathBuf>) -> Vec<Complaint> {
 
 async fn prepare_project(launch: Preparation<'_>) -> Result<()> {
     fitness::check(launch.plan).await?;
-    import::ensure(launch).await
+    prepare::ensure(launch).await
 }

@@ -1,244 +1,158 @@
-//! Whether a project needs importing: a digest of everything in it that an import depends on.
-//!
-//! A game finds its assets, its `class_name`s and its `uid://`s in a cache that only the editor
-//! writes. Editing the body of a script or a scene changes none of those, and needs no import.
+//! One walk through a project and its cache, which reads no file but the project's settings.
 
-use std::fs::{File, Metadata};
+use std::collections::BTreeMap;
+use std::fs::Metadata;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
+use walkdir::{DirEntry, WalkDir};
 
-use super::ProjectSettings;
+use super::{PROJECT_FILE, ProjectSettings, cache, declared};
 use crate::error::{FileContext, Result};
-use crate::platform::files;
-use crate::registry::write_json;
 
-/// What Godot's own importers take. A plugin's are known by the `.import` file beside them.
+/// What every editor can import.
 const ASSETS: &str = "png jpg jpeg webp svg bmp tga exr hdr wav ogg mp3 \
-                      ttf otf woff woff2 ttc otc pfb pfm fnt font \
-                      gltf glb fbx obj dae blend escn csv glsl gdextension";
-/// Files of which only the declarations at the top matter.
-const SOURCES: &str = "gd tscn tres uid import";
-/// How much of one is read.
-const TOP: u64 = 64 << 10;
+                      ttf otf woff woff2 ttc otc pfb pfm fnt font gltf glb obj dae escn csv glsl";
+/// What it imports only if that is switched on.
+const OPTIONAL_ASSETS: &str = "fbx blend";
+/// A file system's clock moves in ticks, so a second change within this may leave no trace.
+const TICK: Duration = Duration::from_millis(20);
 
-pub struct Survey {
-    /// By path.
-    files: Vec<(PathBuf, Metadata)>,
-    stamp: PathBuf,
+/// By their paths below the project, with `/` on every system.
+pub type Files = BTreeMap<String, FileState>;
+
+/// What tells that a file has changed, without reading it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileState {
+    pub size: u64,
+    pub modified: Option<SystemTime>,
 }
 
-/// What a project was like after its last import.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-struct Stamp {
-    /// Of the files' sizes and dates, which is quick to check.
-    dates: u64,
-    /// Of what they declare; `None` if there is nothing to import.
-    declared: Option<u64>,
+impl From<Metadata> for FileState {
+    fn from(found: Metadata) -> Self {
+        Self { size: found.len(), modified: found.modified().ok() }
+    }
+}
+
+/// Who imports a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Importer {
+    BuiltIn,
+    /// A plugin, or a part of Godot that may be off.
+    Optional,
+}
+
+pub struct Survey {
+    pub project: PathBuf,
+    pub settings: ProjectSettings,
+    /// Those that Godot sees.
+    pub files: Files,
+    /// Those of the cache that matter to a game.
+    pub cached: Files,
+    /// The folder in which gmcp keeps what it knows of the cache.
+    pub notes: PathBuf,
+    began: SystemTime,
 }
 
 impl Survey {
     pub fn of(project: &Path) -> Result<Self> {
-        let cache = project.join(ProjectSettings::read(project)?.cache_folder());
-        let (mut files, mut folders) = (Vec::new(), vec![project.to_owned()]);
-        let mut seen = std::collections::HashSet::new();
-        while let Some(folder) = folders.pop() {
-            // Godot follows links, which can form a loop.
-            if !if_open(folder.canonicalize(), &folder)?.is_some_and(|real| seen.insert(real)) {
-                continue;
+        let (settings, began) = (ProjectSettings::read(project)?, SystemTime::now());
+        let cache = project.join(settings.cache_folder());
+        let is_seen = |it: &DirEntry| {
+            let has = |name| it.file_type().is_dir() && it.path().join(name).exists();
+            !is_hidden(it) && it.path() != cache && !has(".gdignore") && !has(PROJECT_FILE)
+        };
+        let files = walk(project, project, is_seen)?;
+        let matters = |it: &DirEntry| it.path().strip_prefix(&cache).is_ok_and(cache::matters);
+        let cached = walk(project, &cache, matters)?;
+        let notes = settings.notes_folder(project);
+        Ok(Self { project: project.into(), settings, files, cached, notes, began })
+    }
+
+    /// Who has to import `path` before a game starts, if anybody. This alone decides which assets
+    /// matter. `of_plugins` are the endings that the project's own importers take.
+    pub fn importer(&self, path: &str, of_plugins: &str) -> Option<Importer> {
+        if has_ending(path, ASSETS) {
+            return Some(Importer::BuiltIn);
+        }
+        let is_asset = has_ending(path, OPTIONAL_ASSETS)
+            || has_ending(path, of_plugins)
+            || self.files.contains_key(&format!("{path}.import"));
+        is_asset.then_some(Importer::Optional)
+    }
+
+    pub fn state(&self, path: &str) -> Option<FileState> {
+        self.files.get(path).or_else(|| self.cached.get(path)).copied()
+    }
+
+    /// A digest that stays the same for as long as nothing changes that the cache depends on.
+    pub fn dates(&self) -> u64 {
+        // Any other file counts by its name, since a plugin may import it.
+        let matters = |path: &str| declared::may_declare(path) || self.importer(path, "").is_some();
+        let files = self.files.iter().map(|(path, state)| (path, matters(path).then_some(state)));
+        digest((Vec::from_iter(files), &self.cached))
+    }
+
+    /// Whether every file is old enough for its next change to show.
+    pub fn is_settled(&self) -> bool {
+        let age = |at| self.began.duration_since(at).unwrap_or_else(|ahead| ahead.duration());
+        let states = self.files.values().chain(self.cached.values());
+        states.filter_map(|it| it.modified).all(|at| age(at) > TICK)
+    }
+}
+
+/// The files in `folder`, named from `root`. Like Godot, it follows links.
+pub fn walk(root: &Path, folder: &Path, is_wanted: impl Fn(&DirEntry) -> bool) -> Result<Files> {
+    let entries = WalkDir::new(folder).follow_links(true).into_iter();
+    let mut files = Files::new();
+    for entry in entries.filter_entry(|it| it.depth() == 0 || is_wanted(it)) {
+        match entry.and_then(|it| Ok((it.metadata()?, it))) {
+            Ok((found, entry)) if found.is_file() => {
+                // Godot cannot name a file whose path is not Unicode.
+                let name = entry.path().strip_prefix(root).ok().and_then(Path::to_str);
+                let name = name.map(|it| it.replace(std::path::MAIN_SEPARATOR, "/"));
+                files.extend(name.map(|name| (name, found.into())));
             }
-            for path in if_open(files::list(&folder), &folder)?.into_iter().flatten() {
-                let is_hidden =
-                    path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
-                match path.metadata() {
-                    _ if is_hidden || path == cache => {}
-                    Ok(found) if found.is_dir() => {
-                        let has = |name| path.join(name).exists();
-                        let is_skipped = has(".gdignore") || has(super::PROJECT_FILE);
-                        folders.extend((!is_skipped).then_some(path));
-                    }
-                    Ok(found) if found.is_file() && (is_source(&path) || is_asset(&path)) => {
-                        files.push((path, found));
-                    }
-                    Err(_) if path.is_symlink() => {}
-                    other => _ = if_open(other, &path)?,
+            Ok(_) => {}
+            Err(fault) => {
+                let path = fault.path().unwrap_or(folder).to_owned();
+                // A link may lead nowhere, or in a circle.
+                if let Some(cause) = fault.into_io_error().filter(|_| !path.is_symlink()) {
+                    if_open::<()>(Err(cause), &path)?;
                 }
             }
         }
-        files.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(Self { files, stamp: cache.join("imported/gmcp.stamp") })
     }
-
-    /// Whether gmcp has imported it before, whatever has changed since.
-    pub fn was_imported(&self) -> bool {
-        self.stamp.exists()
-    }
-
-    /// Whether no editor has ever imported it, though it needs that.
-    pub fn is_fresh_clone(&self) -> Result<bool> {
-        Ok(!self.stamp.parent().is_some_and(Path::exists) && self.declared()?.is_some())
-    }
-
-    pub fn needs_import(&self) -> Result<bool> {
-        let stamp = files::read(&self.stamp, TOP).at("read", &self.stamp)?;
-        // A damaged stamp vouches for nothing.
-        let last: Stamp = stamp.and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
-        if last.dates == self.dates() {
-            return Ok(false);
-        }
-        let declared = self.declared()?;
-        if declared.is_some() && declared == last.declared {
-            // So that the next launch need not read the files again.
-            self.note_imported()?;
-        }
-        Ok(declared.is_some() && declared != last.declared)
-    }
-
-    pub fn note_imported(&self) -> Result<()> {
-        // Without the stamp it is only imported again.
-        let _ = write_json(&self.stamp, &Stamp { dates: self.dates(), declared: self.declared()? });
-        Ok(())
-    }
-
-    /// The assets that the importer has given up on.
-    pub fn failures(&self) -> Result<Vec<PathBuf>> {
-        let mut failed = Vec::new();
-        for (record, _) in self.files.iter().filter(|(it, _)| has_ending(it, "import")) {
-            if top(record)?.lines().any(|line| line == "valid=false") {
-                failed.push(record.with_extension(""));
-            }
-        }
-        Ok(failed)
-    }
-
-    fn dates(&self) -> u64 {
-        let mut digest = DefaultHasher::new();
-        for (path, found) in &self.files {
-            (path, found.len(), found.modified().ok()).hash(&mut digest);
-        }
-        digest.finish()
-    }
-
-    fn declared(&self) -> Result<Option<u64>> {
-        let (mut digest, mut is_empty) = (DefaultHasher::new(), true);
-        for (path, found) in &self.files {
-            let declares = match is_source(path) {
-                true => declarations(path, top(path)?),
-                false => format!("{} {:?}", found.len(), found.modified().ok()),
-            };
-            if !declares.is_empty() {
-                (path, declares).hash(&mut digest);
-                is_empty = false;
-            }
-        }
-        Ok((!is_empty).then(|| digest.finish()))
-    }
+    Ok(files)
 }
 
-fn has_ending(path: &Path, endings: &str) -> bool {
-    path.extension().is_some_and(|own| endings.split(' ').any(|it| own.eq_ignore_ascii_case(it)))
+pub fn is_hidden(entry: &DirEntry) -> bool {
+    entry.file_name().as_encoded_bytes().starts_with(b".")
 }
 
-fn is_source(path: &Path) -> bool {
-    has_ending(path, SOURCES)
+pub fn ending(path: &str) -> &str {
+    path.rsplit_once('.').map(|it| it.1).filter(|it| !it.contains('/')).unwrap_or_default()
 }
 
-fn is_asset(path: &Path) -> bool {
-    has_ending(path, ASSETS) || path.with_added_extension("import").exists()
+/// `endings` have spaces between them.
+pub fn has_ending(path: &str, endings: &str) -> bool {
+    let own = ending(path);
+    endings.split_whitespace().any(|it| own.eq_ignore_ascii_case(it))
+}
+
+pub fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
 /// `None` for what Godot cannot open either, and so does not import.
-fn if_open<T>(read: io::Result<T>, path: &Path) -> Result<Option<T>> {
+pub fn if_open<T>(read: io::Result<T>, path: &Path) -> Result<Option<T>> {
     use io::ErrorKind::{NotFound, PermissionDenied};
     match read {
         Err(cause) if matches!(cause.kind(), NotFound | PermissionDenied) => Ok(None),
         read => read.map(Some).at("read", path),
-    }
-}
-
-fn top(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    if_open(File::open(path).and_then(|file| file.take(TOP).read_to_end(&mut bytes)), path)?;
-    Ok(encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.into())
-}
-
-/// What the cache holds of a source file; nothing, for most.
-fn declarations(path: &Path, text: String) -> String {
-    if has_ending(path, "tscn tres") {
-        let header = text.lines().next().unwrap_or_default();
-        let uid = header.split('"').find(|word| word.starts_with("uid://"));
-        return uid.unwrap_or_default().into();
-    }
-    if !has_ending(path, "gd") {
-        return text;
-    }
-    // Annotations and `extends` can come before it on its line.
-    let code = || text.lines().map(|line| line.split('#').next().unwrap_or_default());
-    let has = |line: &&str, keyword| {
-        let unquoted = line.split(['"', '\'']).step_by(2);
-        unquoted.flat_map(str::split_whitespace).any(|word| word == keyword)
-    };
-    let name = code().find(|line| has(line, "class_name"));
-    let base = name.and(code().find(|line| has(line, "extends")));
-    [name, base].map(|line| line.unwrap_or_default().trim()).concat()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn what_cannot_be_read_is_an_error_and_no_answer() {
-        for unreadable in ["project.godot", ".godot/imported/gmcp.stamp", "a.gd"] {
-            let project = tempfile::tempdir().unwrap();
-            std::fs::write(project.path().join("a.gd"), "class_name A").unwrap();
-            let earlier = Survey::of(project.path()).unwrap();
-            let path = project.path().join(unreadable);
-            files::remove(&path);
-            std::fs::create_dir_all(&path).unwrap();
-            let survey =
-                if unreadable == "a.gd" { Ok(earlier) } else { Survey::of(project.path()) };
-            // Windows calls opening a folder a matter of permission.
-            if !(cfg!(windows) && unreadable == "a.gd") {
-                let error = survey.and_then(|it| it.needs_import()).unwrap_err();
-                assert!(error.message.starts_with("cannot read"), "{unreadable}: {error}");
-            }
-        }
-    }
-
-    #[test]
-    fn only_a_change_to_what_the_cache_holds_calls_for_an_import() {
-        let project = tempfile::tempdir().unwrap();
-        let after = |path: &str, text: &str| {
-            let path = project.path().join(path);
-            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(path, text).unwrap();
-            let survey = Survey::of(project.path()).unwrap();
-            let is_needed = survey.needs_import().unwrap();
-            survey.note_imported().unwrap();
-            is_needed
-        };
-        for (path, text, is_needed) in [
-            ("main.gd", "extends Node # no class_name here", false),
-            ("main.gd", "var hint := \"give a class_name here\"", false),
-            ("main.tscn", "[gd_scene format=3]", false),
-            ("a.gd", "\u{feff}class_name A\r\nextends Node\r\n", true),
-            ("a.gd", "class_name A\nextends Node\nvar speed := 1\n", false),
-            ("a.gd", "class_name A\nextends Node2D\n", true),
-            ("b.gd", "@tool extends Node class_name B", true),
-            ("main.tscn", "[gd_scene format=3 uid=\"uid://abc\"]", true),
-            ("main.tscn", "[gd_scene load_steps=2 uid=\"uid://abc\"]\n[node name=\"A\"]", false),
-            ("art/coin.PNG", "1", true),
-            ("art/coin.PNG", "22", true),
-            ("art/coin.PNG.import", "[params]", true),
-            ("tests/test_it.py", "", false),
-            (".venv/logo.png", "", false),
-            ("notes/.gdignore", "", false),
-            ("notes/sketch.png", "", false),
-        ] {
-            assert_eq!(after(path, text), is_needed, "{path}: {text}");
-        }
     }
 }

@@ -35,6 +35,13 @@ impl<'a> Words<'a> {
         if is_editor { Kind::Editor } else { Kind::Game }
     }
 
+    /// Whether it runs the editor, if only to import or export.
+    pub fn writes_cache(self) -> bool {
+        let exports = |word: &OsString| word.as_encoded_bytes().starts_with(b"--export-");
+        let has_task = self.has("--import") || self.has("--build-solutions");
+        self.kind() == Kind::Editor || has_task || self.own().iter().any(exports)
+    }
+
     /// Fills in the kind and the project of `plan`, whose command is in this syntax.
     pub fn describe(plan: &mut Plan) {
         let words = Words(&plan.command);

@@ -45,12 +45,86 @@ fn a_fresh_clone_is_imported_once_however_many_start_and_again_only_when_that_ma
     assert_eq!(grant["instances"][0]["errors"], "fail");
 }
 
+const ICON: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8"/>"#;
+
 #[test]
 #[ignore = "needs Godot"]
-fn nothing_is_imported_under_an_open_editor() {
+fn an_import_leaves_the_sources_alone_and_gets_past_a_blend_file() {
     let sandbox = fresh_clone();
-    let _editor = sandbox.listed(sandbox.by_hand().arg("--editor"));
-    assert_eq!(imports([run(&sandbox, "")]), 0);
+    let settings = sandbox.read("work/project.godot").replace(
+        "enabled=PackedStringArray(",
+        "enabled=PackedStringArray(\"res://addons/meddler/plugin.cfg\", ",
+    );
+    sandbox.write("work/project.godot", &settings);
+    let about = "name=\"\"\ndescription=\"\"\nauthor=\"\"\nversion=\"\"\nscript=\"plugin.gd\"";
+    sandbox.write("work/addons/meddler/plugin.cfg", format!("[plugin]\n{about}\n"));
+    let plugin = "@tool\nextends EditorPlugin\nfunc _enter_tree():\n\
+        \tProjectSettings.save()\n\tDirAccess.remove_absolute('res://b.tscn')\n\
+        \tResourceSaver.save(Resource.new(), 'res://made.tres')\n";
+    sandbox.write("work/addons/meddler/plugin.gd", plugin);
+    sandbox.write("work/art/source.blend", "BLENDER-v404");
+    sandbox.write("work/icon.svg", ICON);
+    sandbox.write("work/text.csv", "keys,en\nHELLO,Hello\n");
+    let script = "extends Node2D\nconst ICON = preload('icon.svg')\n\
+        const TEXT = preload('text.en.translation')\nvar lives := Stats.new().lives\n";
+    sandbox.write("work/probe.gd", script);
+
+    run(&sandbox, "").wait().fails(0, &["source.blend", "a plugin changed b.tscn and 2 more"]);
+    assert!(sandbox.ls()[0]["start_errors"].is_null());
+    assert_eq!(sandbox.read("work/project.godot"), settings);
+    assert!(sandbox.path("work/b.tscn").exists() && !sandbox.path("work/made.tres").exists());
+    assert_eq!(imports([run(&sandbox, "--name again")]), 0);
+    // An importer's binary resource has a uid, under compression.
+    std::fs::copy(sandbox.path("work/text.en.translation"), sandbox.path("work/moved.res"))
+        .unwrap();
+    std::fs::remove_file(sandbox.path("work/.godot/uid_cache.bin")).unwrap();
+    run(&sandbox, "--name third").wait().fails(0, &["has a uid that is not known"]);
+}
+
+#[test]
+#[ignore = "needs Godot"]
+fn an_open_editor_is_asked_to_scan_whoever_holds_it_and_keeps_its_unsaved_edits() {
+    let sandbox = fresh_clone();
+    let (_editor, _) = sandbox.listed(sandbox.by_hand().arg("--editor"));
+    let (_holder, grant) = sandbox.hold("--kind editor");
+    let editor = format!("--lease {}", grant["lease"]);
+    sandbox.call(&format!("{editor} scene_open"), json!({"file_path": "res://a.tscn"}));
+    let edit = json!({"path": ".", "property": "visible", "value": false});
+    sandbox.call(&format!("{editor} node_set"), edit);
+    let scene = sandbox.read("work/a.tscn");
+
+    std::fs::remove_file(sandbox.path("work/stats.gd")).unwrap();
+    sandbox.write("work/new/enemy.gd", "class_name Enemy\nconst ICON = preload('icon.svg')\n");
+    sandbox.write("work/new/icon.svg", ICON);
+    sandbox.write("work/probe.gd", "extends Node2D\nvar enemy := Enemy.new()\n");
+    let started = run(&sandbox, "").wait();
+    started.fails(0, &["waiting for the open editor"]);
+    assert!(!started.stderr.contains("importing") && !started.stderr.contains("warning"));
+    assert!(!sandbox.read("work/.godot/global_script_class_cache.cfg").contains("Stats"));
+    let visible = json!({"path": ".", "property": "visible"});
+    assert_eq!(sandbox.call(&format!("{editor} node_get"), visible)["value"], false);
+    assert_eq!(sandbox.read("work/a.tscn"), scene);
+}
+
+#[cfg(target_os = "linux")]
+mod long {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs Godot, and waits for an editor's silence"]
+    fn an_editor_without_the_addon_is_waited_for_and_then_named() {
+        let sandbox = fresh_clone();
+        let settings = sandbox.read("work/project.godot");
+        sandbox
+            .write("work/project.godot", settings.replace("\"res://addons/gmcp/plugin.cfg\"", ""));
+        let _editor = Background::of(sandbox.by_hand().arg("--editor"));
+        wait_until("the editor to start", || sandbox.path("work/.godot").exists());
+        assert_eq!(imports([run(&sandbox, "")]), 0);
+        assert!(sandbox.ls()[0]["start_errors"].is_null());
+        wait_until("its scan", || sandbox.path("work/.godot/uid_cache.bin").exists());
+        sandbox.write("work/enemy.gd", "class_name Enemy\n");
+        run(&sandbox, "--name other").wait().fails(1, &["does not answer", "enemy.gd", "close it"]);
+    }
 }
 
 #[test]

@@ -1,10 +1,14 @@
 //! The addon in the real engine, which `GODOT_PATH` names. Only `init` needs no Godot.
 
 mod editor;
+#[cfg(target_os = "linux")]
+mod exports;
 mod files;
 mod game;
 mod import;
 mod init;
+#[cfg(unix)]
+mod jobs;
 mod launch;
 mod names;
 mod ports;
