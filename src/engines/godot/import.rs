@@ -47,7 +47,7 @@ pub async fn run(
         None => format!("importing {}, with this engine and these settings", project.display()),
     });
     let mut mirror = Mirror::make(&before, scratch.join("project"))?;
-    let imported = import(plan, &mut mirror, &before, faults, reporter).await?;
+    let imported = import(plan, &mut mirror, &before, &ledger, faults, reporter).await?;
     // One that has been opened meanwhile has the cache in its memory, and imports by itself.
     if rescan::has_editor(project, registry)? {
         return Ok(());
@@ -80,10 +80,11 @@ async fn import(
     plan: &Plan,
     mirror: &mut Mirror,
     before: &Survey,
+    ledger: &Ledger,
     mut faults: Vec<Fault>,
     reporter: &Reporter,
 ) -> Result<Survey> {
-    // Godot can crash, and a plugin that preloads an asset cannot start until that is imported.
+    // Godot can crash, and a plugin's loaders and importers may work only once it is imported.
     let mut tries_left = 2;
     loop {
         let assets = faults.iter().filter(|it| it.lack == Lack::Import);
@@ -106,9 +107,7 @@ async fn import(
             blends.iter().try_for_each(|it| mirror.leave_out(&it.path))?;
         } else {
             tries_left -= 1;
-            let is_due = |it: &Fault| {
-                it.is_certain || survey.files.contains_key(&format!("{}.import", it.path))
-            };
+            let is_due = |it: &Fault| !ledger.accepted.contains(&it.key);
             if scan.is_some() && (tries_left == 0 || !faults.iter().any(is_due)) {
                 return Ok(survey);
             }

@@ -1,5 +1,6 @@
 //! Seeing to it that a project is built and imported before a game of it starts.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -28,13 +29,16 @@ pub async fn ensure(launch: Preparation<'_>) -> Result<()> {
         return Ok(());
     }
     let notes = ProjectSettings::read(&project)?.notes_folder(&project);
-    let preparing = Preparing { launch, project, notes };
+    let preparing = Preparing { launch, project, notes, awaits_editor: Cell::new(false) };
     // An agent's call has to return in time.
     let limit = launch.plan.timeout.filter(|_| launch.plan.on_demand).unwrap_or(job::LIMIT);
     tokio::time::timeout(limit, preparing.run()).await.unwrap_or_else(|_| {
-        Err(Code::LaunchFailed
-            .error(format!("the project was not imported within {}", text::duration(limit)))
-            .hint("the import goes on, so try again"))
+        let hint = match preparing.awaits_editor.get() {
+            true => "its open editor has to do that; try again, or close the editor first",
+            false => "the import goes on, so try again",
+        };
+        let message = format!("the project was not imported within {}", text::duration(limit));
+        Err(Code::LaunchFailed.error(message).hint(hint))
     })
 }
 
@@ -49,6 +53,7 @@ struct Preparing<'a> {
     launch: Preparation<'a>,
     project: PathBuf,
     notes: PathBuf,
+    awaits_editor: Cell<bool>,
 }
 
 impl Preparing<'_> {
@@ -63,7 +68,9 @@ impl Preparing<'_> {
         let _turn = self.take_turn().await?;
         self.hear_earlier_job().await?;
         for _ in 0..MOST_ROUNDS {
-            match self.need().await? {
+            let need = self.need().await?;
+            self.awaits_editor.set(matches!(need, Need::Rescan(_)));
+            match need {
                 Need::Nothing => return Ok(()),
                 Need::Job => {
                     let job = job::start(self.launch.plan, self.launch.registry).await?;
@@ -73,8 +80,8 @@ impl Preparing<'_> {
             }
         }
         if !matches!(self.need().await?, Need::Nothing) {
-            let survey = self.look(|project| audit::faults(&Survey::of(project)?)).await?;
-            let faults = audit::summary(&Vec::from_iter(&survey));
+            let faults = self.look(|project| audit::faults(&Survey::of(project)?)).await?;
+            let faults = audit::summary(&Vec::from_iter(&faults));
             (self.launch.tell)(format!("warning: the project keeps changing; {faults}"));
         }
         Ok(())

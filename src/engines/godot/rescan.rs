@@ -24,6 +24,8 @@ const REQUEST: &str = "rescan";
 const TAKEN: &str = "rescanning";
 /// How long an editor may neither take the request nor write to the cache. It may be starting.
 const SILENCE: Duration = Duration::from_secs(20);
+/// The same, for one that has never finished a scan, and so is likely to be starting.
+const FIRST_SILENCE: Duration = Duration::from_secs(60);
 
 pub fn has_editor(project: &Path, registry: &Registry) -> Result<bool> {
     let is_its_editor =
@@ -68,7 +70,7 @@ pub async fn mend(project: &Path, mut faults: Vec<Fault>, launch: Preparation<'_
             "import": Vec::from_iter(assets.map(|it| format!("res://{}", it.path))),
         });
         write_json(&survey.notes.join(REQUEST), &request)?;
-        answer = await_answer(project, &survey.notes, launch.registry).await?;
+        answer = await_answer(&survey, launch.registry).await?;
         files::remove(&survey.notes.join(REQUEST));
         // Any other fault is of a file that has changed since, and is for the next round.
         let asked = BTreeSet::from_iter(faults.iter().map(|it| it.key));
@@ -118,7 +120,9 @@ async fn look(project: &Path) -> Result<(Survey, Vec<Fault>)> {
     .await
 }
 
-async fn await_answer(project: &Path, notes: &Path, registry: &Registry) -> Result<Answer> {
+async fn await_answer(before: &Survey, registry: &Registry) -> Result<Answer> {
+    let (project, notes) = (&before.project, &before.notes);
+    let limit = if audit::last_scan(before).is_some() { SILENCE } else { FIRST_SILENCE };
     let exists = |name| notes.join(name).try_exists().at("read", notes);
     let (mut last_sign, mut cache) = (Moment::now(), None);
     let mut next_look = Moment::now() + Duration::from_secs(1);
@@ -127,7 +131,7 @@ async fn await_answer(project: &Path, notes: &Path, registry: &Registry) -> Resu
         match (exists(REQUEST)?, exists(TAKEN)?) {
             (false, false) => return Ok(Answer::Scanned),
             (_, true) => last_sign = Moment::now(),
-            _ if Moment::now().since(last_sign) > SILENCE => return Ok(Answer::Silence),
+            _ if Moment::now().since(last_sign) > limit => return Ok(Answer::Silence),
             _ => {}
         }
         if next_look < Moment::now() {

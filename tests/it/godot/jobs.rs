@@ -24,6 +24,7 @@ fn script(sandbox: &Sandbox, name: &str, body: &str) {
 
 fn project() -> Sandbox {
     let sandbox = sandbox_of(PROBE);
+    std::fs::remove_file(sandbox.path("work/slow_loader.gd")).unwrap();
     sandbox.write("work/a.gd", "class_name A\n");
     let body = format!("[ \"$2\" = --import ] || exec '{GMCP}' sample\n{IMPORT}");
     script(&sandbox, "godot-mono", &body);
