@@ -18,7 +18,7 @@ pub use worker::{finish, flush, is_own_thread, on_own_thread, settle};
 
 use crate::error::{Code, Error, Result};
 use crate::lease::{self, Acted, Action, Activity, Fault, Handle, Known, Lease, Lock, Operation};
-use crate::lease::{Condition, Demand, Progress, Store, Usage, Waiter};
+use crate::lease::{Change, Condition, Demand, Outcome, Progress, Restart, Store, Usage, Waiter};
 use crate::platform::{Moment, Process, Stamp};
 use crate::registry::{Identity, Instance, Registry};
 
@@ -95,8 +95,10 @@ impl Arbiter {
 
     /// Whether `lease` stands, once its instances are up to date and their gates are set right.
     pub async fn stands(&self, lease: &Lease) -> Result<bool> {
-        let (look, handle) = (Operation::Look(lease.processes().collect()), lease.handle().clone());
+        let (instances, handle) = (Vec::from_iter(lease.processes()), lease.handle().clone());
         let stands = move |store: &mut Store| {
+            // By its handle too, since a restart may have given it other instances.
+            let look = Operation::Confirm { instances: instances.clone(), lease: handle.clone() };
             Ok(lease::step(store, &look, Known::Some(&[]))?.table.lease(&handle).is_some())
         };
         self.store.submit(Some(Lock::Table), Retry::WhileAwaited, stands).await
@@ -147,6 +149,17 @@ impl Arbiter {
             Ok((outcome.ended().find(|lease| lease.covers(process)).cloned(), notice))
         };
         self.store.submit(Some(Lock::Table), Retry::WhileAwaited, step).await
+    }
+
+    /// Takes one step of a restart. False if the instance is in no lease that this concerns.
+    pub async fn restart(&self, step: Restart) -> Result<bool> {
+        let operation = Operation::Restart(step);
+        let step = move |store: &mut Store| {
+            let Outcome { changes, table, .. } = lease::step(store, &operation, Known::Some(&[]))?;
+            let stands = |it: &Change| matches!(it, Change::Reseated(it, _) if table.lease(it.handle()).is_some());
+            Ok(changes.iter().any(stands))
+        };
+        self.store.submit(Some(Lock::Table), Retry::UntilDone, step).await
     }
 
     /// Offers an instance that has just been published to whoever waits for it.

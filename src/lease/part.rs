@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::rules::Operation;
+use super::rules::{Operation, Restart};
 use super::table::{Handle, Lease, Table, Waiter};
 use crate::platform::Process;
 use crate::registry::{Identity, Instance, InstanceId, Resource};
@@ -65,19 +65,26 @@ impl Operation {
     fn handles(&self) -> &[Handle] {
         match self {
             Self::Ask(waiter) => std::slice::from_ref(&waiter.terms.handle),
-            Self::Release(handle) | Self::Return(handle) | Self::Abandon(handle) => {
-                std::slice::from_ref(handle)
-            }
+            Self::Release(handle)
+            | Self::Return(handle)
+            | Self::Abandon(handle)
+            | Self::Confirm { lease: handle, .. } => std::slice::from_ref(handle),
             Self::Sweep { waiters, .. } => waiters,
-            Self::Break { .. } | Self::Look(_) => &[],
+            Self::Break { .. } | Self::Look(_) | Self::Restart(_) => &[],
         }
     }
 
     /// The instances that it names outright.
     pub fn instances(&self) -> &[Process] {
         match self {
-            Self::Break { instance, .. } => std::slice::from_ref(instance),
-            Self::Look(instances) | Self::Sweep { instances, .. } => instances,
+            Self::Break { instance, .. }
+            | Self::Restart(Restart::Begin { instance, .. } | Restart::GiveUp(instance)) => {
+                std::slice::from_ref(instance)
+            }
+            Self::Restart(Restart::Finish { processes, .. }) => processes,
+            Self::Look(instances)
+            | Self::Sweep { instances, .. }
+            | Self::Confirm { instances, .. } => instances,
             Self::Ask(_) | Self::Release(_) | Self::Return(_) | Self::Abandon(_) => &[],
         }
     }

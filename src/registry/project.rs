@@ -1,10 +1,11 @@
 //! Which project a folder belongs to.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::platform::files;
+use crate::platform::{files, volume};
 
 /// The projects that a selection is limited to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
@@ -47,6 +48,13 @@ pub fn canonical(path: &Path) -> PathBuf {
         resolved.pop();
     }
     resolved
+}
+
+/// Whether `folder` was made after `date`, and so is not the one that was there then.
+pub fn is_made_anew(folder: &Path, date: SystemTime) -> bool {
+    // Another machine has another clock.
+    folder.metadata().and_then(|found| found.created()).is_ok_and(|made| made > date)
+        && volume::file_system(folder).is_ok_and(|it| !it.is_remote)
 }
 
 /// In a worktree `.git` is a file. So it is in a submodule, which is part of its parent.

@@ -5,6 +5,7 @@ mod audit;
 mod bytes;
 mod cache;
 mod declared;
+mod defaults;
 mod dotnet;
 mod export;
 mod fitness;
@@ -22,6 +23,7 @@ mod rescan;
 #[cfg(test)]
 mod sample_project;
 mod settings;
+mod sources;
 mod survey;
 mod tool;
 mod words;
@@ -30,6 +32,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub(super) use addon::is_installed as has_addon;
+pub(super) use defaults::game_of;
 pub use job::{Job, jobs, run_job};
 pub(super) use launch::engine_and_project;
 pub(super) use settings::ProjectSettings;
@@ -67,6 +70,7 @@ pub(super) const fn pin_variable(kind: Kind) -> &'static str {
 }
 
 pub const ENGINE: Engine = Engine {
+    publishes_itself: addon::is_installed,
     pins,
     variables: &[pin_variable(Kind::Editor), pin_variable(Kind::Game)],
     resolve: |name, filter, live| (name == lsp::ENDPOINT).then(|| lsp::resolve(filter, live)),
@@ -74,13 +78,18 @@ pub const ENGINE: Engine = Engine {
     project_variable: Some("GODOT_MCP_PROJECT_PATH"),
     installer: Some(&addon::INSTALLER),
     examine,
+    source_rule: Some(&sources::RULE),
+    sources_in: defaults::sources_in,
+    sources_of: defaults::sources_of,
     preset: Some(&PRESET),
     recognise: launch::recognise,
     opens: |plan| Some((launch::kind(plan)?, engine_and_project(plan)?.1)),
     has_editor: |project| launch::runs_in(project, |words| words.kind() == Kind::Editor),
     // An editor listens once its first import is done, and must not be killed for a large project.
     start_limit: |plan| (launch::kind(plan) == Some(Kind::Editor)).then_some(FIRST_START),
-    test_pool: |root, plan| is_project(root).then(|| launch::test_pool(root, plan)),
+    built_in: |root, plan| is_project(root).then(|| defaults::built_in(root, plan)),
+    game: defaults::game,
+    saves_in: defaults::saves_in,
     prepare_project: |launch| Box::pin(prepare_project(launch)),
     reserve_ports: |plan, warn| Box::pin(launch::demanded_port(plan, warn)),
     prepare: launch::adapt,
