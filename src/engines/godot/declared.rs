@@ -158,6 +158,18 @@ mod tests {
     }
 
     #[test]
+    fn a_compressed_resource_has_a_uid_too() {
+        use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+        let header = [&[0; 32][..], &2_u32.to_le_bytes(), &77_u64.to_le_bytes()].concat();
+        let block = compress_to_vec(&header[..], CompressionLevel::Uncompressed);
+        let sizes = [2, 4096, header.len() as u32, block.len() as u32].map(u32::to_le_bytes);
+        assert_eq!(
+            binary_uid(&[b"RSCC", sizes.as_flattened(), &block, b"RSCC"].concat()),
+            Some(77)
+        );
+    }
+
+    #[test]
     fn a_damaged_header_has_no_uid() {
         for top in [&b"RSRC\0\0"[..], b"RSCC\0\0\0\0\0\0\0\0\0\0\0\0", b"", b"text"] {
             assert_eq!(binary_uid(top), None);

@@ -1,4 +1,4 @@
-//! Building a project's C#. Godot runs whichever assembly was built last, and only its editor builds.
+//! Building a project's C#. A game runs whichever assembly was built last, however old.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

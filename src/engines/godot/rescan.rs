@@ -1,4 +1,4 @@
-//! Having an open editor bring the cache up to date, which it otherwise does only in the foreground.
+//! Having an open editor update the cache, which it otherwise does only in the foreground.
 //!
 //! The request is a file beside the cache, which `editor/rescans.gd` looks for. It needs no lease,
 //! as it does no more than giving the editor the focus would.

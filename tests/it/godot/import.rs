@@ -74,11 +74,6 @@ fn an_import_leaves_the_sources_alone_and_gets_past_a_blend_file() {
     assert_eq!(sandbox.read("work/project.godot"), settings);
     assert!(sandbox.path("work/b.tscn").exists() && !sandbox.path("work/made.tres").exists());
     assert_eq!(imports([run(&sandbox, "--name again")]), 0);
-    // An importer's binary resource has a uid, under compression.
-    std::fs::copy(sandbox.path("work/text.en.translation"), sandbox.path("work/moved.res"))
-        .unwrap();
-    std::fs::remove_file(sandbox.path("work/.godot/uid_cache.bin")).unwrap();
-    run(&sandbox, "--name third").wait().fails(0, &["has a uid that is not known"]);
 }
 
 #[test]

@@ -117,7 +117,8 @@ fn csharp_is_built_by_a_stand_in_once_for_each_change_and_fails_with_its_message
     sandbox.write("work/game.csproj", "<Project/>");
     sandbox.write("work/Player.cs", "class Player {}");
     let dotnet = r#"echo "$1, imported: $(ls "$HOME/imports")" >>"$HOME/builds"
-        grep -q '}' Player.cs || { echo 'Player.cs(1,9): error CS1513: } expected'; echo; exit 1; }"#;
+        grep -q '}' Player.cs ||
+            { echo 'Player.cs(1,9): error CS1513: } expected'; echo; exit 1; }"#;
     script(&sandbox, "dotnet", dotnet);
     let run = |options| Background::of(&mut gmcp(&sandbox, &format!("run --detach {options}")));
     [run("-n 2"), run("--name other")].into_iter().for_each(|it| _ = it.wait().ok());
