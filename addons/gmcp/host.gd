@@ -158,6 +158,8 @@ func _start() -> void:
 	if _engine.kind() == "game":
 		if GmcpErrorLog.is_supported():
 			_publisher.extras["errors"] = "warn"
+		if _engine.waits:
+			_publisher.extras["waits"] = true
 		if _errors.start_summary():
 			_publisher.extras["start_errors"] = _errors.start_summary()
 	# A launcher reads the report as soon as it sees the port open.
@@ -207,7 +209,8 @@ func _load_project_script() -> void:
 			return
 	var commands: Object = script.new()
 	if commands is Node:
-		add_child(commands as Node)
+		# A name that Godot made up would shift the numbers in those of the game's nodes.
+		add_child(commands as Node, true)
 	if commands.has_method("register"):
 		_add_commands(commands)
 	else:
