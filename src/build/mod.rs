@@ -53,10 +53,10 @@ impl Builds {
     }
 
     /// [`Builds::read`] for a game that is about to start, with which later ones are compared.
-    pub fn begin(&self, watched: &Watched) -> Result<Origin> {
+    pub fn begin(&self, watched: &Watched) -> Result<(Origin, Arc<Manifest>)> {
         let (reading, manifest) = self.read(&watched.sources)?;
         self.keep(&reading, &manifest);
-        Ok(Origin { watched: watched.clone(), reading })
+        Ok((Origin { watched: watched.clone(), reading }, manifest))
     }
 
     /// Fails if one of `globs` matches nothing, and so is probably misspelt.

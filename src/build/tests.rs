@@ -29,7 +29,7 @@ impl Checkout {
     /// As a supervisor does, which has a watch by then.
     fn start(&self) -> Origin {
         let watched = Watched { sources: self.sources.clone(), port: None };
-        self.builds.begin(&watched).and_then(|_| self.builds.begin(&watched)).unwrap()
+        self.builds.begin(&watched).and_then(|_| self.builds.begin(&watched)).unwrap().0
     }
 
     fn after(&self, edit: impl FnOnce(&Path)) -> Option<String> {

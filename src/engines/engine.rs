@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, LocalBoxFuture};
 use serde_json::Value;
 
 use super::Preset;
+use crate::build::Manifest;
 use crate::error::{Error, Result};
 use crate::plan::{Plan, Port, Start};
 use crate::registry::{Address, Entry, Filter, Instance, Kind, Protocol, Registry};
@@ -177,6 +179,8 @@ pub struct Preparation<'a> {
     pub plan: &'a Plan,
     pub copy: u16,
     pub registry: &'a Registry,
+    /// The files that make up the game, if those are known.
+    pub sources: Option<&'a Arc<Manifest>>,
     /// Is told of whatever takes time.
     pub tell: &'a dyn Fn(String),
 }

@@ -228,12 +228,13 @@ impl<'a> SlotSupervisor<'a> {
         let (registry, tell) = (&context.registry, &|it| self.tell(it));
         let (mut before, mut tries) = (read().await?, 1..3);
         loop {
-            engines::prepare_project(Preparation { plan, copy, registry, tell }).await?;
+            let sources = before.as_ref().map(|(_, manifest)| manifest);
+            engines::prepare_project(Preparation { plan, copy, registry, sources, tell }).await?;
             let after = read().await?;
             // An edit in the meantime may need the same again.
-            let is_same = |(a, b): (&Origin, &Origin)| a.reading.build == b.reading.build;
-            if before.as_ref().zip(after.as_ref()).is_none_or(is_same) || tries.next().is_none() {
-                return Ok(after);
+            let [was, is] = [&before, &after].map(|it| it.as_ref().map(|it| &it.0.reading.build));
+            if was == is || tries.next().is_none() {
+                return Ok(after.map(|(origin, _)| origin));
             }
             before = after;
         }

@@ -63,7 +63,8 @@ pub fn keep_to_builds(
 
 /// The checkout here may have changed while the request waited.
 pub async fn check_granted(context: &Context, games: &[Instance], builds: &[String]) -> Result<()> {
-    for game in games.iter().filter(|_| !builds.is_empty()).cloned() {
+    for game in games.iter().filter(|_| !builds.is_empty()) {
+        let game = game.clone();
         let origin = context.files(move |context| context.builds.origin(&game)).await?;
         if origin.is_some_and(|origin| !builds.contains(&origin.reading.build)) {
             return Err(wrong_host("the game there has another build"));

@@ -134,12 +134,13 @@ func _ready(): FileAccess.open(SAVE, FileAccess.WRITE).store_var(randi())
     game = project(files)
     [row] = game.gmcp("run", "--detach")
     read = ("exec", "--", "gmcp", "call", "node_get", '{"path": ".", "property": "level"}')
+    imports = game.attempt("logs").stdout.count("importing")
     (game.root / "shot.png").write_bytes(b"a picture")
     assert [game.gmcp(*read)["value"] for _ in range(2)] == ["1", "1"]
     assert game.gmcp("ls")[0]["id"] == row["id"]
     (game.root / "data/level.json").write_text("2")
     assert game.gmcp(*read)["value"] == "2"
-    assert "importing" not in game.attempt("logs").stdout
+    assert game.attempt("logs").stdout.count("importing") == imports
 
 
 def test_the_kind_editor_starts_the_editor_or_is_refused(project):

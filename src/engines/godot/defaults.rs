@@ -23,7 +23,12 @@ pub fn built_in(root: &Path, plan: &Plan) -> Result<Plan> {
 
 pub fn game(plan: &Plan) -> Option<Game> {
     let project = launch::engine_and_project(plan).map(|(_, project)| project);
-    (launch::kind(plan) == Some(Kind::Game)).then(|| game_of(plan, project))
+    let mut game = (launch::kind(plan) == Some(Kind::Game)).then(|| game_of(plan, project))?;
+    if let files @ [program, ..] = super::packed_files(plan).as_slice() {
+        let (root, files) = (program.parent()?.into(), files.into());
+        game.sources = Some(Sources { root, files, ..Sources::default() });
+    }
+    Some(game)
 }
 
 /// The game that `plan` starts from `project`, or else from an export.
@@ -44,14 +49,18 @@ pub fn sources_of(entry: &Entry) -> Option<Sources> {
 
 /// Where `user://` is, below a folder for private data.
 pub fn saves_in(plan: &Plan, data: &Path) -> Option<Result<PathBuf>> {
+    let home = data.join(platform::DATA_IN_HOME);
+    let folder = |settings: ProjectSettings| settings.user_dirs(&home).swap_remove(0);
+    if let Some(packed) = launch::export(plan).and_then(|it| it.settings().transpose()) {
+        return Some(packed.map(folder));
+    }
     let named = launch::engine_and_project(plan).map(|(_, project)| project);
     let around = [named, plan.project.clone(), Some(plan.default_project.clone())];
     let Some(project) = around.into_iter().flatten().find(|it| is_project(it)) else {
         let unknown = Code::InvalidConfig.error("the folder of this game's saves is not known");
         return game(plan).map(|_| Err(unknown.hint("name its Godot project with --project")));
     };
-    let home = data.join(platform::DATA_IN_HOME);
-    Some(ProjectSettings::read(&project).map(|it| it.user_dirs(&home).swap_remove(0)))
+    Some(ProjectSettings::read(&project).map(folder))
 }
 
 /// Adds what the defaults need to the start of a game, and returns the flags for it.

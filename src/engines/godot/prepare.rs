@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::process::Child;
 
-use super::audit::{self, Fault};
+use super::audit::{self, Fault, Lack};
 use super::ledger::Ledger;
 use super::report::{End, Report};
 use super::survey::Survey;
@@ -97,13 +97,19 @@ impl Preparing<'_> {
 
     async fn need(&self) -> Result<Need> {
         let (plan, registry) = (self.launch.plan.clone(), self.launch.registry.clone());
+        let sources = self.launch.sources.cloned();
         self.look(move |project| {
             if dotnet::Build::of(&plan, project)?.is_some_and(|it| it.is_due) {
                 return Ok(Need::Job);
             }
             let survey = Survey::of(project)?;
             let ledger = Ledger::read(&survey)?;
-            let faults = ledger.new_faults(&survey)?;
+            let mut faults = ledger.new_faults(&survey)?;
+            // A picture that a test has saved in the project is nothing to the game.
+            if let Some(sources) = sources.filter(|_| !survey.cached.is_empty()) {
+                faults
+                    .retain(|it| it.lack != Lack::Import || sources.shared.contains_key(&it.path));
+            }
             if faults.is_empty() && !ledger.has_other_setup(&survey, &plan)? {
                 return Ok(Need::Nothing);
             }

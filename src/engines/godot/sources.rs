@@ -5,6 +5,7 @@
 //! So a level's JSON counts, and a test's screenshot or a save in `res://` does not. All of this
 //! follows from the text of the code, and so is the same on every machine.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -49,12 +50,18 @@ fn clues_in(path: &str) -> Option<FindClues> {
         _ if path.starts_with("addons/") => None,
         _ if ends_in(path, SCRIPTS) => Some(of_script),
         _ if ends_in(path, RESOURCES) || ends_in(path, OTHER_CODE) => {
-            Some(|text| unique(words(text).map(|word| clue(Says::Needs, word))))
+            Some(|text| unique(words(text).map(|word| clue(Says::Needs, &table_of(word)))))
         }
         _ if ends_in(path, LISTS) => Some(|it| unique(words(it).map(|it| clue(Says::Names, it)))),
         _ if ends_in(path, "import") => Some(of_import_settings),
         _ => None,
     }
+}
+
+/// `text.csv` for `text.de.translation`, which is made of that. Any other word stays.
+fn table_of(word: &str) -> Cow<'_, str> {
+    let stem = word.strip_suffix(".translation").and_then(|it| it.rsplit_once('.'));
+    stem.map_or(word.into(), |(stem, _)| format!("{stem}.csv").into())
 }
 
 fn unique(clues: impl Iterator<Item = Clue>) -> Vec<Clue> {
@@ -212,6 +219,7 @@ mod tests {
         let files = HashMap::from([
             ("project.godot", "run/main_scene=\"res://main.tscn\""),
             ("main.tscn", "[ext_resource path=\"res://art/hero.png\"]"),
+            ("words.tres", "\"res://text.de.translation\""),
             ("main.gd", script),
             ("cards.json", "{\"picture\": \"portraits/ada.webp\"}"),
             ("far/away.ogg.import", "uid=\"uid://b1c2\""),
@@ -229,6 +237,7 @@ mod tests {
         for (script, path) in [
             ("", "enemies/Boss.GD"),
             ("", "loot.tres"),
+            ("", "text.csv"),
             ("", "override.cfg"),
             ("", "addons/gut/icon.png"),
             ("", "art/hero.png"),
