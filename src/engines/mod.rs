@@ -23,6 +23,7 @@ use std::time::Duration;
 pub use engine::{Chosen, Clue, Clues, FindClues, Reach, SourceRule};
 pub use engine::{Complaint, Game, Installer, Manner, Pin, Preparation, Reserved};
 use engine::{Dialling, Engine, dialling};
+pub use godot::{Job, jobs, run_job};
 pub use preset::Preset;
 
 use crate::error::{Code, Error, Result};

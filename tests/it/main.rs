@@ -64,6 +64,7 @@ mod stored;
 #[cfg(target_os = "linux")]
 mod strays;
 mod subagents;
+mod verdicts;
 mod watchdog;
 #[cfg(windows)]
 mod windows;

@@ -124,7 +124,9 @@ fn a_test_runners_pool_is_reset_and_private_unless_its_profile_says_otherwise() 
     let started = |keys| -> (Value, bool) {
         let sandbox = Sandbox::new();
         sandbox.profile(&[GMCP, "sample"], keys);
-        let row = sandbox.json("run pool --detach --for-tests")[0].take();
+        let mut link = sandbox.link();
+        link.ask("pool", json!({}));
+        let row = sandbox.ls()[0].take();
         (row["pool"]["resets"].clone(), save(&sandbox).with_file_name("").exists())
     };
     assert_eq!(started(""), (json!(true), true));
