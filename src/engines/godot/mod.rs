@@ -1,16 +1,32 @@
 //! Godot 4 with gmcp's own addon, which speaks `ndjson`. Its forks and plugins build on this.
 
 mod addon;
+mod audit;
+mod bytes;
+mod cache;
+mod declared;
 mod defaults;
+mod dotnet;
+mod export;
 mod fitness;
 mod import;
+mod job;
 mod launch;
+mod ledger;
 mod lsp;
+mod mirror;
 mod output;
+mod pack;
+mod prepare;
 mod project_file;
+mod report;
+mod rescan;
+#[cfg(test)]
+mod sample_project;
 mod settings;
 mod sources;
 mod survey;
+mod tool;
 mod words;
 
 use std::collections::BTreeSet;
@@ -18,6 +34,7 @@ use std::path::{Path, PathBuf};
 
 pub(super) use addon::is_installed as has_addon;
 pub(super) use defaults::game_of;
+pub use job::{Job, jobs, run_job};
 pub(super) use launch::engine_and_project;
 pub(super) use settings::ProjectSettings;
 pub(super) use words::Words;
@@ -25,6 +42,7 @@ pub(super) use words::Words;
 use super::{Complaint, Engine, FIRST_START, Pin, Preparation, Preset};
 use crate::env;
 use crate::error::Result;
+use crate::plan::Plan;
 use crate::registry::{Instance, Kind};
 
 pub(super) const PROJECT_FILE: &str = "project.godot";
@@ -65,6 +83,7 @@ pub const ENGINE: Engine = Engine {
     sources_in: defaults::sources_in,
     sources_of: defaults::sources_of,
     preset: Some(&PRESET),
+    recognise: launch::recognise,
     opens: |plan| Some((launch::kind(plan)?, engine_and_project(plan)?.1)),
     has_editor: |project| launch::runs_in(project, |words| words.kind() == Kind::Editor),
     // An editor listens once its first import is done, and must not be killed for a large project.
@@ -76,11 +95,20 @@ pub const ENGINE: Engine = Engine {
     reserve_ports: |plan, warn| Box::pin(launch::demanded_port(plan, warn)),
     prepare: launch::adapt,
     errors_in: output::errors,
+    start_hint: |plan| {
+        (!packed_files(plan).is_empty())
+            .then_some("an export answers only if it has the addon, and was exported with debug")
+    },
     ..Engine::NONE
 };
 
 fn is_project(folder: &Path) -> bool {
     folder.join(PROJECT_FILE).is_file()
+}
+
+/// The executable and the pack of the export that `plan` runs; nothing if it runs none.
+pub fn packed_files(plan: &Plan) -> Vec<PathBuf> {
+    launch::export(plan).map(export::Export::files).unwrap_or_default()
 }
 
 fn pins() -> Result<Vec<Pin>> {
@@ -103,5 +131,5 @@ fn examine(live: &[Instance], projects: &BTreeSet<&PathBuf>) -> Vec<Complaint> {
 
 async fn prepare_project(launch: Preparation<'_>) -> Result<()> {
     fitness::check(launch.plan).await?;
-    import::ensure(launch).await
+    prepare::ensure(launch).await
 }
