@@ -3,6 +3,7 @@
 import { GmcpError, messageOf, note } from "./error.js";
 import type { Game } from "./game.js";
 import type { Hold } from "./hold.js";
+import { rewordFault } from "./text.js";
 
 interface Verdict {
   failures: string[];
@@ -90,10 +91,11 @@ export class Lease implements AsyncDisposable {
   async #judge(failed: boolean): Promise<Error | undefined> {
     const params = { report: this.#report, failed };
     const verdict = await this.#hold.ask<Verdict>("verdict", params, undefined);
-    for (const warning of verdict.warnings) note(`warning: ${warning}`);
+    for (const warning of verdict.warnings) note(`warning: ${rewordFault(warning)}`);
     const sections = verdict.reports.flatMap((report) => report.sections);
     const evidence = sections.map(({ title, text }) => `--- ${title} ---\n${text}`);
-    if (verdict.failures.length > 0) return new EngineFault(verdict.failures, evidence);
+    const failures = verdict.failures.map(rewordFault);
+    if (failures.length > 0) return new EngineFault(failures, evidence);
     // What the body threw is the caller's own, and stays as it is.
     if (evidence.length > 0) note(["the report of a failed test:", ...evidence].join("\n"));
     return undefined;

@@ -31,6 +31,11 @@ export function printable(text: string): string {
   return text.replace(CONTROLS, (it) => `\\u{${it.charCodeAt(0).toString(16)}}`);
 }
 
+/** All but gmcp's own advice is the game's text, which stays as it is. */
+export function rewordFault(line: string): string {
+  return line.replace("that ends it with expect_exit", "that ends it with expectExit");
+}
+
 export function reword(hint: string): string {
   return hint.replace(NAME, (name) => NAMES.get(name) ?? name);
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 from gmcp._baselines import Baselines
 from gmcp._cli import GmcpError
 from gmcp._lease import Lease
-from gmcp._text import printable
+from gmcp._text import printable, reword_fault
 
 
 @dataclass
@@ -40,8 +40,8 @@ class Test:
             if failed:
                 self.sections.append(("gmcp: no report", f"{error}"))
             return
-        self.failures += verdict["failures"]
-        self.warnings += verdict["warnings"]
+        self.failures += map(reword_fault, verdict["failures"])
+        self.warnings += map(reword_fault, verdict["warnings"])
         for report in verdict["reports"]:
             for section in report["sections"]:
                 self.sections.append((printable(section["title"]), printable(section["text"])))

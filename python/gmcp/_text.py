@@ -34,5 +34,11 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def reword_fault(line: str) -> str:
+    """All but gmcp's own advice is the game's text, which stays as it is."""
+    advice = "send the command that ends it with expect_exit"
+    return printable(line).replace(advice, "use game.with_options(expect_exit=True)")
+
+
 def reword(hint: str) -> str:
     return _NAME.sub(lambda found: _NAMES.get(found[0], found[0]), hint)

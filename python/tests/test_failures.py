@@ -60,8 +60,8 @@ def test_a_failure_reaches_junit_with_its_last_calls_and_has_files_under_its_nam
     pytest.LineMatcher(text.splitlines()).fnmatch_lines(
         [
             "(11 earlier calls)",
-            "*s set_score(score=39) -> {*'score': 39*",
-            "*s fly(to='a/b', far='xx*...*') -> *no command*",
+            '*s set_score(score=39) -> {*"score":39*',
+            '*s fly(to="a/b", far="xx* -> *no command*',
             'set_score {"score":0}',
             "screenshot: *test_suite.py-test_score*",
         ]

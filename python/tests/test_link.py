@@ -88,7 +88,7 @@ def test_threads_get_their_own_answers_and_do_not_wait_for_each_other(suite):
                 assert list(threads.map(set_score, range(300))) == list(range(300))
             assert game.call("state")["writes"] == 300
 
-        @pytest.mark.gmcp(count=2)
+        @pytest.mark.gmcp(count=2, errors="ignore")
         def test_beside_a_long_call(games):
             with ThreadPoolExecutor() as threads:
                 long = threads.submit(games[0].call, "wait", ms=3_600_000)

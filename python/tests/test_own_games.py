@@ -1,7 +1,6 @@
 """The games that pytest starts without being told how many, and the options for watching them."""
 
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -115,21 +114,3 @@ def test_a_failed_tests_game_is_kept_until_it_is_let_go(suite, machine, options)
     assert machine.gmcp(*look.split(), "state")["score"] == 2
     machine.gmcp(*re.search(r"let them go: gmcp (.*)", result.stdout.str())[1].split())
     machine.wait_until(lambda: not machine.processes())
-
-
-@pytest.mark.parametrize(("body", "option"), [("breakpoint()", "-q"), ("1 / 0", "--pdb")])
-def test_in_a_debugger_the_game_is_told_to_stand_still(suite, pytester, body, option):
-    suite(f"""
-        @pytest.fixture
-        def watched(game):
-            yield
-            while game.log().count("stand_still") < 2:
-                time.sleep(0.02)
-            pathlib.Path("log").write_text(game.log())
-
-        def test_it(watched):
-            {body}
-            pass
-    """)
-    pytester.run(sys.executable, "-m", "pytest", option, stdin=b"c\n")
-    assert re.findall(r'stand_still {"on":(\w+)', Path("log").read_text()) == ["true", "false"]

@@ -135,12 +135,11 @@ def test_a_misspelt_reset_is_in_the_summary(suite):
     result.stdout.fnmatch_lines(['gmcp: warning: the reset "rest" failed: *'])
 
 
-@pytest.mark.parametrize(("profile", "warnings"), [("default", 0), ("server", 1), ("server=2", 1)])
-def test_a_profile_without_a_reset_is_in_the_summary(suite, profile, warnings):
-    result = suite("def test_it(game): pass")(f"--gmcp-profile={profile}")
-    result.assert_outcomes(passed=1)
-    assert result.stdout.str().count("the profile server has no reset") == warnings
-    assert result.stdout.str().count("gmcp: warning:") == warnings
+def test_a_profile_without_a_reset_gives_each_test_a_new_game(suite):
+    run = suite("@pytest.mark.parametrize('n', range(2))\ndef test_it(game, n): os.mkdir(game.id)")
+    result = run("--gmcp-profile=server")
+    result.assert_outcomes(passed=2)
+    result.stdout.no_fnmatch_line("gmcp: warning:*")
 
 
 def test_the_pool_is_stopped_although_its_file_was_spoilt_meanwhile(suite, machine):

@@ -88,7 +88,7 @@ def test_skipped(game):
     [(outcome, message)] = found["test_teardown"]
     assert outcome == "error" and PLACE in message
     pytest.LineMatcher(ET.parse("out.xml").find(".//failure").text.splitlines()).fnmatch_lines(
-        ["*node_call(*'play_later'*", "*engine errors*", "    res://main.gd:7 in play", "files: *"]
+        ['*node_call(*"play_later"*', "*engine errors*", "    res://main.gd:7 in play", "files: *"]
     )
     with open(".kept/gmcp/test_game.py-test_alone/default-1/errors.txt") as errors:
         assert errors.read().startswith(PLACE)
@@ -121,7 +121,7 @@ def test_error_before_quitting(game):
     assert found["test_asked"] == []
     for name, cause in [
         ("test_killed", "crashed"),
-        ("test_quits", "crashed"),
+        ("test_quits", "use game.with_options(expect_exit=True)"),
         ("test_error_before_quitting", PLACE),
     ]:
         [(outcome, message)] = found[name]
@@ -156,7 +156,7 @@ def test_an_error_at_start_up_fails_every_test_with_no_profile(run_suite):
     result.stdout.fnmatch_lines(["res://main.gd:3: no save file (at start-up)"] * 2)
 
 
-def test_a_game_that_hangs_as_its_lease_begins_is_reported_by_the_timeout(run_suite, monkeypatch):
+def test_a_game_that_hangs_as_its_lease_begins_fails_its_test(run_suite, monkeypatch):
     main = """extends Node
 func _ready():
 	Gmcp.command_received.connect(hang)
@@ -167,9 +167,8 @@ func hang(command, _args):
     run = run_suite({"main.gd": main}, "def test_it(game): pass")
     monkeypatch.setenv("COMMAND_TIMEOUT_MS", "1000")
     result = run()
-    result.assert_outcomes(errors=1)
-    result.stdout.fnmatch_lines(["TIMEOUT: default-1 * did not answer within 1s*"])
-    result.stdout.no_fnmatch_line("*may have crashed*")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["the game has hung: default-1 *"])
 
 
 def test_markers_allow_errors_and_set_the_clock_and_the_seed(run_suite):
