@@ -127,7 +127,7 @@ test("a typo in the Start button's handler", godot, async (t) => {
     await client.withGame({ errors: "ignore" }, start);
     assert.equal(warnings().length, 0);
     await client.withGame({ errors: "warn" }, start);
-    assert.equal(warnings().length, 1);
+    assert.equal(warnings().length, 2);
   });
 
   await t.test("can be allowed by its text", () =>

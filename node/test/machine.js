@@ -1,6 +1,7 @@
 // A registry, a folder and a client for one test, and the end of all that they started.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -13,8 +14,13 @@ export const run = promisify(execFile);
 export const GMCP = process.env.GMCP_BIN || "gmcp";
 const PATIENCE_MS = 120_000;
 
+// The reports of the failures that these tests cause go to the temporary folder.
+const scratch = mkdtempSync(join(tmpdir(), "gmcp-node-"));
+process.env.TMPDIR = scratch;
+process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
+
 export async function machine(test) {
-  const folder = await mkdtemp(join(tmpdir(), "gmcp-node-"));
+  const folder = await mkdtemp(join(tmpdir(), "machine-"));
   const env = {
     ...process.env,
     GMCP_REGISTRY_DIR: join(folder, ".registry"),
