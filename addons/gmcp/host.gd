@@ -175,7 +175,9 @@ func _quit(exit_code: int) -> void:
 
 
 func _exit_tree() -> void:
-	_errors.detach()
+	# A game listens on, for its last words.
+	if _server == null or _engine.kind() != "game":
+		_errors.detach()
 	if _server == null:
 		return
 	_publisher.withdraw()

@@ -14,6 +14,7 @@ const GmcpDevices := preload("game/devices.gd")
 const FindCommands := preload("game/find_commands.gd")
 const GmcpGameState := preload("game/game_state.gd")
 const InputCommands := preload("game/input_commands.gd")
+const GmcpLastWords := preload("game/last_words.gd")
 const NodeCommands := preload("game/node_commands.gd")
 const RunCommands := preload("game/run_commands.gd")
 const GmcpSeeder := preload("game/seeder.gd")
@@ -25,6 +26,7 @@ var _is_wanted := (
 var _seeder: GmcpSeeder
 var _game: GmcpGameState
 var _clock: GmcpClock
+var _last_words: GmcpLastWords
 
 
 ## Later autoloads and the main scene are loaded after this, and before any enters the tree.
@@ -39,6 +41,8 @@ func _init() -> void:
 func _notification(what: int) -> void:
 	if what == NOTIFICATION_PARENTED:
 		_hide_from_game()
+	elif what == NOTIFICATION_CRASH and _last_words:
+		_last_words.write(true)
 
 
 func _enter_tree() -> void:
@@ -55,6 +59,9 @@ func _enter_tree() -> void:
 	_add_commands(FindCommands.new(game, devices))
 	_add_commands(RunCommands.new(game))
 	_add_commands(WatchCommands.new(game, _errors))
+	if _server:
+		_last_words = GmcpLastWords.new(_identity.id, _errors)
+		_last_words.leave_to(get_tree())
 	if (game.is_stepped or game.waits) and _server:
 		_clock = GmcpClock.new(game, _dispatcher, _serve)
 

@@ -72,6 +72,8 @@ class GmcpCall:
 	## The request's `client`, or empty.
 	var client := {}
 	var is_reset := false
+	## False for the protocol's own requests.
+	var is_command := false
 	var ticket := 0
 	var first_error := 0
 	var suspended := false
@@ -153,6 +155,8 @@ func dispatch(connection: GmcpConnection, request: Dictionary) -> void:
 	job.connection = connection
 	job.id = request.get("id")
 	job.fence = request.get("fence")
+	var command := str(request.get("command"))
+	job.is_command = command != "list_commands" and not command.begins_with("gmcp.")
 	var reply := _admit(request)
 	if reply == null and must_wait(request):
 		# It is a new holder's first, and has itself set off the undoing.
@@ -192,6 +196,8 @@ func _admit(request: Dictionary) -> GmcpReply:
 	var error := Schema.check(request, ENVELOPE, "request")
 	if error:
 		return GmcpReply.refuse("INVALID_PARAMS", error)
+	if request.get("fence") != null:
+		_errors.is_watched = true
 	if request.get("fence") != null and not _fencing.take(request["fence"]):
 		return GmcpReply.refuse(
 			"LEASE_LOST",
@@ -397,6 +403,10 @@ func _answer(job: GmcpCall, reply: GmcpReply) -> void:
 	var data: Variant = codec.encode(reply.data)
 	if codec.error:
 		reply = GmcpReply.fail("COMMAND_FAILED", "cannot send the result: " + codec.error)
-	job.connection.send(reply.to_message(job.id, data))
+	var message := reply.to_message(job.id, data)
+	var news := _errors.news()
+	if news and job.is_command:
+		message["logged"] = news
+	job.connection.send(message)
 	if job.is_reset and (job.fence == null or _fencing.is_current(job.fence)):
 		was_reset.emit()

@@ -7,6 +7,7 @@ extends RefCounted
 ## current lease, which no flood pushes out. Before Godot 4.5 it has only those of start-up.
 
 const Blame := preload("error_blame.gd")
+const Episodes := preload("episodes.gd")
 const LogFile := preload("log_file.gd")
 
 const KEEP := 1000
@@ -14,9 +15,15 @@ const KEEP_FIRST := 200
 const MAX_SUMMARIES := 5
 const MAX_MESSAGE_CHARS := 4000
 
+## Whether a request with a fence has arrived, so that someone may judge this process.
+var is_watched := false
+
 var _entries: Array[Dictionary] = []
 var _of_start: Array[Dictionary] = []
 var _of_lease: Array[Dictionary] = []
+## The first entry of each message under this lease that is not the game's.
+var _excused := {}
+var _episodes := Episodes.new()
 var _total := 0
 var _start_errors := 0
 ## "start", "reset" or "play".
@@ -60,11 +67,14 @@ func end_start() -> void:
 
 
 ## The first holder after a launch or a pool's reset answers for that too.
-func begin_holder(is_reset: bool) -> void:
+func begin_holder(is_reset: bool, is_explicit: bool) -> void:
 	_mutex.lock()
+	if is_explicit:
+		_episodes.clear()
 	if is_reset or _is_claimed:
 		_lease_from = _total
 		_of_lease.clear()
+		_excused.clear()
 	_is_claimed = not is_reset
 	_during = "reset" if is_reset else "play"
 	_mutex.unlock()
@@ -78,6 +88,14 @@ func start_summary() -> Dictionary:
 	return {"count": _start_errors, "first": first.map(Blame.summary)}
 
 
+## A reply's `logged`.
+func news() -> Array[Dictionary]:
+	_mutex.lock()
+	var episodes := _episodes.latest()
+	_mutex.unlock()
+	return episodes
+
+
 ## How many were ever logged, which is also the index of the next.
 func total() -> int:
 	_mutex.lock()
@@ -87,18 +105,19 @@ func total() -> int:
 
 
 ## Those still kept, from [param index] on, as clients are shown them. The scopes "start" and
-## "lease" have only the game's own.
+## "lease" have only the game's own, and "ending" is "lease" with those of every source.
 func since(index: int, scope: String = "all") -> Array[Dictionary]:
 	_mutex.lock()
 	var kept := _of_start.duplicate()
-	if scope == "lease":
+	if scope in ["lease", "ending"]:
 		kept += _of_lease + _recent(_lease_from)
+		kept.append_array(_excused.values())
 	elif scope == "all":
 		kept += _entries
 	_mutex.unlock()
 	var by_index := {}
 	for entry: Dictionary in kept:
-		if entry["index"] >= index and (scope == "all" or entry["source"] == "game"):
+		if entry["index"] >= index and (scope in ["all", "ending"] or entry["source"] == "game"):
 			by_index[entry["index"]] = entry
 	var order := by_index.keys()
 	order.sort()
@@ -165,6 +184,10 @@ func _record(entry: Dictionary) -> void:
 			_of_start.append(entry)
 	elif counts and _of_lease.size() < KEEP_FIRST:
 		_of_lease.append(entry)
+	elif entry["source"] != "game" and _excused.size() < KEEP_FIRST:
+		_excused.get_or_add(entry["message"], entry)
+	if counts and _during == "play" and not Engine.is_editor_hint():
+		_episodes.note(entry["index"], Blame.summary(entry))
 	_entries.append(entry)
 	if _entries.size() > KEEP:
 		_entries.pop_front()

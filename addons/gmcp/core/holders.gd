@@ -28,5 +28,5 @@ func note(fence: int, lease: String) -> void:
 	var undoes := lease != "" or _lease != ""
 	_fence = fence
 	_lease = lease
-	_errors.begin_holder(lease == "reset")
+	_errors.begin_holder(lease == "reset", lease != "")
 	_engine.begin_holder(undoes, lease == "reset")

@@ -50,7 +50,7 @@ func poll(port: int) -> void:
 	# A report is the launcher's to delete once it has read it.
 	if entry == _written and (_identity.report or FileAccess.file_exists(_path)):
 		return
-	var error := _write(JsonLine.encode(entry))
+	var error := write(_path, JsonLine.encode(entry))
 	if error == OK:
 		_written = entry
 		_problems.clear("registry")
@@ -99,9 +99,10 @@ static func _project_folder() -> String:
 	return folder if folder.is_absolute_path() else OS.get_executable_path().get_base_dir()
 
 
-func _write(bytes: PackedByteArray) -> Error:
-	_make_folder(_path.get_base_dir())
-	var temporary := _path + ".tmp"
+## Writes a file that only its owner can read, whole or not at all.
+static func write(path: String, bytes: PackedByteArray) -> Error:
+	_make_folder(path.get_base_dir())
+	var temporary := path + ".tmp"
 	var file := FileAccess.open(temporary, FileAccess.WRITE)
 	if file == null:
 		return FileAccess.get_open_error()
@@ -112,7 +113,7 @@ func _write(bytes: PackedByteArray) -> Error:
 		DirAccess.remove_absolute(temporary)
 		return ERR_FILE_CANT_WRITE
 	_restrict(temporary, FILE_MODE)
-	return DirAccess.rename_absolute(temporary, _path)
+	return DirAccess.rename_absolute(temporary, path)
 
 
 static func _make_folder(path: String) -> void:
