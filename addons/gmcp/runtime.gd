@@ -32,6 +32,8 @@ var _last_words: GmcpLastWords
 ## Later autoloads and the main scene are loaded after this, and before any enters the tree.
 func _init() -> void:
 	if _is_wanted:
+		_errors.is_launched = OS.has_environment(GmcpIdentity.LAUNCH_VARIABLE)
+		_errors.listen()
 		# This may read the log in user://, so it goes before that moves.
 		_errors.attach(true)
 		_seeder = GmcpSeeder.new()
@@ -50,6 +52,7 @@ func _enter_tree() -> void:
 		return
 	# Commands run before the game's own nodes, so that all of those see an input in one frame.
 	process_priority = -(1 << 30)
+	_keep_listening()
 	var game := GmcpGameState.new(get_tree(), _seeder)
 	_game = game
 	_activate(game)
@@ -79,6 +82,16 @@ func _exit_tree() -> void:
 
 func _quit(exit_code: int) -> void:
 	_game.quit(exit_code)
+
+
+func _keep_listening() -> void:
+	_errors.listen()
+	get_tree().process_frame.connect(_errors.listen)
+	get_tree().physics_frame.connect(_errors.listen)
+	# An autoload may switch errors off before the main scene starts.
+	for node in get_parent().get_children():
+		node.tree_entered.connect(_errors.listen, CONNECT_ONE_SHOT)
+		node.ready.connect(_errors.listen, CONNECT_ONE_SHOT)
 
 
 ## Games count and index the root's children, which leaves out internal ones. Godot adds the

@@ -198,6 +198,7 @@ func _admit(request: Dictionary) -> GmcpReply:
 		return GmcpReply.refuse("INVALID_PARAMS", error)
 	if request.get("fence") != null:
 		_errors.is_watched = true
+	_errors.listen()
 	if request.get("fence") != null and not _fencing.take(request["fence"]):
 		return GmcpReply.refuse(
 			"LEASE_LOST",

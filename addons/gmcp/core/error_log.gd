@@ -9,14 +9,18 @@ extends RefCounted
 const Blame := preload("error_blame.gd")
 const Episodes := preload("episodes.gd")
 const LogFile := preload("log_file.gd")
+const Overflows := preload("overflows.gd")
 
 const KEEP := 1000
 const KEEP_FIRST := 200
 const MAX_SUMMARIES := 5
 const MAX_MESSAGE_CHARS := 4000
+const PLACED := "{message} ({file}:{line})"
 
 ## Whether a request with a fence has arrived, so that someone may judge this process.
 var is_watched := false
+## Whether gmcp launched this game.
+var is_launched := false
 
 var _entries: Array[Dictionary] = []
 var _of_start: Array[Dictionary] = []
@@ -24,7 +28,10 @@ var _of_lease: Array[Dictionary] = []
 ## The first entry of each message under this lease that is not the game's.
 var _excused := {}
 var _episodes := Episodes.new()
+var _overflows := Overflows.new()
 var _total := 0
+## The entry of the last stack overflow, or empty.
+var _overflow := {}
 var _start_errors := 0
 ## "start", "reset" or "play".
 var _during := "start"
@@ -48,7 +55,7 @@ func attach(from_launch: bool = false) -> void:
 			_read_log_file()
 		# Loaded by name, because engines without Logger cannot compile that script.
 		var script: GDScript = load("res://addons/gmcp/core/error_logger.gd")
-		_logger = script.new(_record)
+		_logger = script.new(_on_logged)
 		OS.call("add_logger", _logger)
 
 
@@ -56,6 +63,14 @@ func detach() -> void:
 	if _logger:
 		OS.call("remove_logger", _logger)
 		_logger = null
+
+
+## To be called where no script of the game's is running, so that a game which silences errors
+## around one call is left alone.
+func listen() -> void:
+	_overflows.is_reported = false
+	if (is_launched or is_watched) and not Engine.is_editor_hint():
+		Engine.print_error_messages = true
 
 
 func end_start() -> void:
@@ -131,9 +146,16 @@ func since(index: int, scope: String = "all") -> Array[Dictionary]:
 ## The first script error from [param index] on, as text, or empty. Given a [param script], only
 ## an error that has it on the stack counts.
 func script_error(index: int, script: Script = null) -> String:
+	# What fails as an overflow unwinds can push it out of the recent entries.
+	var overflow := _overflow
+	if overflow.get("index", -1) >= index:
+		if overflow["message"] == Overflows.UNPLACED:
+			return Overflows.UNPLACED
+		if script == null or _passes_through(overflow, script):
+			return PLACED.format(overflow)
 	for entry in _recent(index):
 		if entry["level"] == "script" and (script == null or _passes_through(entry, script)):
-			return "{message} ({file}:{line})".format(entry)
+			return PLACED.format(entry)
 	return ""
 
 
@@ -166,7 +188,18 @@ func _recent(index: int) -> Array[Dictionary]:
 
 
 func _read_log_file() -> void:
-	for entry in LogFile.read():
+	_overflows.log_path = LogFile.locate()
+	for entry in LogFile.read(_overflows.log_path):
+		if not Overflows.is_underflow(entry):
+			_record(entry)
+
+
+func _on_logged(entry: Dictionary, depth: int) -> void:
+	var cause := _overflows.cause_of(entry, depth)
+	if cause:
+		_record(cause)
+		_overflow = cause
+	if not Overflows.is_underflow(entry):
 		_record(entry)
 
 

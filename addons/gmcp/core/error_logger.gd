@@ -32,7 +32,9 @@ func _log_error(
 	script_backtraces: Array[ScriptBacktrace]
 ) -> void:
 	var stack := []
+	var depth := 0
 	for trace in script_backtraces:
+		depth += trace.get_frame_count()
 		for i in mini(trace.get_frame_count(), MAX_FRAMES):
 			var frame := {
 				"function": trace.get_frame_function(i),
@@ -48,4 +50,4 @@ func _log_error(
 		"line": line,
 		"stack": stack,
 	}
-	_record.call(entry)
+	_record.call(entry, depth)

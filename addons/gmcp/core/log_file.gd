@@ -23,9 +23,24 @@ const ENTRY := (
 const FRAME := r"(?m)\[\d+\] (?<function>.*?) \((?<file>.*):(?<line>-?\d+)\)$"
 
 
-## What this process has logged so far, in the form that error_logger.gd gives.
-static func read() -> Array[Dictionary]:
-	return parse(_text())
+## The absolute path of this process's log, or empty. Only the first call can tell.
+static func locate() -> String:
+	var path := OS.get_environment(PATH_VARIABLE)
+	# A Godot that the game starts has a log of its own.
+	OS.unset_environment(PATH_VARIABLE)
+	return ProjectSettings.globalize_path(path if path else _project_log())
+
+
+## What has been logged so far, in the form that error_logger.gd gives.
+static func read(path: String) -> Array[Dictionary]:
+	var file := FileAccess.open(path, FileAccess.READ) if path else null
+	return parse(text_of(file) if file else "")
+
+
+## From the file's position on.
+static func text_of(file: FileAccess) -> String:
+	var bytes := file.get_buffer(mini(file.get_length() - file.get_position(), MAX_BYTES))
+	return bytes.get_string_from_utf8().replace("\r\n", "\n")
 
 
 static func parse(text: String) -> Array[Dictionary]:
@@ -48,19 +63,6 @@ static func _place(found: RegExMatch) -> Dictionary:
 		"file": found.get_string("file"),
 		"line": found.get_string("line").to_int(),
 	}
-
-
-static func _text() -> String:
-	var path := OS.get_environment(PATH_VARIABLE)
-	# A Godot that the game starts has a log of its own.
-	OS.unset_environment(PATH_VARIABLE)
-	if path.is_empty():
-		path = _project_log()
-	var file := FileAccess.open(path, FileAccess.READ) if path else null
-	if file == null:
-		return ""
-	var bytes := file.get_buffer(mini(file.get_length(), MAX_BYTES))
-	return bytes.get_string_from_utf8().replace("\r\n", "\n")
 
 
 ## Empty if an earlier run left it, as when this one logs elsewhere or not at all.
