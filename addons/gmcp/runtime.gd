@@ -59,7 +59,7 @@ func _enter_tree() -> void:
 	_add_commands(NodeCommands.new(game, _errors))
 	var devices := GmcpDevices.new(game)
 	_add_commands(InputCommands.new(game, devices))
-	_add_commands(FindCommands.new(game, devices))
+	_add_commands(FindCommands.new(game, devices, _errors))
 	_add_commands(RunCommands.new(game))
 	_add_commands(WatchCommands.new(game, _errors))
 	if _server:

@@ -74,6 +74,8 @@ class GmcpCall:
 	var is_reset := false
 	## False for the protocol's own requests.
 	var is_command := false
+	## Whether it came without a lease, so that no holder answers for the errors that it causes.
+	var is_reader := false
 	var ticket := 0
 	var first_error := 0
 	var suspended := false
@@ -354,11 +356,15 @@ static func _as_prompt(reply: GmcpReply, description: String) -> GmcpReply:
 ## down, and whatever goes wrong there, the bookkeeping here and in _run still happens.
 func _start(job: GmcpCall, handler: Callable, args: Dictionary, command: String) -> void:
 	job.handler = handler
+	var is_aside := job.ticket == 0 or _errors.is_watched
+	job.is_reader = job.fence == null and is_aside and _engine.kind() == "game"
 	job.started_game_ms = _engine.stepped_ms()
 	job.cancellation = GmcpCancellation.new(listen.bind(job.connection))
 	job.connection.running += 1
 	_running.append(job)
+	_note_readers()
 	_in_handler = true
+	_errors.is_reading = job.is_reader
 	if command:
 		command_received.emit(command, args)
 	job.first_error = _errors.total()
@@ -366,14 +372,14 @@ func _start(job: GmcpCall, handler: Callable, args: Dictionary, command: String)
 	_engine.cancellation = job.cancellation
 	_engine.coroutines.start(_run.bind(job, args))
 	_engine.cancellation = null
+	_errors.is_reading = false
 	_guest.resume()
 	_in_handler = false
 	job.suspended = true
 
 
 func _run(job: GmcpCall, args: Dictionary) -> void:
-	var target := job.handler.get_object()
-	var script: Script = target if target is Script else target.get_script() if target else null
+	var script := GmcpErrorLog.script_of(job.handler)
 	var result: Variant = await _invoke(job.handler, args)
 	# Once a handler has awaited, other scripts have run too, and their errors are not its own.
 	var error := _errors.script_error(job.first_error, script if job.suspended else null)
@@ -392,6 +398,7 @@ func _finish(job: GmcpCall, reply: GmcpReply) -> void:
 	if job not in _running:
 		return
 	_running.erase(job)
+	_note_readers()
 	job.connection.running -= 1
 	_fencing.end(job.ticket)
 	if job.ticket != 0 or job.suspended:
@@ -399,9 +406,21 @@ func _finish(job: GmcpCall, reply: GmcpReply) -> void:
 	_answer(job, job.shape.call(reply) if job.shape.is_valid() else reply)
 
 
+func _note_readers() -> void:
+	var readers: Array[Callable] = []
+	var others: Array[Callable] = []
+	for job in _running:
+		(readers if job.is_reader else others).append(job.handler)
+	_errors.readers = readers.filter(func(each: Callable) -> bool: return each not in others)
+
+
 func _answer(job: GmcpCall, reply: GmcpReply) -> void:
 	var codec := Codec.new(_engine)
+	# Encoding runs the game's getters too.
+	var was_reading := _errors.is_reading
+	_errors.is_reading = job.is_reader
 	var data: Variant = codec.encode(reply.data)
+	_errors.is_reading = was_reading
 	if codec.error:
 		reply = GmcpReply.fail("COMMAND_FAILED", "cannot send the result: " + codec.error)
 	var message := reply.to_message(job.id, data)

@@ -32,12 +32,23 @@ const DRIVERS: Array[String] = [
 	"drivers/wasapi",
 	"drivers/xaudio2",
 ]
+## What correct games log only under --headless: a part of the source file's path, and a part of the
+## function's name or of the message, in lower case.
+const HEADLESS: Array[Array] = [
+	["display_server.cpp", "not supported by this display server"],
+	# The dummy renderer has no samplers for a shader that passes TEXTURE to a function.
+	["shader_compiler.cpp", "actions.custom_samplers.has("],
+	# It has no picture of a viewport either.
+	["rendering/dummy/", "texture_2d_get"],
+]
 
 
 ## "game", "gmcp" or "driver", for an entry as the engine logged it.
 static func source(entry: Dictionary) -> String:
 	var stack: Array = entry["stack"]
 	var file: String = entry["file"]
+	if _is_from_headless(entry):
+		return "driver"
 	if _is_project_file(file) or stack.any(_is_games) or entry["function"] == "emit_signalp":
 		return "game"
 	if file.begins_with(ADDON):
@@ -73,6 +84,13 @@ static func summary(entry: Dictionary) -> String:
 	var placed := shown(entry)
 	var is_placed := _is_project_file(str(placed["file"]))
 	return ("{file}:{line}: {message}" if is_placed else "{message}").format(placed)
+
+
+static func _is_from_headless(entry: Dictionary) -> bool:
+	for parts in HEADLESS:
+		if parts[0] in entry["file"] and parts[1] in "{function} {message}".format(entry).to_lower():
+			return DisplayServer.get_name() == "headless"
+	return false
 
 
 static func _is_project_file(file: String) -> bool:

@@ -21,6 +21,10 @@ const PLACED := "{message} ({file}:{line})"
 var is_watched := false
 ## Whether gmcp launched this game.
 var is_launched := false
+## Whether the main thread is running a reader's request: one without the holder's fence.
+var is_reading := false
+## The handlers that are suspended for readers, and for nobody else.
+var readers: Array[Callable] = []
 
 var _entries: Array[Dictionary] = []
 var _of_start: Array[Dictionary] = []
@@ -46,6 +50,11 @@ var _logger: Object
 
 static func is_supported() -> bool:
 	return ClassDB.class_exists("Logger")
+
+
+static func script_of(handler: Callable) -> Script:
+	var target := handler.get_object()
+	return target if target is Script else target.get_script() if target else null
 
 
 ## With [param from_launch], what the engine logged before this call is taken in too.
@@ -203,8 +212,23 @@ func _on_logged(entry: Dictionary, depth: int) -> void:
 		_record(entry)
 
 
+func _is_readers(entry: Dictionary) -> bool:
+	if OS.get_thread_caller_id() != OS.get_main_thread_id():
+		return false
+	if is_reading:
+		return true
+	for handler in readers:
+		var script := script_of(handler)
+		for frame: Dictionary in entry["stack"] if script else []:
+			if frame["function"] == handler.get_method() and frame["file"] == script.resource_path:
+				return true
+	return false
+
+
 func _record(entry: Dictionary) -> void:
 	entry["source"] = Blame.source(entry)
+	if entry["source"] == "game" and _is_readers(entry):
+		entry["source"] = "gmcp"
 	var counts := Blame.counts(entry)
 	entry["message"] = str(entry["message"]).left(MAX_MESSAGE_CHARS)
 	_mutex.lock()

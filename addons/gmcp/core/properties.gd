@@ -12,6 +12,16 @@ const SHOWN := PROPERTY_USAGE_EDITOR | PROPERTY_USAGE_SCRIPT_VARIABLE
 const HEADINGS := PROPERTY_USAGE_CATEGORY | PROPERTY_USAGE_GROUP | PROPERTY_USAGE_SUBGROUP
 
 
+## Whether Godot would log an error on taking this text for a node path or a property.
+static func is_malformed(path: String) -> bool:
+	return "::" in path
+
+
+static func malformed(path: String) -> GmcpReply:
+	var hint := 'One colon goes before a part of a property, as in "position:x".'
+	return GmcpReply.invalid('"%s" is not a valid path, as it has "::"' % path, hint)
+
+
 ## What the inspector shows, and the script's variables.
 static func read_all(object: Object) -> Dictionary:
 	var values := {}
@@ -52,6 +62,8 @@ static func assign_all(object: Object, values: Dictionary) -> GmcpReply:
 
 ## Empty if there is no such property.
 static func _declaration(object: Object, property: String) -> Dictionary:
+	if is_malformed(property):
+		return {}
 	var holder: Variant = object
 	var leaf := property
 	if ":" in property:
@@ -69,6 +81,8 @@ static func _declaration(object: Object, property: String) -> Dictionary:
 
 
 static func _missing(object: Object, property: String) -> GmcpReply:
+	if is_malformed(property):
+		return malformed(property)
 	var hint := "node_get without a property lists them."
 	var script: Script = object.get_script()
 	if script:

@@ -7,6 +7,7 @@ extends RefCounted
 ## In find/, a query gives matches. wait_for holds them to a condition until a deadline. node_click
 ## aims at each with a hit test, clicks the one that is free, and checks the receipt.
 
+const GmcpErrorLog := preload("../core/error_log.gd")
 const Paging := preload("../core/paging.gd")
 const GmcpReply := preload("../core/reply.gd")
 const GmcpDevices := preload("devices.gd")
@@ -22,10 +23,10 @@ var _clicks: GmcpClickCommands
 var _waits: GmcpWaitCommands
 
 
-func _init(game: GmcpGameState, devices: GmcpDevices) -> void:
+func _init(game: GmcpGameState, devices: GmcpDevices, errors: GmcpErrorLog) -> void:
 	_game = game
 	_clicks = GmcpClickCommands.new(game, devices)
-	_waits = GmcpWaitCommands.new(game)
+	_waits = GmcpWaitCommands.new(game, errors)
 
 
 func register(mcp: Node) -> void:

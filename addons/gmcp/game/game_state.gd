@@ -10,6 +10,7 @@ signal undoing
 ## A client has lifted the pause.
 signal resumed
 
+const Properties := preload("../core/properties.gd")
 const GmcpClosing := preload("closing.gd")
 const GmcpFrames := preload("frames.gd")
 const GmcpLaunchState := preload("launch_state.gd")
@@ -178,7 +179,7 @@ func scene_root() -> Node:
 
 func find_node(path: String) -> Node:
 	var base: Node = tree.root if path.begins_with("/") else tree.current_scene
-	return base.get_node_or_null(path) if base else null
+	return base.get_node_or_null(path) if base and not Properties.is_malformed(path) else null
 
 
 func labels() -> Dictionary:

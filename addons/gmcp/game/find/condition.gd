@@ -38,6 +38,8 @@ func _init(game: GmcpGameState, query: GmcpQuery, args: Dictionary) -> void:
 
 ## Why the arguments cannot go together, or null.
 func refusal() -> GmcpReply:
+	if Properties.is_malformed(str(_args.get("property"))):
+		return Properties.malformed(_args["property"])
 	var cause := ""
 	if _args.has("equals") and not _args.has("property"):
 		cause = "equals needs a property"

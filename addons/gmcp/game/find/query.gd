@@ -5,6 +5,7 @@ extends RefCounted
 ## A description of nodes, and the search for them.
 
 const Codec := preload("../../core/codec.gd")
+const Properties := preload("../../core/properties.gd")
 const GmcpReply := preload("../../core/reply.gd")
 const Schema := preload("../../core/schema.gd")
 const GmcpGameState := preload("../game_state.gd")
@@ -62,6 +63,8 @@ func refusal() -> GmcpReply:
 	for key: String in _filters:
 		if key != "text" and _filters[key] == "":
 			return GmcpReply.invalid("%s is empty" % key, "Give it a value, or leave it out.")
+	if Properties.is_malformed(str(_filters.get("path"))):
+		return Properties.malformed(_filters["path"])
 	# A misspelt type would otherwise satisfy every wait for something to be gone.
 	if _filters.has("type") and not ClassDB.class_exists(_filters["type"]):
 		var known := Array(ClassDB.get_inheriters_from_class("Node"))

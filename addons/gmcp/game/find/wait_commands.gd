@@ -4,6 +4,7 @@
 extends RefCounted
 ## wait_for and signal_watch.
 
+const GmcpErrorLog := preload("../../core/error_log.gd")
 const NodeReads := preload("../../core/node_reads.gd")
 const GmcpReply := preload("../../core/reply.gd")
 const Schema := preload("../../core/schema.gd")
@@ -16,14 +17,16 @@ const GmcpSignalWatch := preload("signal_watch.gd")
 const MAX_WATCHES := 256
 
 var _game: GmcpGameState
+var _errors: GmcpErrorLog
 var _host: Node
 ## By number, oldest first. Numbers are never used again.
 var _watches := {}
 var _last_watch := 0
 
 
-func _init(game: GmcpGameState) -> void:
+func _init(game: GmcpGameState, errors: GmcpErrorLog) -> void:
 	_game = game
+	_errors = errors
 	game.undoing.connect(_drop_watches)
 
 
@@ -67,10 +70,15 @@ func _wait_for(args: Dictionary) -> GmcpReply:
 	if refusal:
 		return refusal
 	var deadline := GmcpDeadline.new(_game, args["timeout_ms"])
+	var is_reader := _errors.is_reading
 	var reply := condition.look()
 	while reply == null and not deadline.is_over():
 		await deadline.next_step()
-		reply = null if deadline.is_cancelled else condition.look()
+		if not deadline.is_cancelled:
+			# The stack cannot tell a reader's wait from the holder's, when both are waiting.
+			_errors.is_reading = is_reader
+			reply = condition.look()
+			_errors.is_reading = false
 	if reply:
 		return reply
 	return deadline.failure(condition.describe(), condition.last_seen(), condition.is_ambiguous)
