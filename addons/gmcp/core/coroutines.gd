@@ -8,7 +8,18 @@ extends RefCounted
 ## Godot frees the locals of a suspended function only if something else still holds that function
 ## when its object is freed. Otherwise it reports them as leaked.
 
+const STATE_CLASS := "GDScriptFunctionState"
+
 var _suspended: Array[Object] = []
+
+
+## Makes a call, and waits for it only if it is to a coroutine: a plain `await` would also
+## wait for a Signal that it returns. The result is in an array, which is empty if the call failed.
+static func result_of(function: Callable, argument: Variant) -> Array:
+	var results := [argument].map(function)
+	if results and is_instance_valid(results[0]) and results[0].get_class() == STATE_CLASS:
+		return [await results.pop_back().completed]
+	return results
 
 
 func start(function: Callable) -> void:

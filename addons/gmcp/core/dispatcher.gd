@@ -14,6 +14,7 @@ signal was_reset
 const GmcpCancellation := preload("cancellation.gd")
 const GmcpCatalog := preload("catalog.gd")
 const Codec := preload("codec.gd")
+const Coroutines := preload("coroutines.gd")
 const GmcpEngineState := preload("engine_state.gd")
 const GmcpErrorLog := preload("error_log.gd")
 const Examples := preload("examples.gd")
@@ -380,7 +381,12 @@ func _start(job: GmcpCall, handler: Callable, args: Dictionary, command: String)
 
 func _run(job: GmcpCall, args: Dictionary) -> void:
 	var script := GmcpErrorLog.script_of(job.handler)
-	var result: Variant = await _invoke(job.handler, args)
+	var results := await Coroutines.result_of(job.handler, args)
+	if results.is_empty():
+		var cause := "the handler cannot be called with one argument, a Dictionary"
+		_finish(job, GmcpReply.fail("SCRIPT_ERROR", cause))
+		return
+	var result: Variant = results[0]
 	# Once a handler has awaited, other scripts have run too, and their errors are not its own.
 	var error := _errors.script_error(job.first_error, script if job.suspended else null)
 	# A handler that was aborted returns an empty value of its type, and never a reply.
@@ -388,10 +394,6 @@ func _run(job: GmcpCall, args: Dictionary) -> void:
 		_finish(job, GmcpReply.fail("SCRIPT_ERROR", error, "The command may have run in part."))
 	else:
 		_finish(job, GmcpReply.from_result(result))
-
-
-func _invoke(handler: Callable, args: Dictionary) -> Variant:
-	return await handler.call(args)
 
 
 func _finish(job: GmcpCall, reply: GmcpReply) -> void:

@@ -5,6 +5,7 @@ extends RefCounted
 ## A game's commands on nodes.
 
 const Coercion := preload("../core/coercion.gd")
+const Coroutines := preload("../core/coroutines.gd")
 const GmcpErrorLog := preload("../core/error_log.gd")
 const GmcpNodeReads := preload("../core/node_reads.gd")
 const Properties := preload("../core/properties.gd")
@@ -82,7 +83,7 @@ func _node_call(args: Dictionary) -> GmcpReply:
 
 
 func _call(node: Node, method: String, values: Array, outcome: Array) -> void:
-	outcome.append(await node.callv(method, values))
+	outcome.append_array(await Coroutines.result_of(node.callv.bind(values), method))
 
 
 ## The values in the types of the method's parameters, as the reply's data.
