@@ -65,12 +65,11 @@ func _enter_tree() -> void:
 	if _server:
 		_last_words = GmcpLastWords.new(_identity.id, _errors)
 		_last_words.leave_to(get_tree())
-	if (game.is_stepped or game.waits) and _server:
 		_clock = GmcpClock.new(game, _dispatcher, _serve)
 
 
 func _ready() -> void:
-	set_process(_clock == null or _game.waits)
+	set_process(_clock == null or not _game.is_stepped)
 
 
 func _exit_tree() -> void:

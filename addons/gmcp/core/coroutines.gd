@@ -13,13 +13,15 @@ const STATE_CLASS := "GDScriptFunctionState"
 var _suspended: Array[Object] = []
 
 
-## Makes a call, and waits for it only if it is to a coroutine: a plain `await` would also
-## wait for a Signal that it returns. The result is in an array, which is empty if the call failed.
-static func result_of(function: Callable, argument: Variant) -> Array:
-	var results := [argument].map(function)
-	if results and is_instance_valid(results[0]) and results[0].get_class() == STATE_CLASS:
-		return [await results.pop_back().completed]
-	return results
+## Makes a call without waiting. The result is in an array, which is empty if the call failed.
+static func begin(function: Callable, argument: Variant) -> Array:
+	return [argument].map(function)
+
+
+## Whether what [method begin] gave is a coroutine's promise, to be awaited. Nothing else may be,
+## because `await` would also wait for a Signal that a function returns.
+static func is_pending(results: Array) -> bool:
+	return results and is_instance_valid(results[0]) and results[0].get_class() == STATE_CLASS
 
 
 func start(function: Callable) -> void:

@@ -381,7 +381,9 @@ func _start(job: GmcpCall, handler: Callable, args: Dictionary, command: String)
 
 func _run(job: GmcpCall, args: Dictionary) -> void:
 	var script := GmcpErrorLog.script_of(job.handler)
-	var results := await Coroutines.result_of(job.handler, args)
+	var results := Coroutines.begin(job.handler, args)
+	if Coroutines.is_pending(results):
+		results = [await results.pop_back()]
 	if results.is_empty():
 		var cause := "the handler cannot be called with one argument, a Dictionary"
 		_finish(job, GmcpReply.fail("SCRIPT_ERROR", cause))

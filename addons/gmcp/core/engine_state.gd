@@ -19,6 +19,8 @@ var guard: Callable
 var is_stepped := false
 ## Whether the game stands still, from its launch and from each reset, until it is needed.
 var waits := false
+## Whether a client has asked that, under the real clock, frames pass only as under the stepped one.
+var stands_still := false
 var coroutines := GmcpCoroutines.new()
 
 

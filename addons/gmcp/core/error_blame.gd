@@ -88,7 +88,10 @@ static func summary(entry: Dictionary) -> String:
 
 static func _is_from_headless(entry: Dictionary) -> bool:
 	for parts in HEADLESS:
-		if parts[0] in entry["file"] and parts[1] in "{function} {message}".format(entry).to_lower():
+		if (
+			parts[0] in entry["file"]
+			and parts[1] in "{function} {message}".format(entry).to_lower()
+		):
 			return DisplayServer.get_name() == "headless"
 	return false
 

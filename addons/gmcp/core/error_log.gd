@@ -77,7 +77,7 @@ func detach() -> void:
 ## To be called where no script of the game's is running, so that a game which silences errors
 ## around one call is left alone.
 func listen() -> void:
-	_overflows.is_reported = false
+	_overflows.reset()
 	if (is_launched or is_watched) and not Engine.is_editor_hint():
 		Engine.print_error_messages = true
 
@@ -158,8 +158,8 @@ func script_error(index: int, script: Script = null) -> String:
 	# What fails as an overflow unwinds can push it out of the recent entries.
 	var overflow := _overflow
 	if overflow.get("index", -1) >= index:
-		if overflow["message"] == Overflows.UNPLACED:
-			return Overflows.UNPLACED
+		if overflow["function"] == Overflows.ENGINE_FUNCTION:
+			return Overflows.MESSAGE
 		if script == null or _passes_through(overflow, script):
 			return PLACED.format(overflow)
 	for entry in _recent(index):

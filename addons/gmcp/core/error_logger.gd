@@ -13,6 +13,8 @@ const LEVELS := {
 	ERROR_TYPE_SHADER: "shader",
 }
 const MAX_FRAMES := 16
+## More than the error log nests its calls.
+const ROOM := 16
 
 var _record: Callable
 
@@ -31,6 +33,9 @@ func _log_error(
 	error_type: int,
 	script_backtraces: Array[ScriptBacktrace]
 ) -> void:
+	# Right after a stack overflow the log's own calls would fail. A later error reports it.
+	if not _has_room(ROOM):
+		return
 	var stack := []
 	var depth := 0
 	for trace in script_backtraces:
@@ -51,3 +56,7 @@ func _log_error(
 		"stack": stack,
 	}
 	_record.call(entry, depth)
+
+
+func _has_room(calls: int) -> bool:
+	return calls == 0 or _has_room(calls - 1)

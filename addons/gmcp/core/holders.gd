@@ -28,5 +28,7 @@ func note(fence: int, lease: String) -> void:
 	var undoes := lease != "" or _lease != ""
 	_fence = fence
 	_lease = lease
+	if lease:
+		_engine.stands_still = false
 	_errors.begin_holder(lease == "reset", lease != "")
 	_engine.begin_holder(undoes, lease == "reset")

@@ -40,7 +40,8 @@ static func read(path: String) -> Array[Dictionary]:
 ## From the file's position on.
 static func text_of(file: FileAccess) -> String:
 	var bytes := file.get_buffer(mini(file.get_length() - file.get_position(), MAX_BYTES))
-	return bytes.get_string_from_utf8().replace("\r\n", "\n")
+	# A log that gmcp has cut short has a hole of zeros, up to where Godot goes on writing.
+	return bytes.slice(bytes.rfind(0) + 1).get_string_from_utf8().replace("\r\n", "\n")
 
 
 static func parse(text: String) -> Array[Dictionary]:

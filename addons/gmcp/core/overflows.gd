@@ -10,7 +10,9 @@ const LogFile := preload("log_file.gd")
 
 const OVERFLOW := "Stack overflow"
 const UNDERFLOW := "Stack underflow"
-const UNPLACED := OVERFLOW + ". Check for infinite recursion. The game's output may say where."
+## It logs the underflows.
+const ENGINE_FUNCTION := "exit_function"
+const MESSAGE := OVERFLOW + ". Check for infinite recursion in your script."
 ## An error that is logged this deep may be the consequence of an overflow.
 const DEEP_FRAMES := 512
 ## Room for an entry and the innermost frames of its backtrace.
@@ -19,14 +21,23 @@ const MAX_FRAMES := 16
 
 ## The engine's log file, or empty.
 var log_path := ""
-## Whether the overflow that is unwinding has been reported. To be cleared when the stack is low.
-var is_reported := false
 
 var _read_to := 0
+## Whether the overflow that is unwinding has been reported.
+var _is_reported := false
+## The first error of this unwinding, or empty. It gives a place if the log file does not.
+var _first := {}
 
 
 static func is_underflow(entry: Dictionary) -> bool:
-	return entry["function"] == "exit_function" and entry["message"].begins_with(UNDERFLOW)
+	return entry["function"] == ENGINE_FUNCTION and entry["message"].begins_with(UNDERFLOW)
+
+
+## To be called when the stack has unwound.
+func reset() -> void:
+	_is_reported = false
+	if _first:
+		_first = {}
 
 
 ## The overflow that led to [param entry], which was logged [param depth] calls deep. Empty if there
@@ -34,10 +45,12 @@ static func is_underflow(entry: Dictionary) -> bool:
 func cause_of(entry: Dictionary, depth: int) -> Dictionary:
 	if depth < DEEP_FRAMES and not is_underflow(entry):
 		return {}
+	if _first.is_empty():
+		_first = entry
 	var cause := _next_in_log()
-	if cause.is_empty() and not is_reported and is_underflow(entry):
-		cause = entry.merged({"level": "script", "message": UNPLACED}, true)
-	is_reported = is_reported or not cause.is_empty()
+	if cause.is_empty() and not _is_reported and is_underflow(entry):
+		cause = _first.merged({"level": "script", "message": MESSAGE}, true)
+	_is_reported = _is_reported or not cause.is_empty()
 	return cause
 
 
@@ -50,9 +63,7 @@ func _next_in_log() -> Dictionary:
 	var text := LogFile.text_of(file)
 	var start := text.rfind("SCRIPT ERROR: " + OVERFLOW)
 	var found := LogFile.parse(text.substr(start, ENTRY_CHARS) if start >= 0 else "")
-	# Close to the limit these calls fail too, and then a later one has to read this again.
-	if found or (text and start < 0):
-		_read_to = length
+	_read_to = length
 	if found.is_empty():
 		return {}
 	found[0]["stack"] = found[0]["stack"].slice(0, MAX_FRAMES)

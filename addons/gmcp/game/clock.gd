@@ -3,7 +3,7 @@
 @warning_ignore_start("unsafe_method_access", "unsafe_property_access")
 extends RefCounted
 ## Holds the main loop, and serves clients from there: between commands under the stepped clock, and
-## under the real one while a pool's game waits for its next holder.
+## under the real one while a pool's game waits for its next holder or a client has it stand still.
 ##
 ## It holds in a deferred call that follows `process_frame`. A handler that awaits that signal
 ## therefore answers with the very state that is then held, and input sent from the hold is new to
@@ -51,6 +51,8 @@ func _init(game: GmcpGameState, dispatcher: GmcpDispatcher, serve: Callable) -> 
 	if game.waits:
 		dispatcher.needed.connect(_on_needed)
 		dispatcher.was_reset.connect(_on_reset)
+	elif not game.is_stepped:
+		_holds_from = NEVER
 	elif _has_window:
 		DisplayServer.window_set_vsync_mode(DisplayServer.VSYNC_DISABLED)
 
@@ -63,7 +65,7 @@ func _on_frame() -> void:
 		_usual_steps = 0
 	_game.poll()
 	if _game.is_ready() and _may_hold():
-		(_wait if _game.waits else _hold.bind(0)).call_deferred()
+		(_hold.bind(0) if _game.is_stepped or _game.stands_still else _wait).call_deferred()
 
 
 func _on_needed() -> void:
@@ -75,9 +77,8 @@ func _on_reset() -> void:
 
 
 func _may_hold() -> bool:
-	return (
-		Engine.get_process_frames() >= _holds_from and not (_game.is_quitting or _close_requested)
-	)
+	var is_due := _game.stands_still or Engine.get_process_frames() >= _holds_from
+	return is_due and not (_game.is_quitting or _close_requested)
 
 
 ## Stands still under the real clock, until the game is needed.
@@ -87,9 +88,14 @@ func _wait() -> void:
 	_last_request_usec = Time.get_ticks_usec()
 	while _may_hold() and not _dispatcher.needs_frames():
 		_serve_or_nap(false)
-	# The engine makes up for lost time with up to this many steps, and a delta to match.
-	_usual_steps = Engine.max_physics_steps_per_frame
-	Engine.max_physics_steps_per_frame = 1
+	_forget_lost_time()
+
+
+## The engine would make up for it with up to this many steps, and a delta to match.
+func _forget_lost_time() -> void:
+	if _usual_steps == 0 and not _game.is_stepped:
+		_usual_steps = Engine.max_physics_steps_per_frame
+		Engine.max_physics_steps_per_frame = 1
 
 
 ## The engine ends, or the game decides not to, in the rest of the frame.
@@ -110,6 +116,8 @@ func _hold(rounds: int) -> void:
 		var is_running := _dispatcher.needs_frames()
 		if is_running and Time.get_ticks_usec() < _next_poll_usec:
 			return
+		if not is_running:
+			_forget_lost_time()
 		_serve_or_nap(is_running)
 
 

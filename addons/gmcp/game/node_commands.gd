@@ -83,7 +83,10 @@ func _node_call(args: Dictionary) -> GmcpReply:
 
 
 func _call(node: Node, method: String, values: Array, outcome: Array) -> void:
-	outcome.append_array(await Coroutines.result_of(node.callv.bind(values), method))
+	var results := Coroutines.begin(node.callv.bind(values), method)
+	if Coroutines.is_pending(results):
+		results = [await results.pop_back()]
+	outcome.append_array(results)
 
 
 ## The values in the types of the method's parameters, as the reply's data.

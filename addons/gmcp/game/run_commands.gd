@@ -26,6 +26,13 @@ func register(mcp: Node) -> void:
 	mcp.register_command(
 		"pause", "Pause or resume the scene tree.", Schema.object({"paused": paused}), _pause
 	)
+	var on := Schema.field("boolean", "False lets it run again.", {"default": true})
+	mcp.register_command(
+		"stand_still",
+		"Let frames pass only while a command needs them. Unlike a pause, it stops every node.",
+		Schema.object({"on": on}),
+		_stand_still
+	)
 	_register_step(mcp)
 	var scale := Schema.field("number", "1 is normal speed.", {"minimum": 0, "maximum": 100})
 	mcp.register_command(
@@ -89,6 +96,15 @@ func _pause(args: Dictionary) -> Dictionary:
 	else:
 		_game.resume()
 	return {"paused": _game.tree.paused}
+
+
+func _stand_still(args: Dictionary) -> Dictionary:
+	if not _game.is_stepped and _game.stands_still != args["on"]:
+		_game.stands_still = args["on"]
+		if _game.stands_still:
+			# The clock holds there, so nothing moves after the answer.
+			await _game.frames.next()
+	return {"on": args["on"]}
 
 
 func _step(args: Dictionary) -> Dictionary:

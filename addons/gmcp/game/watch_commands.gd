@@ -66,7 +66,7 @@ func register(mcp: Node) -> void:
 
 func _screenshot(args: Dictionary) -> GmcpReply:
 	var scale: float = args["scale"]
-	if not _game.is_stepped:
+	if not (_game.is_stepped or _game.stands_still):
 		return await Screenshot.take(_game.tree.root, scale)
 	if not Screenshot.is_headless():
 		# The renderer otherwise learns of a moved camera or 3D node only in the next frame.

@@ -90,3 +90,109 @@ def test_a_register_script_for_blazium_is_left_alone(project, body):
     script = f"extends Node\nfunc register() -> void:\n\t{body}\n"
     game = Wire(project({"mcp/register.gd": script}).start())
     assert messages(game, "all") == []
+
+
+MUTED = "[application]\nrun/disable_stderr=true\n"
+MUTER = "extends Node\nfunc {}():\n\tEngine.print_error_messages = false\n"
+
+
+@pytest.mark.parametrize("muter", [None, "_init", "_enter_tree", "_ready"])
+def test_a_launched_game_cannot_switch_its_errors_off(project, muter):
+    script = """func _ready():
+	push_error("start")
+	Engine.print_error_messages = false
+	add_child(Node.new())
+	push_error("expected")
+	Engine.print_error_messages = true
+"""
+    files = {"main.gd": GAME + script, "early.gd": MUTER.format(muter)}
+    case = project(files, EARLY if muter else MUTED)
+    game = Wire(case.start())
+    game.run("complain", "in play")
+    assert messages(game, "all") == ["start", "in play"]
+
+
+def test_a_game_started_by_hand_is_silent_until_it_is_held(project, by_hand):
+    process = by_hand(project({"main.gd": GAME}, MUTED))
+    game = Wire(process.row())
+    game.run("complain", "unheld")
+    game.hold(1).run("complain", "held")
+    assert messages(game, "all") == ["held"]
+    game.call("quit")
+    assert process.end()[1].startswith("ERROR: held")
+
+
+@pytest.mark.parametrize("body", ["return deep()", "return 1 + deep()"])
+def test_endless_recursion_is_a_stack_overflow_at_its_line(project, body):
+    game = Wire(project({"main.gd": f"extends Node\nfunc deep():\n\t{body}\n"}).start())
+    for fence in (1, 2):
+        error = game.hold(fence).attempt("node_call", path=".", method="deep")["error"]
+        assert error.startswith("Stack overflow") and "res://main.gd:" in error
+        errors = game.call("get_errors", scope="lease", limit=5000)["errors"]
+        [overflow] = [it for it in errors if it["message"].startswith("Stack overflow")]
+        assert overflow["file"] == "res://main.gd"
+        assert not any("underflow" in it["message"] for it in errors)
+
+
+def test_an_overflow_is_named_without_a_log_file_too(project, by_hand):
+    script = "extends Node\nfunc deep():\n\treturn deep()\n"
+    case = project({"main.gd": script}, "[debug]\nfile_logging/enable_file_logging.pc=false\n")
+    game = Wire(by_hand(case).row()).hold(1)
+    assert game.attempt("node_call", path=".", method="deep")["error"].startswith("Stack overflow")
+    [message] = messages(game, "lease")
+    assert message.startswith("Stack overflow")
+
+
+def test_what_only_headless_causes_is_the_drivers(project):
+    script = """extends Node
+func correct():
+	DisplayServer.keyboard_get_keycode_from_physical(KEY_W)
+	get_viewport().get_texture().get_image()
+	shade("vec4 at(sampler2D t) { return texture(t, vec2(0)); }", "COLOR = at(TEXTURE);")
+func shade(helper, body):
+	var shader := Shader.new()
+	shader.code = "shader_type canvas_item; %s void fragment() { %s }" % [helper, body]
+	shader.get_rid()
+"""
+    game = Wire(project({"main.gd": script}).start()).hold(1)
+    game.run("correct")
+    assert [it["source"] for it in game.call("get_errors")["errors"]] == ["driver"] * 3
+    game.run("shade", "", "COLOR = nonsense;")
+    assert any("nonsense" in it for it in messages(game, "lease"))
+
+
+def test_a_holder_does_not_answer_for_a_reader(project):
+    script = 'extends Node\nvar bad:\n\tget:\n\t\tpush_error("getter")\n\t\treturn 1\n'
+    register = """extends Node
+func register(mcp):
+	mcp.register_command("look", "Look.", {}, look, {"access": "read"})
+func look(_args):
+	push_error("before")
+	await get_tree().process_frame
+	push_error("after")
+"""
+    row = project({"main.gd": script, "mcp/register.gd": register}).start()
+    holder, reader = Wire(row).hold(1), Wire(row)
+    holder.send("wait_for", path="Nowhere", timeout_ms=600_000)
+    reader.get("bad")
+    reader.call("look")
+    reader.attempt("wait_for", path=".", property="bad", equals=2, timeout_ms=200)
+    assert set(messages(reader, "all")) == {"getter", "before", "after"}
+    assert messages(reader, "lease") == []
+    reader.hold(1).get("bad")
+    reader.call("look")
+    assert messages(reader, "lease") == ["getter", "before", "after"]
+
+
+def test_a_malformed_path_is_refused_without_an_engine_error(project):
+    game = Wire(project().start()).hold(1)
+    for command, args in [
+        ("node_get", {"path": "Hud::text"}),
+        ("node_get", {"path": ".", "property": "name::x"}),
+        ("node_set", {"path": ".", "property": "name::x", "value": 1}),
+        ("scene_tree", {"path": "Hud::text"}),
+        ("node_find", {"path": "Hud::text"}),
+        ("wait_for", {"path": ".", "property": "name::x"}),
+    ]:
+        assert game.attempt(command, **args)["code"] == "INVALID_PARAMS"
+    assert messages(game, "all") == []
