@@ -136,6 +136,8 @@ func since(index: int, scope: String = "all") -> Array[Dictionary]:
 	if scope in ["lease", "ending"]:
 		kept += _of_lease + _recent(_lease_from)
 		kept.append_array(_excused.values())
+		if _overflow.get("index", -1) >= _lease_from:
+			kept.append(_overflow)
 	elif scope == "all":
 		kept += _entries
 	_mutex.unlock()

@@ -24,7 +24,7 @@ def test_a_clean_start_has_no_errors_whatever_the_drivers_say(project):
     # Without a sound card, as on a build machine, ALSA logs errors.
     godot = ("godot", "--path", case.root, "--audio-driver", "ALSA")
     game = Wire(case.gmcp("run", "--detach", "--display", "virtual", "--", *godot)[0])
-    assert game.entry["errors"] == "warn"
+    assert game.entry["errors"] == "fail"
     assert "start_errors" not in game.entry
     assert [it for it in game.call("get_errors")["errors"] if it["source"] != "driver"] == []
 
