@@ -8,7 +8,20 @@ extends RefCounted
 ## Godot frees the locals of a suspended function only if something else still holds that function
 ## when its object is freed. Otherwise it reports them as leaked.
 
+const STATE_CLASS := "GDScriptFunctionState"
+
 var _suspended: Array[Object] = []
+
+
+## Makes a call without waiting. The result is in an array, which is empty if the call failed.
+static func begin(function: Callable, argument: Variant) -> Array:
+	return [argument].map(function)
+
+
+## Whether what [method begin] gave is a coroutine's promise, to be awaited. Nothing else may be,
+## because `await` would also wait for a Signal that a function returns.
+static func is_pending(results: Array) -> bool:
+	return results and is_instance_valid(results[0]) and results[0].get_class() == STATE_CLASS
 
 
 func start(function: Callable) -> void:
