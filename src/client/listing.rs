@@ -8,7 +8,7 @@ use super::{Context, Target};
 use crate::error::{Code, Error, Result};
 use crate::lease::{Handle, State, Usage};
 use crate::registry::{Address, Entry, Filter, Instance, InstanceId, Kind, Origin, Selector};
-use crate::verdict::{Allowed, rules_for};
+use crate::verdict::Allowed;
 
 /// Its value is the id of the editor.
 const PLAYTEST_OF: &str = "playtest-of";
@@ -79,7 +79,7 @@ impl Context {
             let (address, Instance { entry, aliases, .. }) = (instance.address(), instance);
             let (token, token_path, launch_token, origin) = Default::default();
             let entry = Entry { token, token_path, launch_token, origin, ..entry };
-            let rules = rules_for(&entry, &Default::default(), &self.settings());
+            let rules = self.settings().rules_for(&entry, &Default::default());
             let broken = Allowed::is_broken(&entry, &rules);
             Listed { entry, address, aliases, usage, build, stale, broken, host: None }
         };

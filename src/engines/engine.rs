@@ -9,7 +9,6 @@ use futures_util::future::{BoxFuture, LocalBoxFuture};
 use serde_json::Value;
 
 use super::Preset;
-use crate::build::Manifest;
 use crate::error::{Error, Result};
 use crate::plan::{Plan, Port, Start};
 use crate::registry::{Address, Entry, Filter, Instance, Kind, Protocol, Registry};
@@ -185,7 +184,7 @@ pub struct Preparation<'a> {
     pub copy: u16,
     pub registry: &'a Registry,
     /// The files that make up the game, if those are known.
-    pub sources: Option<&'a Arc<Manifest>>,
+    pub sources: Option<&'a Arc<BTreeSet<String>>>,
     /// Is told of whatever takes time.
     pub tell: &'a dyn Fn(String),
 }

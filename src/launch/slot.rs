@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::log::Log;
 use super::orders::Orders;
@@ -258,7 +259,8 @@ impl<'a> SlotSupervisor<'a> {
         let (registry, tell) = (&context.registry, &|it| self.tell(it));
         let (mut before, mut tries) = (read().await?, 1..3);
         loop {
-            let sources = before.as_ref().map(|(_, manifest)| manifest);
+            let paths = before.as_ref().map(|it| Arc::new(it.1.shared.keys().cloned().collect()));
+            let sources = paths.as_ref();
             engines::prepare_project(Preparation { plan, copy, registry, sources, tell }).await?;
             let after = read().await?;
             // An edit in the meantime may need the same again.

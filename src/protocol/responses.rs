@@ -12,7 +12,8 @@ use crate::build::Manifest;
 use crate::json::Json;
 use crate::lease::{Fence, Handle, Lease};
 use crate::registry::{Address, ErrorPolicy, Event, Instance, InstanceId, Labels, Ports};
-use crate::verdict::{Finding, Logged, Report};
+pub use crate::verdict::Judged;
+use crate::verdict::Logged;
 use crate::wire::CommandSpec;
 
 /// Each addition to what a request follows.
@@ -97,17 +98,6 @@ responses! {
         pub engine: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub errors: Option<ErrorPolicy>,
-    }
-
-    #[derive(Default)]
-    pub struct Judged {
-        pub failures: Vec<String>,
-        pub warnings: Vec<String>,
-        pub reports: Vec<Report>,
-        /// In place of those, for a client on another machine to write up there.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        #[schemars(with = "Vec<Value>")]
-        pub findings: Vec<Finding>,
     }
 
     pub struct EngineErrors {

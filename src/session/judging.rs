@@ -116,7 +116,7 @@ impl History {
             may_end: run.may_end,
             is_unobserved: self.has_ports && self.calls_to(calls).next().is_none(),
         };
-        let rules = verdict::rules_for(&run.instance.entry, &self.rules, &settings);
+        let rules = settings.rules_for(&run.instance.entry, &self.rules);
         let mut faults = verdict::judge(&case, &rules)?;
         if self.rules.errors == Some(ErrorPolicy::Fail) && !facts.has_errors {
             let name = &run.instance.identity().name;

@@ -5,7 +5,7 @@ use crate::client::Context;
 use crate::protocol::Span;
 use crate::registry::{Instance, Record, read_json, write_json};
 use crate::text;
-use crate::verdict::{self, Allowed};
+use crate::verdict::Allowed;
 use crate::wire::Episode;
 
 pub async fn tell_of_errors(holder: &Holder, instance: &Instance) {
@@ -23,7 +23,7 @@ pub async fn tell_of_errors(holder: &Holder, instance: &Instance) {
         // Without that record it is told again, which loses nothing.
         context.files(swap).await.unwrap_or_default()
     };
-    let rules = verdict::rules_for(&instance.entry, &Default::default(), &context.settings());
+    let rules = context.settings().rules_for(&instance.entry, &Default::default());
     let allowed = Allowed::new(&rules.allow_errors).ok();
     let is_news = |it: &Episode| {
         Some(it.index) > told && !allowed.as_ref().is_some_and(|allowed| allowed.covers(&it.text))

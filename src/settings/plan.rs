@@ -8,7 +8,7 @@ use crate::engines;
 use crate::error::{Code, Error, Result};
 use crate::plan::{Display, Plan, Reset};
 use crate::platform;
-use crate::registry::Kind;
+use crate::registry::{Entry, Kind, Rules};
 
 /// What a launch is for, which decides its defaults.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,6 +69,17 @@ impl Settings {
     pub fn usual_profile(&self) -> Option<(&str, &Profile)> {
         let only = || self.profiles.first_key_value().filter(|_| self.profiles.len() == 1);
         self.profiles.get_key_value("default").or_else(only).map(|(name, it)| (name.as_str(), it))
+    }
+
+    /// A holder's `own` come before those of the game's profile. A game of this project that was
+    /// started by hand goes by the usual profile, so that watching a test does not change its result.
+    pub fn rules_for(&self, entry: &Entry, own: &Rules) -> Rules {
+        let is_by_hand =
+            entry.slot.is_none() && entry.identity.project.as_ref() == Some(&self.root);
+        let profile = self.usual_profile().filter(|_| is_by_hand);
+        let usual = profile.map_or_else(|| entry.rules.clone(), |(_, it)| it.rules());
+        let allow_errors = [usual.allow_errors, own.allow_errors.clone()].concat();
+        Rules { errors: own.errors.or(usual.errors), allow_errors }
     }
 
     /// That of a profile, or of the one that is built in.

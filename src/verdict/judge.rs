@@ -5,7 +5,6 @@ use regex::RegexSet;
 use super::{End, Logged};
 use crate::error::{Code, Result};
 use crate::registry::{Entry, ErrorPolicy, Rules};
-use crate::settings::Settings;
 use crate::{platform, text};
 
 /// All that is known of one process under a lease.
@@ -60,19 +59,6 @@ impl Allowed {
             errors.count > errors.first.len() as u64 || !errors.first.iter().all(covers)
         })
     }
-}
-
-/// The holder's `own` come before those of the game's profile. A game of this project that was
-/// started by hand goes by the default profile, so that watching a test does not change its result.
-pub fn rules_for(entry: &Entry, own: &Rules, settings: &Settings) -> Rules {
-    let is_by_hand =
-        entry.slot.is_none() && entry.identity.project.as_ref() == Some(&settings.root);
-    let usual = match settings.usual_profile().filter(|_| is_by_hand) {
-        Some((_, profile)) => profile.rules(),
-        None => entry.rules.clone(),
-    };
-    let allow_errors = [usual.allow_errors, own.allow_errors.clone()].concat();
-    Rules { errors: own.errors.or(usual.errors), allow_errors }
 }
 
 pub fn judge(case: &Case, rules: &Rules) -> Result<Vec<Fault>> {

@@ -14,6 +14,6 @@ mod tests;
 
 pub use account::{Account, CallNote, Note, Seat};
 pub use ending::{End, Ending, LastWords};
-pub use judge::{Allowed, Case, Fate, Fault, judge, rules_for};
+pub use judge::{Allowed, Case, Fate, Fault, judge};
 pub use logged::{Frame, Logged};
-pub use report::{Evidence, Finding, Report, write_up};
+pub use report::{Evidence, Finding, Judged, write_up};

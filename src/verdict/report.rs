@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, FileContext, Result};
-use crate::protocol::Judged;
 use crate::registry::InstanceId;
 use crate::text;
 use crate::wire::Image;
@@ -16,6 +15,17 @@ const FAULTS: usize = 10;
 const CALLS: usize = 30;
 const ERRORS: usize = 60;
 const LOG_LINES: usize = 200;
+
+#[derive(Default, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Judged {
+    pub failures: Vec<String>,
+    pub warnings: Vec<String>,
+    pub reports: Vec<Report>,
+    /// In place of those, for a client on another machine to write up there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<serde_json::Value>")]
+    pub findings: Vec<Finding>,
+}
 
 /// What is new of one game, through all its restarts.
 #[derive(Serialize, Deserialize)]

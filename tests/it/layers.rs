@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module imports only from the lines above its own.
-const LAYERS: [&[&str]; 18] = [
+const LAYERS: [&[&str]; 19] = [
     &["number", "sync", "text"],
     &["json", "platform"],
     &["error"],
     &["env"],
     &["registry"],
     &["lease", "plan", "wire"],
+    &["verdict"],
     &["engines", "game"],
     &["build", "settings", "sample"],
     &["arbiter"],

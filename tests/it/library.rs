@@ -132,6 +132,7 @@ fn a_lost_lease_and_an_ended_game_are_errors() {
     next.call("move", ()).unwrap();
     kill(&game["pid"]);
     assert_eq!(code(&next), Code::InstanceGone);
+    assert_eq!(next.finish().unwrap_err().code, Code::CommandFailed);
 }
 
 #[test]

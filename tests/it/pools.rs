@@ -99,7 +99,7 @@ fn a_pool_outlasts_any_number_of_holders_that_crash_or_quit_its_game() {
     for status in [3, 3, 3, 3, 3, 3, 0, 0] {
         let old = sandbox.await_row("the game", |_| true);
         let exit = format!("call --expect-exit exit '{{\"status\":{status}}}'");
-        sandbox.gmcp(&format!("exec -- GMCP {exit}")).ok();
+        sandbox.gmcp(&format!("exec --errors warn -- GMCP {exit}")).ok();
         await_successor(&sandbox, &old);
     }
 }

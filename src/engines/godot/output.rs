@@ -9,7 +9,7 @@ use crate::verdict::{Frame, Logged};
 
 const ADDON: &str = "res://addons/gmcp/";
 /// Where the engine complains about the machine.
-const DRIVERS: [&str; 10] = [
+const DRIVERS: [&str; 11] = [
     "platform/",
     "drivers/alsa",
     "drivers/coreaudio",
@@ -20,6 +20,13 @@ const DRIVERS: [&str; 10] = [
     "drivers/sdl",
     "drivers/vulkan",
     "drivers/wasapi",
+    "drivers/xaudio2",
+];
+/// What correct games log only under `--headless`: a part of the source's path, and of the words.
+const HEADLESS: [(&str, &str); 3] = [
+    ("display_server.cpp", "not supported by this display server"),
+    ("shader_compiler.cpp", "actions.custom_samplers.has("),
+    ("rendering/dummy/", "texture_2d_get"),
 ];
 /// A message of more lines is some other output.
 const LONGEST_MESSAGE: usize = 40;
@@ -35,9 +42,7 @@ static FRAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^ +\[\d+\] (.*?) \((res://.*):(-?\d+)\)$"));
 static CRASH: LazyLock<Regex> = LazyLock::new(|| pattern(r"Program crashed( with signal \d+)?$"));
 /// What the engine finds left over as it ends. Any game that keeps a cache has some.
-static LEAK: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)leaked|still in use at exit|Pages in use exist at exit|at exit\b|Leaked instance")
-});
+static LEAK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bleaked\b|\bat exit\b"));
 
 pub fn errors(of: &Entry, output: &str) -> Option<Vec<Logged>> {
     let is_godot = of.engine.as_ref().is_some_and(|engine| engine.starts_with("godot"));
@@ -85,8 +90,11 @@ fn blamed(mut logged: Logged) -> Logged {
     logged.stack.retain(is_games);
     let has_script = is_games(&logged.place) || !logged.stack.is_empty();
     let is_audio_driver = file.ends_with("audio_server.cpp") && function == "initialize";
+    let words = format!("{function} {}", logged.message).to_lowercase();
     logged.source = match () {
-        () if logged.message.contains("supported by this display server") => "headless",
+        () if HEADLESS.iter().any(|it| file.contains(it.0) && words.contains(it.1)) => "driver",
+        // Endless recursion leaves this, after the error that names the script.
+        () if logged.message.starts_with("Stack underflow! (Engine Bug)") => "gmcp",
         () if has_script || file.is_empty() => "game",
         () if file.starts_with(ADDON) || is_called_by_addon => "gmcp",
         () if is_audio_driver || DRIVERS.iter().any(|it| file.starts_with(it)) => "driver",
@@ -132,7 +140,7 @@ mod tests {
             at: clear (core/io/resource.cpp:614)\n\
             ERROR: 2 RID allocations of type 'N5Dummy' were leaked at exit.\n\
             ERROR: No card.\n   at: init (./drivers/alsa/audio_driver_alsa.cpp:90)\n\
-            ERROR: Not supported by this display server.\n   at: key (servers/display.cpp:9)\n\
+            ERROR: Not supported by this display server.\n   at: key (servers/display_server.cpp:9)\n\
             ERROR: the game's own word for a wrong password\n";
         assert_eq!((faults(output), parse(output).len()), (vec![], 4));
     }

@@ -107,8 +107,7 @@ impl Preparing<'_> {
             let mut faults = ledger.new_faults(&survey)?;
             // A picture that a test has saved in the project is nothing to the game.
             if let Some(sources) = sources.filter(|_| !survey.cached.is_empty()) {
-                faults
-                    .retain(|it| it.lack != Lack::Import || sources.shared.contains_key(&it.path));
+                faults.retain(|it| it.lack != Lack::Import || sources.contains(&it.path));
             }
             if faults.is_empty() && !ledger.has_other_setup(&survey, &plan)? {
                 return Ok(Need::Nothing);
