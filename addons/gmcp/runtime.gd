@@ -14,6 +14,7 @@ const GmcpDevices := preload("game/devices.gd")
 const FindCommands := preload("game/find_commands.gd")
 const GmcpGameState := preload("game/game_state.gd")
 const InputCommands := preload("game/input_commands.gd")
+const GmcpLastWords := preload("game/last_words.gd")
 const NodeCommands := preload("game/node_commands.gd")
 const RunCommands := preload("game/run_commands.gd")
 const GmcpSeeder := preload("game/seeder.gd")
@@ -25,11 +26,14 @@ var _is_wanted := (
 var _seeder: GmcpSeeder
 var _game: GmcpGameState
 var _clock: GmcpClock
+var _last_words: GmcpLastWords
 
 
 ## Later autoloads and the main scene are loaded after this, and before any enters the tree.
 func _init() -> void:
 	if _is_wanted:
+		_errors.is_launched = OS.has_environment(GmcpIdentity.LAUNCH_VARIABLE)
+		_errors.listen()
 		# This may read the log in user://, so it goes before that moves.
 		_errors.attach(true)
 		_seeder = GmcpSeeder.new()
@@ -39,6 +43,8 @@ func _init() -> void:
 func _notification(what: int) -> void:
 	if what == NOTIFICATION_PARENTED:
 		_hide_from_game()
+	elif what == NOTIFICATION_CRASH and _last_words:
+		_last_words.write(true)
 
 
 func _enter_tree() -> void:
@@ -46,21 +52,24 @@ func _enter_tree() -> void:
 		return
 	# Commands run before the game's own nodes, so that all of those see an input in one frame.
 	process_priority = -(1 << 30)
+	_keep_listening()
 	var game := GmcpGameState.new(get_tree(), _seeder)
 	_game = game
 	_activate(game)
 	_add_commands(NodeCommands.new(game, _errors))
 	var devices := GmcpDevices.new(game)
 	_add_commands(InputCommands.new(game, devices))
-	_add_commands(FindCommands.new(game, devices))
+	_add_commands(FindCommands.new(game, devices, _errors))
 	_add_commands(RunCommands.new(game))
 	_add_commands(WatchCommands.new(game, _errors))
-	if (game.is_stepped or game.waits) and _server:
+	if _server:
+		_last_words = GmcpLastWords.new(_identity.id, _errors)
+		_last_words.leave_to(get_tree())
 		_clock = GmcpClock.new(game, _dispatcher, _serve)
 
 
 func _ready() -> void:
-	set_process(_clock == null or _game.waits)
+	set_process(_clock == null or not _game.is_stepped)
 
 
 func _exit_tree() -> void:
@@ -72,6 +81,16 @@ func _exit_tree() -> void:
 
 func _quit(exit_code: int) -> void:
 	_game.quit(exit_code)
+
+
+func _keep_listening() -> void:
+	_errors.listen()
+	get_tree().process_frame.connect(_errors.listen)
+	get_tree().physics_frame.connect(_errors.listen)
+	# An autoload may switch errors off before the main scene starts.
+	for node in get_parent().get_children():
+		node.tree_entered.connect(_errors.listen, CONNECT_ONE_SHOT)
+		node.ready.connect(_errors.listen, CONNECT_ONE_SHOT)
 
 
 ## Games count and index the root's children, which leaves out internal ones. Godot adds the

@@ -14,6 +14,7 @@ signal was_reset
 const GmcpCancellation := preload("cancellation.gd")
 const GmcpCatalog := preload("catalog.gd")
 const Codec := preload("codec.gd")
+const Coroutines := preload("coroutines.gd")
 const GmcpEngineState := preload("engine_state.gd")
 const GmcpErrorLog := preload("error_log.gd")
 const Examples := preload("examples.gd")
@@ -72,6 +73,10 @@ class GmcpCall:
 	## The request's `client`, or empty.
 	var client := {}
 	var is_reset := false
+	## False for the protocol's own requests.
+	var is_command := false
+	## Whether it came without a lease, so that no holder answers for the errors that it causes.
+	var is_reader := false
 	var ticket := 0
 	var first_error := 0
 	var suspended := false
@@ -153,6 +158,8 @@ func dispatch(connection: GmcpConnection, request: Dictionary) -> void:
 	job.connection = connection
 	job.id = request.get("id")
 	job.fence = request.get("fence")
+	var command := str(request.get("command"))
+	job.is_command = command != "list_commands" and not command.begins_with("gmcp.")
 	var reply := _admit(request)
 	if reply == null and must_wait(request):
 		# It is a new holder's first, and has itself set off the undoing.
@@ -192,6 +199,9 @@ func _admit(request: Dictionary) -> GmcpReply:
 	var error := Schema.check(request, ENVELOPE, "request")
 	if error:
 		return GmcpReply.refuse("INVALID_PARAMS", error)
+	if request.get("fence") != null:
+		_errors.is_watched = true
+	_errors.listen()
 	if request.get("fence") != null and not _fencing.take(request["fence"]):
 		return GmcpReply.refuse(
 			"LEASE_LOST",
@@ -347,11 +357,15 @@ static func _as_prompt(reply: GmcpReply, description: String) -> GmcpReply:
 ## down, and whatever goes wrong there, the bookkeeping here and in _run still happens.
 func _start(job: GmcpCall, handler: Callable, args: Dictionary, command: String) -> void:
 	job.handler = handler
+	var is_aside := job.ticket == 0 or _errors.is_watched
+	job.is_reader = job.fence == null and is_aside and _engine.kind() == "game"
 	job.started_game_ms = _engine.stepped_ms()
 	job.cancellation = GmcpCancellation.new(listen.bind(job.connection))
 	job.connection.running += 1
 	_running.append(job)
+	_note_readers()
 	_in_handler = true
+	_errors.is_reading = job.is_reader
 	if command:
 		command_received.emit(command, args)
 	job.first_error = _errors.total()
@@ -359,15 +373,22 @@ func _start(job: GmcpCall, handler: Callable, args: Dictionary, command: String)
 	_engine.cancellation = job.cancellation
 	_engine.coroutines.start(_run.bind(job, args))
 	_engine.cancellation = null
+	_errors.is_reading = false
 	_guest.resume()
 	_in_handler = false
 	job.suspended = true
 
 
 func _run(job: GmcpCall, args: Dictionary) -> void:
-	var target := job.handler.get_object()
-	var script: Script = target if target is Script else target.get_script() if target else null
-	var result: Variant = await _invoke(job.handler, args)
+	var script := GmcpErrorLog.script_of(job.handler)
+	var results := Coroutines.begin(job.handler, args)
+	if Coroutines.is_pending(results):
+		results = [await results.pop_back()]
+	if results.is_empty():
+		var cause := "the handler cannot be called with one argument, a Dictionary"
+		_finish(job, GmcpReply.fail("SCRIPT_ERROR", cause))
+		return
+	var result: Variant = results[0]
 	# Once a handler has awaited, other scripts have run too, and their errors are not its own.
 	var error := _errors.script_error(job.first_error, script if job.suspended else null)
 	# A handler that was aborted returns an empty value of its type, and never a reply.
@@ -377,14 +398,11 @@ func _run(job: GmcpCall, args: Dictionary) -> void:
 		_finish(job, GmcpReply.from_result(result))
 
 
-func _invoke(handler: Callable, args: Dictionary) -> Variant:
-	return await handler.call(args)
-
-
 func _finish(job: GmcpCall, reply: GmcpReply) -> void:
 	if job not in _running:
 		return
 	_running.erase(job)
+	_note_readers()
 	job.connection.running -= 1
 	_fencing.end(job.ticket)
 	if job.ticket != 0 or job.suspended:
@@ -392,11 +410,27 @@ func _finish(job: GmcpCall, reply: GmcpReply) -> void:
 	_answer(job, job.shape.call(reply) if job.shape.is_valid() else reply)
 
 
+func _note_readers() -> void:
+	var readers: Array[Callable] = []
+	var others: Array[Callable] = []
+	for job in _running:
+		(readers if job.is_reader else others).append(job.handler)
+	_errors.readers = readers.filter(func(each: Callable) -> bool: return each not in others)
+
+
 func _answer(job: GmcpCall, reply: GmcpReply) -> void:
 	var codec := Codec.new(_engine)
+	# Encoding runs the game's getters too.
+	var was_reading := _errors.is_reading
+	_errors.is_reading = job.is_reader
 	var data: Variant = codec.encode(reply.data)
+	_errors.is_reading = was_reading
 	if codec.error:
 		reply = GmcpReply.fail("COMMAND_FAILED", "cannot send the result: " + codec.error)
-	job.connection.send(reply.to_message(job.id, data))
+	var message := reply.to_message(job.id, data)
+	var news := _errors.news()
+	if news and job.is_command:
+		message["logged"] = news
+	job.connection.send(message)
 	if job.is_reset and (job.fence == null or _fencing.is_current(job.fence)):
 		was_reset.emit()

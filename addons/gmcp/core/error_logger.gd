@@ -13,6 +13,8 @@ const LEVELS := {
 	ERROR_TYPE_SHADER: "shader",
 }
 const MAX_FRAMES := 16
+## More than the error log nests its calls.
+const ROOM := 16
 
 var _record: Callable
 
@@ -31,8 +33,13 @@ func _log_error(
 	error_type: int,
 	script_backtraces: Array[ScriptBacktrace]
 ) -> void:
+	# Right after a stack overflow the log's own calls would fail. A later error reports it.
+	if not _has_room(ROOM):
+		return
 	var stack := []
+	var depth := 0
 	for trace in script_backtraces:
+		depth += trace.get_frame_count()
 		for i in mini(trace.get_frame_count(), MAX_FRAMES):
 			var frame := {
 				"function": trace.get_frame_function(i),
@@ -48,4 +55,8 @@ func _log_error(
 		"line": line,
 		"stack": stack,
 	}
-	_record.call(entry)
+	_record.call(entry, depth)
+
+
+func _has_room(calls: int) -> bool:
+	return calls == 0 or _has_room(calls - 1)

@@ -5,6 +5,7 @@ extends RefCounted
 ## A game's commands on nodes.
 
 const Coercion := preload("../core/coercion.gd")
+const Coroutines := preload("../core/coroutines.gd")
 const GmcpErrorLog := preload("../core/error_log.gd")
 const GmcpNodeReads := preload("../core/node_reads.gd")
 const Properties := preload("../core/properties.gd")
@@ -82,7 +83,10 @@ func _node_call(args: Dictionary) -> GmcpReply:
 
 
 func _call(node: Node, method: String, values: Array, outcome: Array) -> void:
-	outcome.append(await node.callv(method, values))
+	var results := Coroutines.begin(node.callv.bind(values), method)
+	if Coroutines.is_pending(results):
+		results = [await results.pop_back()]
+	outcome.append_array(results)
 
 
 ## The values in the types of the method's parameters, as the reply's data.
