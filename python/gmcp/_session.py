@@ -75,7 +75,7 @@ class Session:
         elif config.pluginmanager.has_plugin("dsession"):
             # Workers share a pool, and nobody knows yet whether their tests need one. Those that
             # do will meet the same error themselves.
-            with contextlib.suppress(GmcpError):
+            with contextlib.suppress(GmcpError, OSError):
                 self._route_in(self._folder)
 
     def for_worker(self) -> dict[str, Any] | None:
