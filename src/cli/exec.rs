@@ -139,7 +139,7 @@ impl Exec {
         };
         let outcome = tokio::select! {
             judged = judged => judged,
-            _ = lost => outcome,
+            lost = lost => Err(lost),
         };
         if !was_killed {
             give_back(&*session).await;
@@ -166,14 +166,7 @@ impl Exec {
         let report = Some(self.report.clone().unwrap_or_else(|| shell.registry.reports_dir()));
         let failed = status != 0 && self.report.is_some();
         let verdict = Verdict { lease: grant.lease.clone(), report, failed };
-        let judged = match session.ask(verdict, &note).await {
-            // The program has given its lease back, or has lost it on its way out.
-            Err(over) if over.code == Code::LeaseLost => {
-                note(&format!("warning: the games cannot be judged: {over}"));
-                return Ok(status);
-            }
-            judged => judged?,
-        };
+        let judged = session.ask(verdict, &note).await?;
         judged.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
         if !judged.reports.is_empty() {
             let _ = writeln!(std::io::stderr(), "{}", judged.text());

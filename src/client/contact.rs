@@ -274,26 +274,27 @@ impl<'a> Contact<'a> {
     pub async fn begin(&self, lease: Option<&Lease>) {
         if self.instance.entry.waits {
             let (fence, lease) = lease.map(|it| (it.fence.0, LeaseKind::Explicit)).unzip();
-            self.mention(&Instruction { fence, lease, ..Instruction::new("gmcp.begin") }).await;
+            let _ =
+                self.mention(&Instruction { fence, lease, ..Instruction::new("gmcp.begin") }).await;
         }
     }
 
     /// Asks a game with gmcp's addon to end as if its window were closed, and gives it `time` to.
-    pub async fn close(&self, time: Duration) {
-        if self.instance.entry.addon_version.is_some()
-            && tokio::time::timeout(time, self.mention(&Instruction::new("gmcp.close"))).await
-                == Ok(true)
-        {
-            self.ends_within(time).await;
+    /// True if it hangs instead.
+    pub async fn close(&self, time: Duration) -> bool {
+        if !self.instance.entry.is_addons_game() {
+            return false;
+        }
+        match self.mention(&Instruction::new("gmcp.close")).await {
+            // An older addon knows no such request.
+            Err(refusal) if refusal.code != Code::Timeout => false,
+            _ => !self.ends_within(time).await,
         }
     }
 
-    /// Sends a request of gmcp's own, and says whether it was accepted.
-    async fn mention(&self, request: &Instruction) -> bool {
-        let Ok(Some((mut wire, catalog))) = self.shared().await else { return false };
-        let answer =
-            self.in_time(self.patience(None), async { Ok(wire.ask(request).await?) }).await;
-        answer.map(|_| self.keep_idle(wire, &catalog)).is_ok()
+    /// Sends a request of gmcp's own.
+    async fn mention(&self, request: &Instruction) -> Result<()> {
+        self.ask_within(request, self.patience(None)).await.map(drop)
     }
 
     /// As the result of MCP's `prompts/get` for the one with `name`, or else of `prompts/list`.

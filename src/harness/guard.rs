@@ -64,8 +64,8 @@ impl Drop for Lease {
             Ok(())
         }));
         match verdict {
-            // Its calls have said so.
-            Err(lost) if lost.code == Code::LeaseLost => {}
+            // Its calls say so, and the test may have expected that.
+            Err(lost) if lost.code == Code::LeaseLost => eprintln!("gmcp: no verdict: {lost}"),
             Err(failure) if is_failing => eprintln!("{failure}"),
             Err(failure) => panic!("{failure}"),
             Ok(()) => {}

@@ -14,14 +14,14 @@ use crate::plan::Start;
 use crate::platform::{self, Lineage, Moment, Process};
 use crate::registry::{Endpoint, Entry, Event, EventKind, Identity, Instance};
 use crate::registry::{Kind, Order, Pool, Publication, Watched};
-use crate::verdict::Allowed;
+use crate::verdict::{Allowed, End};
 use crate::{engines, text};
 
 /// A game that is told to quit answers first, so its lease can end before it does.
 const QUITS_WITHIN: Duration = Duration::from_secs(2);
 
 /// How long a game has to save and end, before a restart.
-const CLOSES_WITHIN: Duration = Duration::from_secs(5);
+const CLOSES_WITHIN: Duration = Duration::from_secs(10);
 
 /// What lasts for as long as one process is attended to.
 struct Attendance<'a> {
@@ -43,7 +43,7 @@ impl SlotSupervisor<'_> {
             if self.shared.plan.reset.is_some() && !is_persons {
                 return Ok(run);
             }
-            self.note_ending(Some(Status::Unknown));
+            self.note_ending(End::Unknown);
             self.tell(format!("{} is restarting itself", self.slot.identity.name));
             entry = match self.orders.unless_stopped(running.listening()).await {
                 Some(Ok(entry)) => entry,
@@ -177,7 +177,10 @@ impl SlotSupervisor<'_> {
         let (instance, supervisor) = (old.process, context.process);
         self.restart = Some(Restarting { old, setup });
         context.arbiter.restart(Restart::Begin { instance, supervisor }).await?;
-        attendance.contact.close(CLOSES_WITHIN).await;
+        if attendance.contact.close(CLOSES_WITHIN).await {
+            self.note_ending(End::Overdue);
+            self.instance = None;
+        }
         Ok(())
     }
 

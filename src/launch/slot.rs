@@ -205,7 +205,11 @@ impl<'a> SlotSupervisor<'a> {
         running.end().await;
         // Those were ended for having no holder.
         if !matches!(run, Ok(Run::Ended(Reason::Used | Reason::Idle))) {
-            self.note_ending(status);
+            self.note_ending(match status {
+                Some(Status::Known(code)) => End::Status(code),
+                Some(Status::Unknown | Status::Unreported) => End::Unknown,
+                None => End::Stopped,
+            });
         }
         (self.reservation, self.instance) = (None, None);
         // Now that it is dead, its lease and its records can go, and its waiters learn of it.
@@ -217,18 +221,13 @@ impl<'a> SlotSupervisor<'a> {
         Ok(Outcome(run?, None))
     }
 
-    /// Leaves for its holder's verdict how the instance has ended. Without a `status`, gmcp did it.
-    pub fn note_ending(&self, status: Option<Status>) {
+    /// Leaves for its holder's verdict how the instance has ended.
+    pub fn note_ending(&self, end: End) {
         let (Some(instance), registry) = (&self.instance, &self.shared.context.registry) else {
             return;
         };
-        let end = match status {
-            Some(Status::Known(code)) => End::Status(code),
-            Some(Status::Unknown | Status::Unreported) => End::Unknown,
-            None => End::Stopped,
-        };
         let output = self.log.conclude(registry, &self.slot.identity.id, instance.id());
-        if registry.has_accounts() {
+        if end == End::Overdue || registry.has_accounts() {
             let _ = Ending::new(end, &output).write(registry, instance.id());
         }
     }

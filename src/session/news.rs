@@ -8,6 +8,8 @@ use crate::text;
 use crate::verdict::Allowed;
 use crate::wire::Episode;
 
+const TOLD_AT_ONCE: usize = 5;
+
 pub async fn tell_of_errors(holder: &Holder, instance: &Instance) {
     let (context, episodes) = (holder.context(), holder.client.contact(instance).take_logged());
     let Some(latest) = episodes.iter().map(|it| it.index).max() else { return };
@@ -28,9 +30,13 @@ pub async fn tell_of_errors(holder: &Holder, instance: &Instance) {
     let is_news = |it: &Episode| {
         Some(it.index) > told && !allowed.as_ref().is_some_and(|allowed| allowed.covers(&it.text))
     };
-    for Episode { text, count, .. } in episodes.into_iter().filter(is_news) {
+    let mut news = episodes.into_iter().filter(is_news);
+    for Episode { text, count, .. } in news.by_ref().take(TOLD_AT_ONCE) {
         let times = if count > 1 { format!(" ({count} times so far)") } else { String::new() };
         let text = text::printable(&text);
         holder.client.notify(format!("the game logged an error: {text:.400}{times}"));
+    }
+    if let more @ 1.. = news.count() {
+        holder.client.notify(format!("it logged {more} more; get_errors has them all"));
     }
 }

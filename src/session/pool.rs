@@ -36,7 +36,7 @@ pub async fn pool(holder: &Holder, request: Pool, progress: Progress<'_>) -> Res
     let (plans, mut names) = (plans(&context, &request, &labels)?, Vec::new());
     for plan in &plans {
         let launched = launch::detach(&context, plan, progress).await?;
-        launched.warning.into_iter().for_each(progress);
+        launched.warning.into_iter().for_each(|it| holder.client.notify(it.into()));
         names.extend(launched.names);
     }
     names.sort();

@@ -11,6 +11,7 @@ use crate::launch::Setup;
 use crate::platform::Moment;
 use crate::protocol::{self, DEFAULT_WAIT, Granted, Progress, Restart, Restarted};
 use crate::registry::{Instance, Order};
+use crate::verdict::{End, Ending};
 
 /// Long enough for an import after an edit.
 pub const RESTART_WITHIN: Duration = Duration::from_secs(300);
@@ -75,6 +76,13 @@ pub async fn replace(
                 .hint("`gmcp logs` shows its last output"));
         }
     };
+    let id = old.id().clone();
+    let ending = context.files(move |it| Ending::read(&it.registry, &id)).await?;
+    if ending.is_some_and(|it| it.end == End::Overdue) {
+        holder
+            .client
+            .notify(format!("{old} did not close in time, and was killed; it may not have saved"));
+    }
     holder.follow_restarts().await?;
     let lease = match &target.lease {
         Some(lease) => Some(context.lease(lease.handle()).await?),

@@ -83,15 +83,16 @@ impl Search<'_> {
         Ok(Target { instance: instance(self.holder, self.selector).await?, lease: None })
     }
 
-    /// Has an elastic pool start a match, and takes an implicit lease on it. `None` if none would.
+    /// Has a pool start a match, or waits for one that it is replacing, and takes an implicit lease on it. `None` if none would.
     pub async fn summon(self) -> Result<Option<Instance>> {
         let (holder, context) = (self.holder, self.holder.context());
         if holder.is_read_only() {
             return Ok(None);
         }
         let (filter, _) = context.filter(self.selector).await?;
-        let would_serve =
-            |it: &Slot| it.is_running() && it.standby.is_some() && filter.admits(&it.identity);
+        let would_serve = |it: &Slot| {
+            it.is_running() && (it.standby.is_some() || it.refills) && filter.admits(&it.identity)
+        };
         if !context.files(|context| context.registry.slots()).await?.iter().any(would_serve) {
             return Ok(None);
         }

@@ -27,6 +27,8 @@ pub enum End {
     Unknown,
     /// At gmcp's hand.
     Stopped,
+    /// At gmcp's hand, since it had been asked to close and did not.
+    Overdue,
 }
 
 /// What a game leaves as it ends, when it can no longer be asked.

@@ -7,6 +7,9 @@ use crate::error::{Code, Result};
 use crate::registry::{Entry, ErrorPolicy, Rules};
 use crate::{platform, text};
 
+/// An entry lists so many different errors at most, so with as many there may be others.
+const LISTED_AT_START: usize = 20;
+
 /// All that is known of one process under a lease.
 pub struct Case {
     pub errors: Vec<Logged>,
@@ -47,8 +50,10 @@ impl Allowed {
         })
     }
 
+    /// `text` is a message, or one that is led by its place, as in `res://main.gd:3: message`.
     pub fn covers(&self, text: &str) -> bool {
-        self.0.is_match(text)
+        let placed = text.split_once(": ").filter(|(place, _)| place.contains("://"));
+        self.0.is_match(text) || placed.is_some_and(|(_, message)| self.0.is_match(message))
     }
 
     /// Whether it has logged an error as it started that nobody has allowed.
@@ -56,7 +61,7 @@ impl Allowed {
         entry.start_errors.as_ref().is_some_and(|errors| {
             let allowed = Self::new(&rules.allow_errors);
             let covers = |it: &String| allowed.as_ref().is_ok_and(|allowed| allowed.covers(it));
-            errors.count > errors.first.len() as u64 || !errors.first.iter().all(covers)
+            !(1..LISTED_AT_START).contains(&errors.first.len()) || !errors.first.iter().all(covers)
         })
     }
 }
@@ -98,7 +103,9 @@ fn fault_of_fate(case: &Case) -> Option<(String, bool)> {
             None => format!("the game exited with status {status}"),
         },
         (Fate::Crashed, _) => "the game crashed".into(),
-        (Fate::Running | Fate::Silent(_), Some(_)) => "the game hung on its way out".into(),
+        (Fate::Running | Fate::Silent(_), Some(_)) | (Fate::Ended(End::Overdue), _) => {
+            "the game hung on its way out".into()
+        }
         (Fate::Silent(cause), None) => format!("the game has hung: {}", text::printable(cause)),
     };
     Some((line, true))

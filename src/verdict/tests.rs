@@ -28,6 +28,7 @@ fn only_the_end_that_was_asked_for_is_no_fault() {
         (ended(1), Some(0), Some("status 1")),
         (Fate::Ended(End::Unknown), None, Some("crashed or quit")),
         (Fate::Crashed, Some(0), Some("crashed")),
+        (Fate::Ended(End::Overdue), Some(0), Some("hung on its way out")),
         (Fate::Running, Some(0), Some("hung on its way out")),
         (Fate::Silent("no answer".into()), None, Some("hung: no answer")),
     ] {

@@ -7,7 +7,7 @@ extends RefCounted
 
 ## The most physics frames from one repeat to the next.
 const GAP_FRAMES := 60
-const SHOWN := 5
+const SHOWN := 50
 ## More than are shown, or a flood of many lines would begin new episodes in every frame.
 const REMEMBERED := 1000
 const MAX_TEXT_CHARS := 400

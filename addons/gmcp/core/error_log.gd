@@ -13,8 +13,10 @@ const Overflows := preload("overflows.gd")
 
 const KEEP := 1000
 const KEEP_FIRST := 200
-const MAX_SUMMARIES := 5
+const MAX_SUMMARIES := 20
+const MAX_SUMMARY_CHARS := 400
 const MAX_MESSAGE_CHARS := 4000
+const TOO_MANY := "the game logged more different errors than gmcp keeps"
 const PLACED := "{message} ({file}:{line})"
 
 ## Whether a request with a fence has arrived, so that someone may judge this process.
@@ -31,6 +33,9 @@ var _of_start: Array[Dictionary] = []
 var _of_lease: Array[Dictionary] = []
 ## The first entry of each message under this lease that is not the game's.
 var _excused := {}
+## The kinds of error that have an entry in _of_start or _of_lease.
+var _kinds := {}
+var _digits := RegEx.create_from_string(r"\d+")
 var _episodes := Episodes.new()
 var _overflows := Overflows.new()
 var _total := 0
@@ -99,6 +104,7 @@ func begin_holder(is_reset: bool, is_explicit: bool) -> void:
 		_lease_from = _total
 		_of_lease.clear()
 		_excused.clear()
+		_kinds.clear()
 	_is_claimed = not is_reset
 	_during = "reset" if is_reset else "play"
 	_mutex.unlock()
@@ -108,8 +114,10 @@ func begin_holder(is_reset: bool, is_explicit: bool) -> void:
 func start_summary() -> Dictionary:
 	if _start_errors == 0:
 		return {}
-	var first := _of_start.filter(Blame.counts).slice(0, MAX_SUMMARIES)
-	return {"count": _start_errors, "first": first.map(Blame.summary)}
+	var different := {}
+	for entry: Dictionary in _of_start.filter(Blame.counts):
+		different[Blame.summary(entry).left(MAX_SUMMARY_CHARS)] = true
+	return {"count": _start_errors, "first": different.keys().slice(0, MAX_SUMMARIES)}
 
 
 ## A reply's `logged`.
@@ -227,6 +235,18 @@ func _is_readers(entry: Dictionary) -> bool:
 	return false
 
 
+## Whether it is the first of its kind, which is kept so that no flood of a known error hides it.
+func _is_new(entry: Dictionary) -> bool:
+	var place := "{file}:{line} ".format(Blame.shown(entry))
+	var kind := place + _digits.sub(str(entry["message"]).left(MAX_SUMMARY_CHARS), "", true)
+	if _kinds.size() > KEEP or _kinds.has(kind):
+		return false
+	_kinds[kind] = true
+	if _kinds.size() > KEEP:
+		entry.merge({"message": TOO_MANY, "file": "", "line": 0, "stack": []}, true)
+	return true
+
+
 func _record(entry: Dictionary) -> void:
 	entry["source"] = Blame.source(entry)
 	if entry["source"] == "game" and _is_readers(entry):
@@ -237,11 +257,12 @@ func _record(entry: Dictionary) -> void:
 	entry["index"] = _total
 	entry["during"] = _during
 	_total += 1
+	var is_new := counts and _is_new(entry)
 	if _during == "start":
 		_start_errors += int(counts)
-		if _of_start.size() < KEEP_FIRST or (counts and _start_errors <= KEEP):
+		if _of_start.size() < KEEP_FIRST or is_new:
 			_of_start.append(entry)
-	elif counts and _of_lease.size() < KEEP_FIRST:
+	elif is_new or (counts and _of_lease.size() < KEEP_FIRST):
 		_of_lease.append(entry)
 	elif entry["source"] != "game" and _excused.size() < KEEP_FIRST:
 		_excused.get_or_add(entry["message"], entry)

@@ -117,3 +117,29 @@ def test_every_front_end_gives_the_same_verdict(project, monkeypatch, case, name
     shown = done.stdout + done.stderr
     assert (done.returncode != 0) == bool(failure), shown
     assert (failure or "") in shown
+
+
+def script(*calls):
+    lines = [f"gmcp call {it['command']} '{json.dumps(it['args'])}'" for it in calls]
+    return ["--", "sh", "-c", "; ".join(lines)]
+
+
+def test_a_flood_of_an_allowed_error_hides_no_other(project):
+    flood = '\nfunc flood() -> void:\n\tfor n in 1200:\n\t\tpush_error("noise %d" % n)\n'
+    game = project({"main.gd": MAIN.replace("AT_START", "false") + flood})
+    game.start()
+    allowed = ["exec", "--allow-errors=^noise"]
+    assert game.attempt(*allowed, *script(method("flood"))).returncode == 0
+    done = game.attempt(*allowed, *script(method("flood"), method("slip"), method("flood")))
+    assert done.returncode == 1
+    assert done.stderr.endswith("res://main.gd:14: in play\n")
+
+
+def test_a_restart_hides_no_hang(project):
+    main = "extends Node\nfunc _exit_tree() -> void:\n\tOS.delay_msec(600_000)\n"
+    game = project({"main.gd": main})
+    game.start()
+    done = game.attempt("exec", "--", "gmcp", "restart")
+    assert done.returncode == 1
+    assert "may not have saved" in done.stderr
+    assert done.stderr.endswith("the game hung on its way out\n")

@@ -19,6 +19,7 @@ pub const RULE: SourceRule =
 
 const SCRIPTS: &str = "gd cs";
 const RESOURCES: &str = "tscn scn tres res";
+const SCENES: &str = "tscn scn";
 const OTHER_CODE: &str = "godot gdshader gdshaderinc gdextension csproj props";
 /// Data that may name further files.
 const LISTS: &str = "json cfg csv gltf mtl fnt tmx tsx ldtk";
@@ -47,7 +48,7 @@ fn ends_in(path: &str, endings: &str) -> bool {
 
 fn clues_in(path: &str) -> Option<FindClues> {
     match path {
-        _ if path.starts_with("addons/") => None,
+        _ if path.starts_with("addons/") => ends_in(path, SCRIPTS).then_some(of_addons_script),
         _ if ends_in(path, SCRIPTS) => Some(of_script),
         _ if ends_in(path, RESOURCES) || ends_in(path, OTHER_CODE) => {
             Some(|text| unique(words(text).map(|word| clue(Says::Needs, &table_of(word)))))
@@ -94,15 +95,27 @@ fn of_script(text: &str) -> Vec<Clue> {
     // What a tool writes in the editor is a source like any other.
     let is_tool = lines().any(|it| it.starts_with("@tool") || it == "[Tool]");
     if !is_tool && text.contains("res://") {
-        let values: HashMap<_, _> = lines().filter_map(assignment).collect();
-        for line in lines().filter(|line| writes(line)) {
-            let paths = paths_in(line, &values);
-            let is_in_project = !paths.iter().any(|path| path.contains("user://"));
-            let targets = paths.iter().filter(|_| is_in_project).filter_map(|it| target(it));
-            clues.extend(targets.map(|word| clue(Says::Writes, word)));
+        let is_member = |line: &&str| !line.starts_with([' ', '\t']) || line.contains("const ");
+        let members = HashMap::from_iter(text.lines().filter(is_member).filter_map(assignment));
+        let mut locals = HashMap::new();
+        for line in lines() {
+            if line.starts_with("func ") || line.starts_with("static func ") {
+                locals.clear();
+            } else if writes(line) {
+                let targets = targets(&paths_in(line, [&locals, &members]));
+                clues.extend(targets.iter().map(|word| clue(Says::Writes, word)));
+            }
+            locals.extend(assignment(line));
         }
     }
     unique(clues.into_iter())
+}
+
+/// Only whole files: the folders that a plugin names are mostly those of its reports and tests.
+fn of_addons_script(text: &str) -> Vec<Clue> {
+    let paths = text.lines().flat_map(strings).filter(|it| it.starts_with("res://"));
+    let files = paths.filter_map(|path| path.rsplit('/').next().filter(|it| it.contains('.')));
+    unique(files.map(|file| clue(Says::Names, file)))
 }
 
 fn strings(line: &str) -> impl Iterator<Item = &str> {
@@ -117,35 +130,64 @@ fn identifiers(code: &str) -> impl DoubleEndedIterator<Item = &str> {
 /// The name and the value in `const PATH: String = …`, or in C#'s `const string Path = …`.
 fn assignment(line: &str) -> Option<(&str, &str)> {
     let (target, value) = line.split_once('=').filter(|it| !it.0.contains(['"', '(']))?;
-    Some((identifiers(target.split(':').next()?).next_back()?, value))
+    // What any other function makes of a path is that file's contents.
+    let keeps_path = |it: &str| ["path", "str", "format"].iter().any(|own| it.starts_with(own));
+    let is_path = called(&code_of(value)).all(|it| keeps_path(it) || it.ends_with("path"));
+    Some((identifiers(target.split(':').next()?).next_back()?, if is_path { value } else { "" }))
+}
+
+/// Without its strings, in lower case.
+fn code_of(line: &str) -> String {
+    Vec::from_iter(line.split('"').step_by(2)).concat().to_lowercase()
+}
+
+fn called(code: &str) -> impl Iterator<Item = &str> {
+    code.rsplit('(').skip(1).filter_map(|it| identifiers(it).next_back())
 }
 
 /// Whether it opens a file to write, or calls something like `save_json`.
 fn writes(line: &str) -> bool {
-    let code = Vec::from_iter(line.split('"').step_by(2)).concat().to_lowercase();
-    let mut called = code.rsplit('(').skip(1).filter_map(|it| identifiers(it).next_back());
+    let code = code_of(line);
     identifiers(&code).any(|it| ["write", "read_write", "write_read"].contains(&it))
-        || called
+        || called(&code)
             .any(|it| ["save", "write"].iter().any(|verb| it.trim_matches('_').starts_with(verb)))
 }
 
 /// The strings in a line, and in the values of the names that it uses.
-fn paths_in<'a>(line: &'a str, values: &HashMap<&str, &'a str>) -> Vec<&'a str> {
+fn paths_in<'a>(line: &'a str, scopes: [&HashMap<&str, &'a str>; 2]) -> Vec<&'a str> {
     /// Each line costs no more than so many.
     const MOST_VALUES: usize = 16;
     let (mut code, mut done) = (vec![line], 0);
     while let Some(next) = code.get(done).filter(|_| done < MOST_VALUES).copied() {
         let names = next.split('"').step_by(2).flat_map(identifiers);
-        code.extend(names.filter_map(|name| values.get(name)).take(MOST_VALUES));
+        code.extend(
+            names.filter_map(|name| scopes.iter().find_map(|it| it.get(name))).take(MOST_VALUES),
+        );
         done += 1;
     }
     code.into_iter().flat_map(strings).collect()
 }
 
-/// The file that a path leads to, or its folder if the file's name is worked out.
-fn target(path: &str) -> Option<&str> {
-    let parts = path.strip_prefix("res://").unwrap_or(path).rsplit('/');
-    parts.into_iter().find(|it| !it.is_empty() && !it.starts_with('.') && !it.contains(['%', '{']))
+/// What is written under a path that is made of `parts`: a file, or the files whose names start
+/// alike, as `save_%`; or, if nothing is known of the name, whatever is in a folder.
+fn targets(parts: &[&str]) -> Vec<String> {
+    let is_plain = |it: &&str| !it.is_empty() && !it.starts_with('.') && !it.contains(['%', '{']);
+    let name = |part: &&str| {
+        let last = part.rsplit('/').next()?;
+        let start = last.split(['%', '{']).next().filter(is_plain)?;
+        match start.contains('.') {
+            true => Some(start.into()),
+            false => (start != last || last == *part).then(|| format!("{start}%")),
+        }
+    };
+    let folder = |part: &&str| {
+        part.strip_prefix("res://").unwrap_or(part).rsplit('/').find(is_plain).map(String::from)
+    };
+    match Vec::from_iter(parts.iter().filter_map(name)) {
+        _ if parts.iter().any(|part| part.contains("user://")) => Vec::new(),
+        names if names.is_empty() => parts.iter().filter_map(folder).collect(),
+        names => names,
+    }
 }
 
 fn choose(paths: &BTreeSet<String>, clues_of: Clues<'_>) -> Result<Chosen> {
@@ -205,8 +247,12 @@ impl Said {
     fn is_save(&self, path: &str) -> bool {
         let (folders, file) = path.rsplit_once('/').unwrap_or(("", path));
         let is_among_saves = || folders.split('/').any(|it| self.has(Says::Writes, it));
-        !self.has(Says::Needs, file)
-            && (self.has(Says::Writes, file) || (is_among_saves() && !self.mentions(file)))
+        let starts = || file.char_indices().skip(1).take(64).map(|(at, _)| &file[..at]);
+        let fits_a_save = || starts().any(|it| self.has(Says::Writes, &format!("{it}%")));
+        let is_written = || (is_among_saves() || fits_a_save()) && !self.mentions(file);
+        !ends_in(file, SCENES)
+            && !self.has(Says::Needs, file)
+            && (self.has(Says::Writes, file) || is_written())
     }
 }
 
@@ -225,7 +271,7 @@ mod tests {
             ("far/away.ogg.import", "uid=\"uid://b1c2\""),
             ("art/hero.png", ""),
             ("raw/.gdignore", ""),
-            ("addons/gut/gut.gd", "var folder := \"res://tests/\""),
+            ("addons/gut/gut.gd", "var folder := \"res://tests/\"\nread(\"res://tales/a.txt\")"),
         ]);
         let paths = files.keys().chain([&path]).map(|&it| it.into()).collect();
         let clues = &mut |it: &str| Ok(clues_in(it).zip(files.get(it)).map(|(find, it)| find(it)));
@@ -238,6 +284,7 @@ mod tests {
             ("", "enemies/Boss.GD"),
             ("", "loot.tres"),
             ("", "text.csv"),
+            ("", "tales/a.txt"),
             ("", "override.cfg"),
             ("", "addons/gut/icon.png"),
             ("", "art/hero.png"),
@@ -304,8 +351,17 @@ mod tests {
             "@tool\nResourceSaver.save(it, \"res://a.tres\")",
             "const A = preload(\"res://a.tres\")\nResourceSaver.save(A, \"res://a.tres\")",
             "button(\"save(\", \"res://a.tres\")",
+            "func a():\n\tvar p = \"user://b\"\n\tsave(p)\nfunc b():\n\tvar p = \"res://a.tres\"",
+            "func a():\n\tvar p = \"res://a.tres\"\nfunc b(p):\n\tsave(p)",
+            "var usual := get_file_as_string(\"res://a.tres\")\nsave_settings(usual)",
         ] {
             assert_eq!(reach(script, "a.tres"), Some(Reach::Shared), "{script}");
+        }
+        assert_eq!(reach("save_progress(\"res://two.tscn\")", "two.tscn"), Some(Reach::Shared));
+        for name in ["\"save_%d.json\" % n", "\"save_\" + str(n) + \".json\"", "\"save_1.json\""] {
+            let script = format!("const D = \"res://data/\"\nwrite(D + {name})");
+            assert_eq!(reach(&script, "data/save_1.json"), None, "{script}");
+            assert_eq!(reach(&script, "data/level_1.json"), Some(Reach::Shared), "{script}");
         }
     }
 }
