@@ -94,3 +94,11 @@ test("a mutation that outlasts its timeout is OUTCOME_UNKNOWN", async (t) => {
   const slow = game.call("wait", { ms: 50_000 }, { timeoutMs: 1000 });
   await assert.rejects(slow, { code: "OUTCOME_UNKNOWN" });
 });
+
+test("a restart gives the same game object a new process", async (t) => {
+  const { game, row } = await leased(t);
+  await game.call("set_score", { score: 7 });
+  await game.restart();
+  assert.notEqual(game.id, row.id);
+  assert.equal((await game.call("state")).score, 0);
+});
