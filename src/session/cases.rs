@@ -55,7 +55,7 @@ impl Inquiry<'_> {
             true => Ok(None),
             false => self.ask().await,
         };
-        let (told, fate) = match asked {
+        let fate = match asked {
             Ok(Some(errors)) => {
                 let output = String::new();
                 return Ok(Facts { errors, fate: Fate::Running, output, has_errors: true });
@@ -63,12 +63,15 @@ impl Inquiry<'_> {
             Err(lost) if lost.code == Code::LeaseLost => return Err(lost),
             // A crash handler may take its time.
             Err(fault) if !contact.ends_within(Duration::from_secs(1)).await => {
-                (None, Fate::Silent(fault.message))
+                Fate::Silent(fault.message)
             }
             _ if context.is_dead(instance.process) => return self.remains(known).await,
-            _ => (None, Fate::Running),
+            _ => Fate::Running,
         };
-        Ok(self.with_output(told.unwrap_or(known), fate, &self.log().await?))
+        // A log can be long, and only some engines' say anything of errors.
+        let is_telling = engines::errors_in(&instance.entry, "").is_some();
+        let log = if is_telling { self.log().await? } else { String::new() };
+        Ok(self.with_output(known, fate, &log))
     }
 
     /// Its errors, if it can tell them. One with gmcp's addon that cannot must still answer.
