@@ -206,7 +206,7 @@ impl<'a> Connecting<'a> {
     }
 
     async fn summon(&self) -> Result<Option<Instance>> {
-        if self.owner.is_some() { Ok(None) } else { self.search(self.timeout).summon().await }
+        if self.owner.is_some() { Ok(None) } else { self.search(self.timeout).summon(false).await }
     }
 
     /// The name of a match that a supervisor is starting already, as between two runs in a pool.

@@ -47,7 +47,7 @@ impl Search<'_> {
                 place.after_attaching(until, progress).await?;
                 match self.unleased().await {
                     Err(none) if none.code == Code::NoInstance => {
-                        Target { instance: self.summon().await?.ok_or(none)?, lease: None }
+                        Target { instance: self.summon(true).await?.ok_or(none)?, lease: None }
                     }
                     found => found?,
                 }
@@ -83,15 +83,18 @@ impl Search<'_> {
         Ok(Target { instance: instance(self.holder, self.selector).await?, lease: None })
     }
 
-    /// Has a pool start a match, or waits for one that it is replacing, and takes an implicit lease on it. `None` if none would.
-    pub async fn summon(self) -> Result<Option<Instance>> {
+    /// Has an elastic pool start a match, and takes an implicit lease on it. `None` if none would.
+    /// With `or_next`, so does any pool that is between two copies.
+    pub async fn summon(self, or_next: bool) -> Result<Option<Instance>> {
         let (holder, context) = (self.holder, self.holder.context());
         if holder.is_read_only() {
             return Ok(None);
         }
         let (filter, _) = context.filter(self.selector).await?;
         let would_serve = |it: &Slot| {
-            it.is_running() && (it.standby.is_some() || it.refills) && filter.admits(&it.identity)
+            it.is_running()
+                && (it.standby.is_some() || (or_next && it.refills))
+                && filter.admits(&it.identity)
         };
         if !context.files(|context| context.registry.slots()).await?.iter().any(would_serve) {
             return Ok(None);

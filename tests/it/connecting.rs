@@ -24,6 +24,20 @@ fn a_game_that_is_starting_is_waited_for_and_not_launched_again() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn a_call_waits_for_a_pool_that_is_between_two_copies() {
+    let sandbox = Sandbox::new();
+    let script = r#"touch begun; until [ -e go ]; do sleep 0.1; done; exec "$0" sample"#;
+    sandbox.profile(&["sh", "-c", script, GMCP], "reset = 'relaunch'");
+    let _pool = sandbox.spawn("run pool");
+    wait_until("the start", || sandbox.path("work/begun").exists());
+    let mut call = sandbox.spawn("call state");
+    call.await_stderr("being launched");
+    sandbox.write("work/go", "");
+    call.wait().ok();
+}
+
 #[test]
 fn the_first_answer_of_a_launched_game_has_the_time_of_the_launch() {
     let sandbox = Sandbox::new();
