@@ -8,7 +8,7 @@ use super::{Context, Target};
 use crate::error::{Code, Error, Result};
 use crate::lease::{Handle, State, Usage};
 use crate::registry::{Address, Entry, Filter, Instance, InstanceId, Kind, Origin, Selector};
-use crate::verdict::Allowed;
+use crate::verdict::{self, Allowed};
 
 /// Its value is the id of the editor.
 const PLAYTEST_OF: &str = "playtest-of";
@@ -138,7 +138,12 @@ impl Context {
     /// Removes what dead processes have left behind.
     pub async fn tidy(&self) {
         let registry = self.registry.clone();
-        let _ = tokio::task::spawn_blocking(move || registry.tidy()).await;
+        let tidy = move || {
+            // First, while the proofs of its holders' deaths are there.
+            let _ = verdict::sweep(&registry);
+            registry.tidy();
+        };
+        let _ = tokio::task::spawn_blocking(tidy).await;
         self.arbiter.tidy().await;
     }
 }

@@ -154,11 +154,6 @@ impl Registry {
                 _ => {}
             }
         }
-        let leftovers = [self.accounts_dir(), self.dir().join("endings"), self.reports_dir()];
-        let leftovers = leftovers.iter().flat_map(|folder| list(folder));
-        for path in leftovers.filter(|path| is_older(path, KEPT_FOR_A_VERDICT)) {
-            let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
-        }
         let others = [self.dir(), &self.slots_dir(), &self.processes_dir()].map(list).concat();
         let all = records.iter().chain(&instances).chain(&others);
         let drafts = all.filter(|path| ending(path) == Some(files::UNFINISHED));
@@ -185,10 +180,7 @@ pub fn is_stale(path: &Path) -> bool {
     is_older(path, Duration::from_secs(60))
 }
 
-/// For how long an account, an ending or a report stays that nobody has removed.
-const KEPT_FOR_A_VERDICT: Duration = Duration::from_secs(7 * 24 * 3600);
-
-fn is_older(path: &Path, than: Duration) -> bool {
+pub fn is_older(path: &Path, than: Duration) -> bool {
     let age = path.metadata().and_then(|found| found.modified()).map(|at| at.elapsed());
     matches!(age, Ok(Ok(age)) if age > than)
 }

@@ -33,7 +33,7 @@ pub use entry::{
 };
 pub use instance::Instance;
 pub use journal::{Cause, Event, EventKind, JournalReader};
-pub use listing::{Discover, Unusable, is_stale};
+pub use listing::{Discover, Unusable, is_older, is_stale};
 pub use liveness::started_in_time;
 pub use locks::{frozen, locked_by, wait_for_lock};
 pub use origin::{Origin, Reading, Sources, Watched};
@@ -152,9 +152,13 @@ impl Registry {
         self.dir.join("reports")
     }
 
-    /// Of how an instance has ended.
+    /// Of how instances have ended.
+    pub fn endings_dir(&self) -> PathBuf {
+        self.dir.join("endings")
+    }
+
     pub fn ending_file(&self, id: &InstanceId, ending: &str) -> PathBuf {
-        self.dir.join("endings").join(format!("{id}.{ending}"))
+        self.endings_dir().join(format!("{id}.{ending}"))
     }
 
     fn instance_file(&self, id: &InstanceId, ending: &str) -> PathBuf {

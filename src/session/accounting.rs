@@ -19,7 +19,7 @@ const QUIT: &str = "quit";
 
 pub fn open(context: &Context, held: &Held, rules: Rules, has_ports: bool) {
     let (fence, at) = (held.lease.fence.0, platform::unix_time());
-    let began = Note::Began { fence, at, rules, has_ports };
+    let began = Note::Began { fence, at, holder: held.lease.terms.tied_to, rules, has_ports };
     let seats = held.instances.iter().map(|instance| Seat::note(instance, None));
     let notes = Vec::from_iter([began].into_iter().chain(seats));
     post(context, held.lease.handle(), move |account| account.open(&notes));

@@ -67,7 +67,7 @@ impl History {
 
     fn take_in(&mut self, note: Note) {
         match note {
-            Note::Began { fence, at, rules, has_ports } => {
+            Note::Began { fence, at, rules, has_ports, .. } => {
                 (self.fence, self.began, self.rules, self.has_ports) =
                     (fence, at, rules, has_ports);
             }

@@ -1,7 +1,9 @@
 //! What has been done under one lease. It is on disk, since any process may have the handle.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,13 +11,15 @@ use super::{Ending, Logged};
 use crate::error::{FileContext, Result};
 use crate::lease::Handle;
 use crate::platform::{Process, files};
-use crate::registry::{Entry, Instance, InstanceId, Registry, Rules};
+use crate::registry::{Entry, Instance, InstanceId, Registry, Rules, is_older, is_stale};
 use crate::text;
 use crate::wire::lines;
 
 const FILE_LIMIT: u64 = 256 << 20;
 /// The size at which the newer file of calls becomes the older one. It holds at least 1,000.
 const ROTATE_AT: u64 = 1 << 20;
+/// For how long a report stays, and an account whose holder may still come for it.
+const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Clone)]
 pub struct Account {
@@ -31,6 +35,8 @@ pub enum Note {
         fence: u64,
         /// Unix seconds.
         at: f64,
+        /// The process with which the lease ends.
+        holder: Option<Process>,
         /// The holder's own.
         rules: Rules,
         /// The holder is a program that may talk to the games' ports by itself.
@@ -137,6 +143,43 @@ impl Account {
         }
         ["notes", "calls", "older"].iter().for_each(|it| files::remove(&self.file(it)));
     }
+}
+
+/// Removes the accounts of dead holders, the endings that no account needs, and old reports.
+pub fn sweep(registry: &Registry) -> Result<()> {
+    let list = |folder: PathBuf| files::list(&folder).at("read", &folder);
+    let stem = |path: &Path| Some(path.file_name()?.to_str()?.split('.').next()?.to_owned());
+    for report in list(registry.reports_dir())?.iter().filter(|it| is_older(it, KEPT_FOR)) {
+        let _ = std::fs::remove_dir_all(report);
+    }
+    let (accounts, mut endings) = (list(registry.accounts_dir())?, list(registry.endings_dir())?);
+    endings.retain(|path| is_stale(path));
+    let mut needed = HashSet::new();
+    for path in accounts.iter().filter(|path| !endings.is_empty() || is_stale(path)) {
+        let account = Account { registry: registry.clone(), name: stem(path).unwrap_or_default() };
+        // One that cannot be read goes only with age.
+        let (notes, mut is_over) = (account.notes(), is_older(path, KEPT_FOR));
+        is_over |= notes.as_ref().is_ok_and(Vec::is_empty);
+        let mut seated = Vec::new();
+        for note in notes.into_iter().flatten() {
+            match note {
+                Note::Began { holder, .. } => {
+                    is_over |= holder.is_some_and(|it| registry.is_dead(it))
+                }
+                Note::Seated(seat) => {
+                    seated.extend(seat.aliases.into_iter().chain([seat.entry.identity.id]))
+                }
+                _ => {}
+            }
+        }
+        match is_over && is_stale(path) {
+            true => files::remove(path),
+            false => needed.extend(seated.iter().map(InstanceId::to_string)),
+        }
+    }
+    endings.retain(|path| stem(path).is_none_or(|id| !needed.contains(&id)));
+    endings.iter().for_each(|path| files::remove(path));
+    Ok(())
 }
 
 /// A last line without its end is still being written.

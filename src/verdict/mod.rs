@@ -12,7 +12,7 @@ mod report;
 #[cfg(test)]
 mod tests;
 
-pub use account::{Account, CallNote, Note, Seat};
+pub use account::{Account, CallNote, Note, Seat, sweep};
 pub use ending::{End, Ending, LastWords};
 pub use judge::{Allowed, Case, Fate, Fault, judge};
 pub use logged::{Frame, Logged};

@@ -39,6 +39,25 @@ fn a_crash_fails_the_lease_once_and_leaves_the_calls_of_every_process() {
 }
 
 #[test]
+fn an_account_and_its_ending_stay_for_as_long_as_their_holder_lives() {
+    let sandbox = Sandbox::new();
+    let (row, (holder, _)) = (sandbox.sample(""), sandbox.hold(""));
+    let left = || {
+        let folders = ["registry/accounts", "registry/endings"].map(|it| sandbox.path(it));
+        let all = || folders.iter().flat_map(|it| it.read_dir().into_iter().flatten().flatten());
+        all().for_each(|file| make_old(&file.path()));
+        sandbox.ls();
+        all().count()
+    };
+    wait_until("the account", || left() == 1);
+    end(&sandbox, &row["pid"]);
+    wait_until("the ending", || left() == 2);
+    assert_eq!(left(), 2);
+    drop(holder);
+    wait_until("the sweep", || left() == 0);
+}
+
+#[test]
 fn a_restart_and_a_stop_are_not_the_games_fault_and_a_broken_lease_has_no_verdict() {
     let sandbox = Sandbox::new();
     sandbox.sample("");
