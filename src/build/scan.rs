@@ -98,10 +98,14 @@ impl<'a> Scan<'a> {
         (self.watch)(base);
         let mut found = BTreeSet::new();
         for entry in WalkDir::new(base).follow_links(true).into_iter().filter_entry(is_searched) {
-            let entry = match entry.map_err(walkdir::Error::into_io_error) {
+            let entry = match entry {
                 Ok(entry) => entry,
-                Err(Some(cause)) if !is_closed(&cause) => return Err(cause).at("read", base),
-                Err(_) => continue,
+                // A link may lead nowhere, or in a circle.
+                Err(fault) if fault.path().is_some_and(Path::is_symlink) => continue,
+                Err(fault) => match fault.into_io_error().filter(|it| !is_closed(it)) {
+                    Some(cause) => return Err(cause).at("read", base),
+                    None => continue,
+                },
             };
             if entry.file_type().is_dir() || entry.path_is_symlink() {
                 (self.watch)(entry.path());

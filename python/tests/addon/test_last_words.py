@@ -88,5 +88,5 @@ def test_a_flood_of_many_lines_stays_the_same_episodes(project):
     game.call("node_set", path=".", property="lines", value=8)
     early = game.attempt("step", frames=2)["logged"]
     late = game.attempt("step", frames=200)["logged"]
-    assert [it["index"] for it in early] == [it["index"] for it in late] == [3, 4, 5, 6, 7]
+    assert [it["index"] for it in early] == [it["index"] for it in late] == list(range(8))
     assert late[0]["count"] == early[0]["count"] + 200

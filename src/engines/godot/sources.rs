@@ -101,7 +101,8 @@ fn of_script(text: &str) -> Vec<Clue> {
         for line in lines() {
             if line.starts_with("func ") || line.starts_with("static func ") {
                 locals.clear();
-            } else if writes(line) {
+            }
+            if writes(line) {
                 let targets = targets(&paths_in(line, [&locals, &members]));
                 clues.extend(targets.iter().map(|word| clue(Says::Writes, word)));
             }
@@ -326,7 +327,7 @@ mod tests {
                 "const D = \"res://slots/\"\nvar p = D + str(n)\nResourceSaver.save(it, p)",
                 "slots/1.tres",
             ),
-            ("config.save(\"res://data/keys.cfg\")", "data/keys.cfg"),
+            ("func _ready(): config.save(\"res://data/keys.cfg\")", "data/keys.cfg"),
             ("image.save_png(\"res://shots/%d.png\" % n)", "shots/1.png"),
             (
                 "var top = \"res://\"\nconst F: String = \"me.json\"\nsave_json(\"raw/\", F)",
