@@ -124,7 +124,7 @@ def test_a_game_that_was_started_by_hand_is_no_tests_once_it_is_stale(project, m
 
 
 def test_saves_and_pictures_in_the_project_replace_and_import_nothing(project):
-    main = """extends Node2D
+    main = """class_name Imported extends Node2D
 const LEVEL := "res://data/level.json"
 const SAVE := "res://data/progress.json"
 var level := FileAccess.get_file_as_string(LEVEL)
