@@ -106,7 +106,9 @@ def test_the_godot_example_passes_unchanged_on_a_farm(farm):
 
     runner = farm.farm_client("runner")
     suite = (sys.executable, "-m", "pytest", "-n", "4")
-    done = runner.run(*suite, cwd=clone_coin_run(runner), patience=300)
+    checkout = clone_coin_run(runner)
+    runner.run("gmcp", "init", "godot", cwd=checkout)
+    done = runner.run(*suite, cwd=checkout, patience=300)
     assert " 34 passed in " in done.stdout
     for host in farm.hosts:
         assert any("from runner" in it.get("holder", "") for it in host.journal())
