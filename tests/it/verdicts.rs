@@ -38,6 +38,7 @@ fn a_crash_fails_the_lease_once_and_leaves_the_calls_of_every_process() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn an_account_and_its_ending_stay_for_as_long_as_their_holder_lives() {
     let sandbox = Sandbox::new();
