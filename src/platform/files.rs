@@ -125,3 +125,10 @@ fn unshared<T>(mut step: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     }
     step()
 }
+
+/// When `path` was made, where that is known.
+pub fn made_at(path: &Path) -> Option<std::time::SystemTime> {
+    let found = path.metadata().ok()?;
+    // Wine gives the time of the last change in its place.
+    found.created().ok().filter(|&made| !cfg!(windows) || found.modified().ok() != Some(made))
+}

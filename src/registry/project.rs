@@ -53,7 +53,7 @@ pub fn canonical(path: &Path) -> PathBuf {
 /// Whether `folder` was made after `date`, and so is not the one that was there then.
 pub fn is_made_anew(folder: &Path, date: SystemTime) -> bool {
     // Another machine has another clock.
-    folder.metadata().and_then(|found| found.created()).is_ok_and(|made| made > date)
+    files::made_at(folder).is_some_and(|made| made > date)
         && volume::file_system(folder).is_ok_and(|it| !it.is_remote)
 }
 
