@@ -115,7 +115,7 @@ impl Context {
         let anywhere =
             Filter { skips_private: true, names_shared, owner_of, ..selector.everywhere() };
         if let Some(project) = &selector.project {
-            return Ok(Filter { scope: Some(settings.narrow(scope_of(project))), ..anywhere });
+            return Ok(Filter { scope: Some(settings.scope_of(project)), ..anywhere });
         }
         let is_id = |word: &String| live.iter().any(|instance| instance.answers_to(word));
         if selector.instance.as_ref().is_some_and(is_id) {

@@ -93,9 +93,9 @@ fn choose(mut folders: Vec<PathBuf>, working_dir: &Path) -> Root {
     folders.sort_by_key(|folder| !working_dir.starts_with(folder));
     let as_project = |folder: &PathBuf| match scope_of(folder) {
         Scope::Worktree(games) => Some(Root::Games(games)),
-        _ => scope_around(folder, |_| false).map(|_| Root::Folder(folder.clone())),
+        _ => scope_around(folder, |_| false, |_| false).map(|_| Root::Folder(folder.clone())),
     };
-    let is_in_none = || scope_around(working_dir, |_| false).is_none();
+    let is_in_none = || scope_around(working_dir, |_| false, |_| false).is_none();
     let any = || folders.first().filter(|_| is_in_none()).cloned().map(Root::Folder);
     folders.iter().find_map(as_project).or_else(any).unwrap_or_default()
 }

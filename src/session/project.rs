@@ -62,7 +62,7 @@ impl Projects {
         let _ = self.read_settings(holder).await;
         let home = match &root {
             Root::Unknown => None,
-            Root::Folder(folder) => scope_around(folder, |_| false),
+            Root::Folder(folder) => scope_around(folder, |_| false, |_| false),
             Root::Games(folder) => Some(scope_of(folder)),
         };
         if let Some((old, home)) = attached.zip(home)

@@ -111,20 +111,26 @@ impl Settings {
     pub fn scope(&self, live: &[Instance]) -> Option<Scope> {
         let runs_in =
             |root: &Path| live.iter().any(|it| it.identity().project.as_deref() == Some(root));
-        let around = || scope_around(&self.working_dir, runs_in).filter(|_| self.visitor.is_none());
-        self.project.as_deref().map(scope_of).or_else(around).map(|scope| self.narrow(scope))
+        let around = || {
+            let is_one = |folder: &Path| self.is_one_project(folder);
+            scope_around(&self.working_dir, runs_in, is_one).filter(|_| self.visitor.is_none())
+        };
+        self.project.as_deref().map(|project| self.scope_of(project)).or_else(around)
+    }
+
+    /// The projects meant by naming `folder`.
+    pub fn scope_of(&self, folder: &Path) -> Scope {
+        let folder = canonical(folder);
+        if self.is_one_project(&folder) { Scope::Project(folder) } else { scope_of(&folder) }
     }
 
     /// A repository whose profiles all run in its root is one project, whatever else lies in it.
-    pub fn narrow(&self, scope: Scope) -> Scope {
+    /// So it need not be searched.
+    fn is_one_project(&self, folder: &Path) -> bool {
         let runs_in_root = |(name, profile): (&String, _)| {
             engines::opens(&self.plan_of(name, profile)).1 == self.root
         };
-        let is_one = || !self.profiles.is_empty() && self.profiles.iter().all(runs_in_root);
-        match scope {
-            Scope::Worktree(root) if root == self.root && is_one() => Scope::Project(root),
-            scope => scope,
-        }
+        folder == self.root && !self.profiles.is_empty() && self.profiles.iter().all(runs_in_root)
     }
 
     /// How many instances may be running on demand, on the whole machine.

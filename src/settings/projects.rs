@@ -19,10 +19,14 @@ pub fn root_around(folder: &Path) -> Option<PathBuf> {
 }
 
 /// The projects meant by working in `folder`; `None` outside any. `is_project` knows a root that
-/// no file marks, such as that of a running instance.
-pub fn scope_around(folder: &Path, is_project: impl Fn(&Path) -> bool) -> Option<Scope> {
+/// no file marks, such as that of a running instance, and `is_one` a repository that is one project.
+pub fn scope_around(
+    folder: &Path,
+    is_project: impl Fn(&Path) -> bool,
+    is_one: impl Fn(&Path) -> bool,
+) -> Option<Scope> {
     canonical(folder).ancestors().find_map(|root| {
-        if is_repository(root) && holds_games(root) {
+        if is_repository(root) && !is_one(root) && holds_games(root) {
             return Some(Scope::Worktree(root.into()));
         }
         if is_marked(root) {
