@@ -18,16 +18,15 @@ signal command_received(command: String, args: Dictionary)
 
 const GmcpCancellation := preload("core/cancellation.gd")
 const GmcpCatalog := preload("core/catalog.gd")
-const GmcpDispatcher := preload("core/dispatcher.gd")
 const GmcpEngineState := preload("core/engine_state.gd")
 const GmcpErrorLog := preload("core/error_log.gd")
 const GmcpIdentity := preload("core/identity.gd")
+const Lazy := preload("core/lazy.gd")
 const Pacer := preload("core/pacer.gd")
 const GmcpProblems := preload("core/problems.gd")
 const GmcpPublisher := preload("core/publisher.gd")
 const GmcpReply := preload("core/reply.gd")
 const GmcpListener := preload("net/listener.gd")
-const GmcpServer := preload("net/server.gd")
 
 const PROJECT_SCRIPT := "res://mcp/register.gd"
 ## Blazium's own server calls a script of the same name, and passes it nothing.
@@ -41,8 +40,10 @@ var _engine: GmcpEngineState
 var _identity: GmcpIdentity
 var _listener: GmcpListener
 var _publisher: GmcpPublisher
-var _dispatcher: GmcpDispatcher
-var _server: GmcpServer
+## Both are null until [method _open]. To name their types would be to load them.
+var _dispatcher: RefCounted
+var _server: RefCounted
+var _is_active := false
 var _started := false
 ## Callables do not keep their objects alive, so the owners of handlers are kept here.
 var _handler_owners: Array[Object] = []
@@ -64,6 +65,9 @@ func register_command(
 
 ## Withdraws a command, and tells whether there was one.
 func unregister_command(command: String) -> bool:
+	# It may be a built-in one.
+	if _is_active and _server == null:
+		_open()
 	return _catalog.remove_command(command)
 
 
@@ -119,11 +123,21 @@ func _activate(engine: GmcpEngineState) -> void:
 	_errors.attach()
 	_listener = GmcpListener.new(engine.kind(), _identity.port, _problems)
 	_publisher = GmcpPublisher.new(_identity, engine, _problems)
-	_dispatcher = GmcpDispatcher.new(_identity.id, _catalog, engine, _errors)
+	_is_active = true
+
+
+## Loads what only a client needs, and tells whether it could.
+func _open() -> bool:
+	var dispatcher := Lazy.script_at("core/dispatcher.gd")
+	var server := Lazy.script_at("net/server.gd")
+	if dispatcher == null or server == null:
+		return false
+	_dispatcher = dispatcher.new(_identity.id, _catalog, _engine, _errors)
 	_dispatcher.command_received.connect(command_received.emit)
-	_server = GmcpServer.new(_identity.token, _dispatcher)
+	_server = server.new(_identity.token, _dispatcher)
 	_server.client_connected.connect(client_connected.emit)
 	_server.client_disconnected.connect(client_disconnected.emit)
+	return true
 
 
 func _add_commands(commands: Object) -> void:
@@ -132,7 +146,7 @@ func _add_commands(commands: Object) -> void:
 
 
 func _process(_delta: float) -> void:
-	if _server:
+	if _is_active:
 		_pacer.update(_serve())
 
 
@@ -147,8 +161,22 @@ func _serve() -> bool:
 		_listener.poll()
 		return false
 	_publisher.poll(_listener.port)
+	if _server == null and not _open_for_client():
+		return false
 	_dispatcher.poll()
 	return _server.poll(_listener.socket)
+
+
+func _open_for_client() -> bool:
+	if not _listener.socket.is_connection_available():
+		return false
+	if _open():
+		_problems.clear("addon")
+		return true
+	_problems.report("addon", "cannot load the scripts that serve a client. " + Lazy.HINT)
+	# Dropping the connection closes it.
+	_listener.socket.take_connection()
+	return false
 
 
 func _start() -> void:
@@ -176,12 +204,14 @@ func _quit(exit_code: int) -> void:
 
 func _exit_tree() -> void:
 	# A game listens on, for its last words.
-	if _server == null or _engine.kind() != "game":
+	if not _is_active or _engine.kind() != "game":
 		_errors.detach()
-	if _server == null:
+	if not _is_active:
 		return
+	_is_active = false
 	_publisher.withdraw()
-	_server.close()
+	if _server:
+		_server.close()
 	_listener.socket.stop()
 	_pacer.restore()
 	_server = null

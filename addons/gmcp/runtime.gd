@@ -9,23 +9,16 @@ extends "host.gd"
 
 const Saves := preload("core/saves.gd")
 const Settings := preload("core/settings.gd")
-const GmcpClock := preload("game/clock.gd")
-const GmcpDevices := preload("game/devices.gd")
-const FindCommands := preload("game/find_commands.gd")
 const GmcpGameState := preload("game/game_state.gd")
-const InputCommands := preload("game/input_commands.gd")
 const GmcpLastWords := preload("game/last_words.gd")
-const NodeCommands := preload("game/node_commands.gd")
-const RunCommands := preload("game/run_commands.gd")
 const GmcpSeeder := preload("game/seeder.gd")
-const WatchCommands := preload("game/watch_commands.gd")
 
 var _is_wanted := (
 	(OS.is_debug_build() or Settings.flag(Settings.IN_RELEASE)) and OS.has_feature("pc")
 )
 var _seeder: GmcpSeeder
 var _game: GmcpGameState
-var _clock: GmcpClock
+var _clock: RefCounted
 var _last_words: GmcpLastWords
 
 
@@ -53,19 +46,16 @@ func _enter_tree() -> void:
 	# Commands run before the game's own nodes, so that all of those see an input in one frame.
 	process_priority = -(1 << 30)
 	_keep_listening()
-	var game := GmcpGameState.new(get_tree(), _seeder)
-	_game = game
-	_activate(game)
-	_add_commands(NodeCommands.new(game, _errors))
-	var devices := GmcpDevices.new(game)
-	_add_commands(InputCommands.new(game, devices))
-	_add_commands(FindCommands.new(game, devices, _errors))
-	_add_commands(RunCommands.new(game))
-	_add_commands(WatchCommands.new(game, _errors))
-	if _server:
-		_last_words = GmcpLastWords.new(_identity.id, _errors)
-		_last_words.leave_to(get_tree())
-		_clock = GmcpClock.new(game, _dispatcher, _serve)
+	_size_headless_window()
+	_game = GmcpGameState.new(get_tree(), _seeder)
+	_activate(_game)
+	if not _is_active:
+		return
+	_last_words = GmcpLastWords.new(_identity.id, _errors)
+	_last_words.leave_to(get_tree())
+	# A client is sure to come to these, and the clock may have to hold their first frame.
+	if _errors.is_launched or _game.is_stepped or _game.waits:
+		_open()
 
 
 func _ready() -> void:
@@ -77,6 +67,16 @@ func _exit_tree() -> void:
 	if _game:
 		_game.frames.end()
 		_game.coroutines.leave_to(get_tree())
+
+
+func _open() -> bool:
+	var commands := Lazy.script_at("game/commands.gd")
+	var clock := Lazy.script_at("game/clock.gd")
+	if commands == null or clock == null or not super():
+		return false
+	_catalog.add_beneath(_add_commands.bind(commands.new(_game, _errors, _catalog)))
+	_clock = clock.new(_game, _dispatcher, _serve)
+	return true
 
 
 func _quit(exit_code: int) -> void:
@@ -100,3 +100,19 @@ func _hide_from_game() -> void:
 	if self in root.get_children():
 		root.remove_child(self)
 		root.add_child(self, false, Node.INTERNAL_MODE_FRONT)
+
+
+## Godot makes a headless window 64 pixels square, which moves or hides most of a game.
+func _size_headless_window() -> void:
+	if DisplayServer.get_name() == "headless":
+		get_tree().root.size = Vector2i(_project_size("width"), _project_size("height"))
+
+
+static func _project_size(side: String) -> int:
+	var size := "display/window/size/"
+	var override: int = ProjectSettings.get_setting_with_override(
+		size + "window_%s_override" % side
+	)
+	if override > 0:
+		return override
+	return ProjectSettings.get_setting_with_override(size + "viewport_" + side)

@@ -32,7 +32,8 @@ const PROMPT_ARGUMENT := {
 	"required": ["name"],
 }
 
-## Both map a name to {"listing": what clients are shown, "handler": Callable}.
+## Both map a name to {"listing": what clients are shown, "handler": Callable}. An entry
+## with "is_lazy" has a function in the handler's place that returns the handler.
 var _commands := {}
 var _prompts := {}
 
@@ -57,6 +58,29 @@ func add_command(
 	listing["schema"] = full_schema
 	listing["args"] = Schema.summary(full_schema)
 	return _add(_commands, listing, handler)
+
+
+## Like [method add_command], for a handler that is loaded when the command first runs.
+## [param loader] takes the command's name and returns that handler, or an invalid Callable.
+func add_lazy_command(
+	command: String, description: String, schema: Dictionary, loader: Callable, options: Dictionary
+) -> void:
+	if add_command(command, description, schema, loader, options) == OK:
+		_commands[command]["is_lazy"] = true
+
+
+## The commands that [param register] adds count as older than those that are there.
+func add_beneath(register: Callable) -> void:
+	var newer := _commands
+	_commands = {}
+	register.call()
+	_commands.merge(newer, true)
+
+
+## The handler of what [method find_command] gave. It is invalid if it cannot be loaded.
+static func handler_of(found: Dictionary) -> Callable:
+	var handler: Callable = found["handler"]
+	return handler.call(found["listing"]["name"]) if found.has("is_lazy") else handler
 
 
 func add_prompt(prompt: String, description: String, arguments: Array, handler: Callable) -> Error:

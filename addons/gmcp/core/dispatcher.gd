@@ -21,6 +21,7 @@ const Examples := preload("examples.gd")
 const Fencing := preload("fencing.gd")
 const GmcpGuest := preload("guest.gd")
 const GmcpHolders := preload("holders.gd")
+const Lazy := preload("lazy.gd")
 const Paths := preload("paths.gd")
 const GmcpReply := preload("reply.gd")
 const Schema := preload("schema.gd")
@@ -305,11 +306,14 @@ func _start_command(
 			Examples.TAGGED if codec.error else Examples.of_arguments(listing["schema"], args)
 		)
 		return GmcpReply.refuse("INVALID_PARAMS", "%s: %s" % [command, error], form)
+	var handler := GmcpCatalog.handler_of(found)
+	if not handler.is_valid():
+		return GmcpReply.refuse("COMMAND_FAILED", "cannot load the code of " + command, Lazy.HINT)
 	job.patience_ms = listing.get("timeout_ms", DEFAULT_PATIENCE_MS)
 	if mutates:
 		_guest.end()
 		job.ticket = _fencing.begin(listing.get("timeout_ms", 0))
-	_start(job, found["handler"], args, command)
+	_start(job, handler, args, command)
 	return null
 
 

@@ -5,7 +5,7 @@
 extends RefCounted
 ## Reads and sets an object's properties by name. "position:x" names a part of one.
 
-const Coercion := preload("coercion.gd")
+const Lazy := preload("lazy.gd")
 const GmcpReply := preload("reply.gd")
 
 const SHOWN := PROPERTY_USAGE_EDITOR | PROPERTY_USAGE_SCRIPT_VARIABLE
@@ -43,7 +43,8 @@ static func prepare(object: Object, property: String, value: Variant) -> GmcpRep
 	var declared := _declaration(object, property)
 	if declared.is_empty():
 		return _missing(object, property)
-	var coercion := Coercion.new()
+	# Every game loads this script, and few of them set a property.
+	var coercion: RefCounted = Lazy.script_at("core/coercion.gd").new()
 	var typed: Variant = coercion.to_declared(value, declared, object.get_indexed(property))
 	if coercion.error:
 		return GmcpReply.invalid("%s: %s" % [property, coercion.error])

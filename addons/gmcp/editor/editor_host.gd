@@ -30,6 +30,8 @@ var _logs: GmcpLogCommands
 func _init(plugin: EditorPlugin) -> void:
 	editor = GmcpEditorState.new(plugin.get_undo_redo())
 	_activate(editor)
+	if _is_active:
+		_open()
 	var buffers := GmcpTextBuffers.new(editor.tree)
 	var work := GmcpUnsavedWork.new(plugin, editor, buffers)
 	var scenes := GmcpSceneFiles.new(plugin, editor, work)

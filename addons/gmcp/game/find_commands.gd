@@ -2,47 +2,27 @@
 @warning_ignore_start("shadowed_global_identifier", "unsafe_call_argument", "unsafe_cast")
 @warning_ignore_start("unsafe_method_access", "unsafe_property_access")
 extends RefCounted
-## The commands that take a query in place of a path.
+## node_find, the simplest of the commands that take a query in place of a path.
 ##
 ## In find/, a query gives matches. wait_for holds them to a condition until a deadline. node_click
 ## aims at each with a hit test, clicks the one that is free, and checks the receipt.
 
-const GmcpErrorLog := preload("../core/error_log.gd")
 const Paging := preload("../core/paging.gd")
 const GmcpReply := preload("../core/reply.gd")
-const GmcpDevices := preload("devices.gd")
 const Appearance := preload("find/appearance.gd")
-const GmcpClickCommands := preload("find/click_commands.gd")
 const GmcpQuery := preload("find/query.gd")
-const GmcpWaitCommands := preload("find/wait_commands.gd")
 const GmcpGameState := preload("game_state.gd")
 
 var _game: GmcpGameState
 var _host: Node
-var _clicks: GmcpClickCommands
-var _waits: GmcpWaitCommands
 
 
-func _init(game: GmcpGameState, devices: GmcpDevices, errors: GmcpErrorLog) -> void:
+func _init(game: GmcpGameState, host: Node) -> void:
 	_game = game
-	_clicks = GmcpClickCommands.new(game, devices)
-	_waits = GmcpWaitCommands.new(game, errors)
+	_host = host
 
 
-func register(mcp: Node) -> void:
-	_host = mcp
-	mcp.register_command(
-		"node_find",
-		"List the nodes that match all of path, name, text, group and type, in the whole tree.",
-		GmcpQuery.schema(Paging.with_list_arguments({}, 100)),
-		_node_find,
-		{"access": "read"}
-	)
-	_clicks.register(mcp)
-	_waits.register(mcp)
-
-
-func _node_find(args: Dictionary) -> GmcpReply:
+func node_find(args: Dictionary) -> GmcpReply:
 	var query := GmcpQuery.new(_game, _host, args)
 	var refusal := query.refusal()
 	if refusal:

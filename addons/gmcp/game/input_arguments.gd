@@ -7,7 +7,6 @@ extends RefCounted
 const GmcpReply := preload("../core/reply.gd")
 const Schema := preload("../core/schema.gd")
 const GmcpGameState := preload("game_state.gd")
-const Targets := preload("input_targets.gd")
 
 const MOUSE_BUTTONS := {
 	"left": MOUSE_BUTTON_LEFT,
@@ -93,7 +92,7 @@ static func error_in(args: Dictionary) -> GmcpReply:
 	if cause:
 		return GmcpReply.invalid(cause)
 	if args.has("action") and not InputMap.has_action(args["action"]):
-		var hint := "Besides ui_*, the input map has: %s." % ", ".join(Targets.own_actions())
+		var hint := "Besides ui_*, the input map has: %s." % ", ".join(own_actions())
 		return GmcpReply.invalid('there is no action "%s"' % args["action"], hint)
 	if args.has("key") and not _is_key(args["key"]):
 		var hint := 'Try "A", "Enter" or "Left", after any of "Ctrl+", "Shift+", "Alt+" and "Meta+".'
@@ -106,6 +105,12 @@ static func error_in(args: Dictionary) -> GmcpReply:
 ## Those of [param names] that are among the arguments.
 static func given(args: Dictionary, names: Array) -> Array:
 	return names.filter(func(name: String) -> bool: return args.has(name))
+
+
+static func own_actions() -> Array:
+	return InputMap.get_actions().filter(
+		func(action: String) -> bool: return not action.begins_with("ui_")
+	)
 
 
 static func _misfit(args: Dictionary) -> String:

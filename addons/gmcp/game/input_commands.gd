@@ -30,20 +30,7 @@ func _init(game: GmcpGameState, devices: GmcpDevices) -> void:
 	_state = devices.state
 
 
-func register(mcp: Node) -> void:
-	mcp.register_command(
-		"input",
-		(
-			"Send an action, key, click, drag, text, gamepad input or touch. "
-			+ "After pause or step, the game runs for the press."
-		),
-		Arguments.schema(),
-		_input,
-		{"timeout_ms": GmcpGameState.FRAMES_TIMEOUT_MS}
-	)
-
-
-func _input(args: Dictionary) -> GmcpReply:
+func input(args: Dictionary) -> GmcpReply:
 	var error := Arguments.error_in(args)
 	if error == null:
 		error = _missing_target(args)

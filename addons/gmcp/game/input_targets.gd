@@ -4,6 +4,7 @@
 extends RefCounted
 ## Tells whether anything in the game could receive an input. In doubt, it could.
 
+const Arguments := preload("input_arguments.gd")
 const Events := preload("input_events.gd")
 
 
@@ -25,14 +26,8 @@ static func has_pickers(root: Window) -> bool:
 	return false
 
 
-static func own_actions() -> Array:
-	return InputMap.get_actions().filter(
-		func(action: String) -> bool: return not action.begins_with("ui_")
-	)
-
-
 static func _has_own_action(key: InputEvent) -> bool:
-	return own_actions().any(key.is_action)
+	return Arguments.own_actions().any(key.is_action)
 
 
 static func _takes_keys(node: Node) -> bool:

@@ -25,9 +25,6 @@ var _home := Vector2.INF
 
 func _init(root: Window) -> void:
 	_root = root
-	# Godot makes a headless window 64 pixels square, which moves or hides most of a game.
-	if _is_headless:
-		root.size = Vector2i(_project_size("width"), _project_size("height"))
 
 
 func from_viewport(point: Vector2) -> Vector2:
@@ -133,16 +130,6 @@ func _emulate_drag(relative: Vector2) -> void:
 		var drag := Events.finger_motion(0, position, relative)
 		drag.device = InputEvent.DEVICE_ID_EMULATION
 		_root.push_input(drag)
-
-
-static func _project_size(side: String) -> int:
-	var size := "display/window/size/"
-	var override: int = ProjectSettings.get_setting_with_override(
-		size + "window_%s_override" % side
-	)
-	if override > 0:
-		return override
-	return ProjectSettings.get_setting_with_override(size + "viewport_" + side)
 
 
 static func _is_warp_allowed() -> bool:

@@ -6,18 +6,15 @@ extends RefCounted
 
 const Codec := preload("../../core/codec.gd")
 const GmcpReply := preload("../../core/reply.gd")
-const Schema := preload("../../core/schema.gd")
 const GmcpDevices := preload("../devices.gd")
 const GmcpGameState := preload("../game_state.gd")
+const Arguments := preload("../input_arguments.gd")
 const GmcpAim := preload("aim.gd")
 const GmcpDeadline := preload("deadline.gd")
 const GmcpHitTest := preload("hit_test.gd")
 const GmcpQuery := preload("query.gd")
 const GmcpReceipt := preload("receipt.gd")
 
-const BUTTONS := {
-	"left": MOUSE_BUTTON_LEFT, "right": MOUSE_BUTTON_RIGHT, "middle": MOUSE_BUTTON_MIDDLE
-}
 ## Looks that even a timeout of 0 gets, once a match is in sight: to scroll, hover and confirm.
 const LOOKS_TO_ACT := 6
 const MOST_NAMED := 5
@@ -29,38 +26,18 @@ var _devices: GmcpDevices
 var _host: Node
 
 
-func _init(game: GmcpGameState, devices: GmcpDevices) -> void:
+func _init(game: GmcpGameState, devices: GmcpDevices, host: Node) -> void:
 	_game = game
 	_devices = devices
+	_host = host
 
 
-func register(mcp: Node) -> void:
-	_host = mcp
-	var options := {"timeout_ms": GmcpDeadline.CALL_TIMEOUT_MS}
-	var buttons := {"enum": BUTTONS.keys(), "default": "left"}
-	var click := {
-		"button": Schema.field("string", "A mouse button.", buttons),
-		"double": Schema.field("boolean", "Click twice.", {"default": false}),
-		"timeout_ms": GmcpDeadline.TIMEOUT,
-	}
-	mcp.register_command(
-		"node_click",
-		"Wait until exactly one match is visible, enabled and uncovered, then click it.",
-		GmcpQuery.schema(click),
-		_run.bind(_node_click),
-		options
-	)
-	var fill := {
-		"value": Schema.field("string", "The text that the field is to hold."),
-		"timeout_ms": GmcpDeadline.TIMEOUT,
-	}
-	mcp.register_command(
-		"node_fill",
-		"Click a LineEdit, TextEdit or SpinBox as node_click does, and type over its text.",
-		GmcpQuery.schema(fill, ["value"]),
-		_run.bind(_node_fill),
-		options
-	)
+func node_click(args: Dictionary) -> GmcpReply:
+	return await _run(args, _node_click)
+
+
+func node_fill(args: Dictionary) -> GmcpReply:
+	return await _run(args, _node_fill)
 
 
 ## After a client's pause the game runs while the mouse is at work, and is then paused again.
@@ -77,7 +54,7 @@ func _node_click(args: Dictionary, deadline: GmcpDeadline) -> GmcpReply:
 	var ready := await _point_at(args, deadline, false)
 	if ready.code:
 		return ready
-	return await _click(ready.data, BUTTONS[args["button"]], args["double"])
+	return await _click(ready.data, Arguments.MOUSE_BUTTONS[args["button"]], args["double"])
 
 
 func _node_fill(args: Dictionary, deadline: GmcpDeadline) -> GmcpReply:

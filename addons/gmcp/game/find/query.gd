@@ -7,7 +7,6 @@ extends RefCounted
 const Codec := preload("../../core/codec.gd")
 const Properties := preload("../../core/properties.gd")
 const GmcpReply := preload("../../core/reply.gd")
-const Schema := preload("../../core/schema.gd")
 const GmcpGameState := preload("../game_state.gd")
 const Appearance := preload("appearance.gd")
 const Items := preload("items.gd")
@@ -40,20 +39,6 @@ func _init(game: GmcpGameState, host: Node, args: Dictionary) -> void:
 	for key in FILTERS:
 		if args.has(key):
 			_filters[key] = str(args[key]).strip_edges() if key == "text" else args[key]
-
-
-## The schema of a command that takes a query and [param more].
-static func schema(more: Dictionary, required: Array = []) -> Dictionary:
-	var arguments := {
-		"path": Schema.field("string", 'A node path from the scene\'s root, which is ".".'),
-		"name": Schema.field("string", "The node's name."),
-		"text": Schema.field("string", "All of the text on the node, or on a tab or item of it."),
-		"group": Schema.field("string", "A group that the node is in."),
-		"type": Schema.field("string", "The node's class or class_name, or a base of either."),
-		"index": Schema.field("integer", "Only the nth match, from 0. Negative is from the end."),
-	}
-	arguments.merge(more)
-	return Schema.object(arguments, required)
 
 
 ## Why this is no usable query, or null.

@@ -5,9 +5,7 @@ extends RefCounted
 ## wait_for and signal_watch.
 
 const GmcpErrorLog := preload("../../core/error_log.gd")
-const NodeReads := preload("../../core/node_reads.gd")
 const GmcpReply := preload("../../core/reply.gd")
-const Schema := preload("../../core/schema.gd")
 const GmcpGameState := preload("../game_state.gd")
 const GmcpCondition := preload("condition.gd")
 const GmcpDeadline := preload("deadline.gd")
@@ -24,45 +22,14 @@ var _watches := {}
 var _last_watch := 0
 
 
-func _init(game: GmcpGameState, errors: GmcpErrorLog) -> void:
+func _init(game: GmcpGameState, errors: GmcpErrorLog, host: Node) -> void:
 	_game = game
 	_errors = errors
+	_host = host
 	game.undoing.connect(_drop_watches)
 
 
-func register(mcp: Node) -> void:
-	_host = mcp
-	var signal_name := Schema.field("string", "A signal of the node.")
-	var conditions := {
-		"one": Schema.field("boolean", "Wait for exactly one match."),
-		"count": Schema.field("integer", "Wait for exactly this many matches.", {"minimum": 0}),
-		"visible": Schema.field("boolean", "Wait until a match is visible, or until none is."),
-		"has_text": Schema.field("string", "Wait until this is all of the node's text."),
-		"property": NodeReads.PROPERTY,
-		"equals": {"description": "Wait until the property has this value."},
-		"signal": signal_name,
-		"watch": Schema.field("integer", "What signal_watch returned, in place of a query."),
-		"timeout_ms": GmcpDeadline.TIMEOUT,
-	}
-	# Under the stepped clock a wait makes frames pass, which changes the game.
-	var access := "write" if _game.is_stepped else "read"
-	mcp.register_command(
-		"wait_for",
-		"Wait until a node exists, shows or hides, has a text or a value, or emits a signal.",
-		GmcpQuery.schema(conditions),
-		_wait_for,
-		{"access": access, "timeout_ms": GmcpDeadline.CALL_TIMEOUT_MS}
-	)
-	mcp.register_command(
-		"signal_watch",
-		"Start to listen for a signal, before the action that emits it. Give wait_for the watch.",
-		GmcpQuery.schema({"signal": signal_name}, ["signal"]),
-		_signal_watch,
-		{"access": "read"}
-	)
-
-
-func _wait_for(args: Dictionary) -> GmcpReply:
+func wait_for(args: Dictionary) -> GmcpReply:
 	if args.has("watch"):
 		return await _wait_for_watch(args)
 	var condition := GmcpCondition.new(_game, GmcpQuery.new(_game, _host, args), args)
@@ -102,7 +69,7 @@ func _wait_for_watch(args: Dictionary) -> GmcpReply:
 	return deadline.failure(expected, watch.describe_silence())
 
 
-func _signal_watch(args: Dictionary) -> GmcpReply:
+func signal_watch(args: Dictionary) -> GmcpReply:
 	var query := GmcpQuery.new(_game, _host, args)
 	var refusal := query.refusal()
 	if refusal:

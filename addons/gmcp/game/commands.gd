@@ -1,0 +1,188 @@
+@warning_ignore_start("incompatible_ternary", "inferred_declaration", "return_value_discarded")
+@warning_ignore_start("shadowed_global_identifier", "unsafe_call_argument", "unsafe_cast")
+@warning_ignore_start("unsafe_method_access", "unsafe_property_access")
+extends RefCounted
+## A game's built-in commands.
+##
+## Those for input and for queries are most of the addon's code. They are only described here, so
+## that they can be listed, and each one's script is loaded when it first runs.
+
+const GmcpCatalog := preload("../core/catalog.gd")
+const GmcpErrorLog := preload("../core/error_log.gd")
+const Lazy := preload("../core/lazy.gd")
+const NodeReads := preload("../core/node_reads.gd")
+const Paging := preload("../core/paging.gd")
+const Schema := preload("../core/schema.gd")
+const Deadline := preload("find/deadline.gd")
+const GmcpGameState := preload("game_state.gd")
+const Arguments := preload("input_arguments.gd")
+const GmcpNodeCommands := preload("node_commands.gd")
+const GmcpRunCommands := preload("run_commands.gd")
+const GmcpWatchCommands := preload("watch_commands.gd")
+
+const CLICKS := "game/find/click_commands.gd"
+const DEVICES := "game/devices.gd"
+const FINDS := "game/find_commands.gd"
+const INPUTS := "game/input_commands.gd"
+const WAITS := "game/find/wait_commands.gd"
+## A command's handler is the method of its name in this script.
+const SCRIPTS := {
+	"input": INPUTS,
+	"node_find": FINDS,
+	"node_click": CLICKS,
+	"node_fill": CLICKS,
+	"wait_for": WAITS,
+	"signal_watch": WAITS,
+}
+
+var _game: GmcpGameState
+var _errors: GmcpErrorLog
+var _catalog: GmcpCatalog
+var _host: Node
+var _nodes: GmcpNodeCommands
+var _runs: GmcpRunCommands
+var _watches: GmcpWatchCommands
+## The one object of each script that has been loaded, by its path.
+var _loaded := {}
+
+
+func _init(game: GmcpGameState, errors: GmcpErrorLog, catalog: GmcpCatalog) -> void:
+	_game = game
+	_errors = errors
+	_catalog = catalog
+	_nodes = GmcpNodeCommands.new(game, errors)
+	_runs = GmcpRunCommands.new(game)
+	_watches = GmcpWatchCommands.new(game, errors)
+
+
+func register(mcp: Node) -> void:
+	_host = mcp
+	_nodes.register(mcp)
+	_describe_input()
+	_describe_find()
+	_describe_clicks()
+	_describe_waits()
+	_runs.register(mcp)
+	_watches.register(mcp)
+
+
+func _describe_input() -> void:
+	_catalog.add_lazy_command(
+		"input",
+		(
+			"Send an action, key, click, drag, text, gamepad input or touch. "
+			+ "After pause or step, the game runs for the press."
+		),
+		Arguments.schema(),
+		_handler,
+		{"timeout_ms": GmcpGameState.FRAMES_TIMEOUT_MS}
+	)
+
+
+func _describe_find() -> void:
+	_catalog.add_lazy_command(
+		"node_find",
+		"List the nodes that match all of path, name, text, group and type, in the whole tree.",
+		_query(Paging.with_list_arguments({}, 100)),
+		_handler,
+		{"access": "read"}
+	)
+
+
+func _describe_clicks() -> void:
+	var options := {"timeout_ms": Deadline.CALL_TIMEOUT_MS}
+	var buttons := {"enum": ["left", "right", "middle"], "default": "left"}
+	var click := {
+		"button": Schema.field("string", "A mouse button.", buttons),
+		"double": Schema.field("boolean", "Click twice.", {"default": false}),
+		"timeout_ms": Deadline.TIMEOUT,
+	}
+	_catalog.add_lazy_command(
+		"node_click",
+		"Wait until exactly one match is visible, enabled and uncovered, then click it.",
+		_query(click),
+		_handler,
+		options
+	)
+	var fill := {
+		"value": Schema.field("string", "The text that the field is to hold."),
+		"timeout_ms": Deadline.TIMEOUT,
+	}
+	_catalog.add_lazy_command(
+		"node_fill",
+		"Click a LineEdit, TextEdit or SpinBox as node_click does, and type over its text.",
+		_query(fill, ["value"]),
+		_handler,
+		options
+	)
+
+
+func _describe_waits() -> void:
+	var signal_name := Schema.field("string", "A signal of the node.")
+	var conditions := {
+		"one": Schema.field("boolean", "Wait for exactly one match."),
+		"count": Schema.field("integer", "Wait for exactly this many matches.", {"minimum": 0}),
+		"visible": Schema.field("boolean", "Wait until a match is visible, or until none is."),
+		"has_text": Schema.field("string", "Wait until this is all of the node's text."),
+		"property": NodeReads.PROPERTY,
+		"equals": {"description": "Wait until the property has this value."},
+		"signal": signal_name,
+		"watch": Schema.field("integer", "What signal_watch returned, in place of a query."),
+		"timeout_ms": Deadline.TIMEOUT,
+	}
+	# Under the stepped clock a wait makes frames pass, which changes the game.
+	var access := "write" if _game.is_stepped else "read"
+	_catalog.add_lazy_command(
+		"wait_for",
+		"Wait until a node exists, shows or hides, has a text or a value, or emits a signal.",
+		_query(conditions),
+		_handler,
+		{"access": access, "timeout_ms": Deadline.CALL_TIMEOUT_MS}
+	)
+	_catalog.add_lazy_command(
+		"signal_watch",
+		"Start to listen for a signal, before the action that emits it. Give wait_for the watch.",
+		_query({"signal": signal_name}, ["signal"]),
+		_handler,
+		{"access": "read"}
+	)
+
+
+## The schema of a command that takes a query and [param more].
+static func _query(more: Dictionary, required: Array = []) -> Dictionary:
+	var arguments := {
+		"path": Schema.field("string", 'A node path from the scene\'s root, which is ".".'),
+		"name": Schema.field("string", "The node's name."),
+		"text": Schema.field("string", "All of the text on the node, or on a tab or item of it."),
+		"group": Schema.field("string", "A group that the node is in."),
+		"type": Schema.field("string", "The node's class or class_name, or a base of either."),
+		"index": Schema.field("integer", "Only the nth match, from 0. Negative is from the end."),
+	}
+	arguments.merge(more)
+	return Schema.object(arguments, required)
+
+
+func _handler(command: String) -> Callable:
+	var commands := _object(SCRIPTS[command])
+	return Callable(commands, command) if commands else Callable()
+
+
+## Null if it cannot be loaded.
+func _object(path: String) -> RefCounted:
+	if _loaded.has(path):
+		return _loaded[path]
+	var script := Lazy.script_at(path)
+	if script == null:
+		return null
+	match path:
+		DEVICES:
+			_loaded[path] = script.new(_game)
+		INPUTS:
+			_loaded[path] = script.new(_game, _object(DEVICES))
+		FINDS:
+			_loaded[path] = script.new(_game, _host)
+		CLICKS:
+			_loaded[path] = script.new(_game, _object(DEVICES), _host)
+		WAITS:
+			_loaded[path] = script.new(_game, _errors, _host)
+	return _loaded[path]
