@@ -36,7 +36,8 @@ static func take_now(viewport: Viewport, scale: float) -> GmcpReply:
 		)
 		return GmcpReply.fail("HEADLESS", "Godot runs with --headless, so it draws nothing", hint)
 	# An idle editor or a hidden window may not draw for a long time, so do not wait for that.
-	RenderingServer.force_draw(false)
+	# Particles take a step of 0 for a millisecond.
+	RenderingServer.force_draw(false, 1e-30)
 	var image := viewport.get_texture().get_image()
 	if image == null or image.is_empty():
 		return GmcpReply.fail("COMMAND_FAILED", "the renderer returned no picture")
