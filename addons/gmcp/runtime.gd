@@ -30,6 +30,7 @@ func _init() -> void:
 		# This may read the log in user://, so it goes before that moves.
 		_errors.attach(true)
 		_seeder = GmcpSeeder.new()
+		GmcpClock.prepare()
 	Saves.secure()
 
 

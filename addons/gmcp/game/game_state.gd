@@ -19,7 +19,10 @@ const GmcpSeeder := preload("seeder.gd")
 ## An editor sets this variable to its id, and its playtests carry that in this label.
 const EDITOR_VARIABLE := "GMCP_EDITOR"
 const EDITOR_LABEL := "playtest-of"
+const CLOCK_VARIABLE := "GMCP_CLOCK"
 const WAITS_VARIABLE := "GMCP_WAITS"
+## Loaded only under the stepped clock.
+const REPEATABLE := "res://addons/gmcp/game/stepped/repeatable.gd"
 const MAX_FRAMES := 3600
 ## Time for MAX_FRAMES at Godot's default 60 a second, and some to spare.
 const FRAMES_TIMEOUT_MS := 90_000
@@ -33,6 +36,8 @@ var is_quitting := false
 var frames: GmcpFrames
 var seeder: GmcpSeeder
 var at_launch: GmcpLaunchState
+## Null under the real clock.
+var repeatable: RefCounted
 ## Whether the current holder is a pool's reset.
 var is_resetting := false
 
@@ -45,7 +50,7 @@ var _is_undoing := false
 
 
 func _init(scene_tree: SceneTree, scene_seeder: GmcpSeeder) -> void:
-	is_stepped = OS.get_environment("GMCP_CLOCK") == "stepped"
+	is_stepped = OS.get_environment(CLOCK_VARIABLE) == "stepped"
 	waits = OS.get_environment(WAITS_VARIABLE) == "1" and not is_stepped
 	# Nobody would tell a Godot that the game starts to begin.
 	OS.unset_environment(WAITS_VARIABLE)
@@ -55,6 +60,9 @@ func _init(scene_tree: SceneTree, scene_seeder: GmcpSeeder) -> void:
 	seeder.watch(tree)
 	_first_scene = scene_path()
 	at_launch = GmcpLaunchState.new(tree)
+	if is_stepped:
+		repeatable = load(REPEATABLE).new(tree)
+		frames.ended.connect(repeatable.background.end_roll_call)
 
 
 func is_ready() -> bool:
@@ -69,6 +77,7 @@ func begin_holder(undoes: bool, is_reset: bool) -> void:
 	undo()
 	if scene:
 		_is_undoing = true
+		await clear_stage()
 		await load_scene(scene)
 		_is_undoing = false
 		seeder.restore()
@@ -94,6 +103,14 @@ func undo() -> void:
 func run_as_at_launch() -> void:
 	resume()
 	at_launch.restore()
+
+
+## To await just before a change of scene that is to repeat a launch. It takes a frame under the
+## stepped clock, and does nothing under the real one.
+func clear_stage() -> void:
+	if repeatable and not frames.have_ended:
+		await repeatable.clear_stage(frames.next())
+		seeder.rewind()
 
 
 func set_time_scale(value: float) -> void:

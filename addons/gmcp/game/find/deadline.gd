@@ -43,7 +43,7 @@ func _init(game: GmcpGameState, timeout_ms: int) -> void:
 	game.undoing.connect(_undo)
 	game.frames.ended.connect(_cancel)
 	game.tree.physics_frame.connect(_tick)
-	game.tree.process_frame.connect(_frame)
+	game.tree.process_frame.connect(_on_frame)
 
 
 func is_over() -> bool:
@@ -77,7 +77,7 @@ func failure(expected: String, seen: String, is_ambiguous: bool = false) -> Gmcp
 		return GmcpReply.fail("AMBIGUOUS_NODE", message, "Narrow the query, or give an index.")
 	var hint := "node_find lists the matches, and timeout_ms allows more time."
 	if _game.is_stepped:
-		hint += " That is game time, in which threads, sockets and sounds hardly move."
+		hint += " That is game time, in which a Thread or a socket hardly moves."
 	if _game.is_held:
 		hint = "The game is paused by gmcp, so little can change: resume it first."
 	return GmcpReply.fail("WAIT_TIMEOUT", message, hint)
@@ -85,6 +85,12 @@ func failure(expected: String, seen: String, is_ambiguous: bool = false) -> Gmcp
 
 func _tick() -> void:
 	ticked.emit()
+
+
+func _on_frame() -> void:
+	if _game.repeatable:
+		_game.repeatable.background.keep_pace()
+	_frame()
 
 
 func _frame() -> void:
