@@ -77,7 +77,7 @@ func begin_holder(undoes: bool, is_reset: bool) -> void:
 	undo()
 	if scene:
 		_is_undoing = true
-		await clear_stage()
+		await _clear_stage()
 		await load_scene(scene)
 		_is_undoing = false
 		seeder.restore()
@@ -100,14 +100,16 @@ func undo() -> void:
 
 
 ## Ends the game's own pause, slow motion and mouse capture too, which would outlive their scene.
+## A change of scene is to follow at once.
 func run_as_at_launch() -> void:
 	resume()
 	at_launch.restore()
+	await _clear_stage()
 
 
 ## To await just before a change of scene that is to repeat a launch. It takes a frame under the
 ## stepped clock, and does nothing under the real one.
-func clear_stage() -> void:
+func _clear_stage() -> void:
 	if repeatable and not frames.have_ended:
 		await repeatable.clear_stage(frames.next())
 		seeder.rewind()

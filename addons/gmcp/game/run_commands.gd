@@ -153,11 +153,10 @@ func _reset_game(args: Dictionary) -> GmcpReply:
 	if path.is_empty():
 		return GmcpReply.fail("NO_SCENE", "the project has no main scene", "Use change_scene.")
 	_game.undo()
-	_game.run_as_at_launch()
+	await _game.run_as_at_launch()
 	if args.has("seed"):
 		var value: int = args["seed"]
 		_game.seeder.use(value)
-	await _game.clear_stage()
 	var reply := _loaded(path, await _game.load_scene(path))
 	# As for a new holder, so that a replay after a reset is the replay after a launch.
 	_game.seeder.rewind()
@@ -191,8 +190,7 @@ func _reload_scene(_args: Dictionary) -> GmcpReply:
 	if _game.tree.current_scene == null:
 		return GmcpReply.fail("NO_SCENE", "the game has no current scene")
 	if _game.is_resetting:
-		_game.run_as_at_launch()
-		await _game.clear_stage()
+		await _game.run_as_at_launch()
 	var error := _game.tree.reload_current_scene()
 	if error != OK:
 		return GmcpReply.fail("COMMAND_FAILED", "cannot reload the scene: " + error_string(error))
