@@ -132,7 +132,7 @@ func _open() -> bool:
 	var server := Lazy.script_at("net/server.gd")
 	if dispatcher == null or server == null:
 		return false
-	_dispatcher = dispatcher.new(_identity.id, _catalog, _engine, _errors)
+	_dispatcher = dispatcher.new(_identity, _catalog, _engine, _errors)
 	_dispatcher.command_received.connect(command_received.emit)
 	_server = server.new(_identity.token, _dispatcher)
 	_server.client_connected.connect(client_connected.emit)

@@ -20,6 +20,8 @@ var _seeder: GmcpSeeder
 var _game: GmcpGameState
 var _clock: RefCounted
 var _last_words: GmcpLastWords
+## Null until the launcher asks the game to park.
+var _parking: RefCounted
 
 
 ## Later autoloads and the main scene are loaded after this, and before any enters the tree.
@@ -30,7 +32,8 @@ func _init() -> void:
 		# This may read the log in user://, so it goes before that moves.
 		_errors.attach(true)
 		_seeder = GmcpSeeder.new()
-		GmcpClock.prepare()
+		if OS.get_environment(GmcpGameState.CLOCK_VARIABLE) == "stepped":
+			load(GmcpGameState.REPEATABLE).prepare()
 	Saves.secure()
 
 
@@ -52,7 +55,7 @@ func _enter_tree() -> void:
 	_activate(_game)
 	if not _is_active:
 		return
-	_last_words = GmcpLastWords.new(_identity.id, _errors)
+	_last_words = GmcpLastWords.new(_identity, _errors)
 	_last_words.leave_to(get_tree())
 	# A client is sure to come to these, and the clock may have to hold their first frame.
 	if _errors.is_launched or _game.is_stepped or _game.waits:
@@ -77,7 +80,38 @@ func _open() -> bool:
 		return false
 	_catalog.add_beneath(_add_commands.bind(commands.new(_game, _errors, _catalog)))
 	_clock = clock.new(_game, _dispatcher, _serve)
+	_dispatcher.park = _on_park
 	return true
+
+
+func _serve() -> bool:
+	var was_asked := super()
+	if _parking and _parking.is_due:
+		_park()
+	return was_asked
+
+
+func _on_park() -> GmcpReply:
+	if _parking == null:
+		_parking = Lazy.script_at("game/parking.gd").new(_identity.report)
+	return _parking.answer()
+
+
+## Returns in this process if it is let go on, and in each of its forks.
+func _park() -> void:
+	_server.close()
+	_listener.socket.stop()
+	var launch: Dictionary = _parking.sleep(get_tree())
+	if launch["id"] != _identity.id:
+		_identity.take(launch)
+		OS.set_environment("GAME_PORT", str(_identity.port))
+		_server.use_token(_identity.token)
+		_dispatcher.holders.pass_on()
+		# It would otherwise draw the same numbers as every other fork.
+		if not _seeder.has_seed() and not _parking.may_have_seeded:
+			randomize()
+		_publisher.update(_identity.port)
+	_listener.move_to(_identity.port)
 
 
 func _quit(exit_code: int) -> void:

@@ -1,7 +1,7 @@
 """A lease, which the link renews for as long as this process lives."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -91,6 +91,7 @@ class Lease:
         """Waits for its turn."""
         labels = route.scope["labels"] | asked["labels"]
         request = Request("acquire", {**route.scope, "keep": True, **asked, "labels": labels})
+        self._start = asked.get("start")
         self.is_detached = asked.get("detached", False)
         self._link, self._pid = route.link(), os.getpid()
         try:
@@ -105,6 +106,15 @@ class Lease:
             Game(it["name"], it["fence"], self.handle, route, Process(it), baselines, pause)
             for it in grant["instances"]
         ]
+
+    def begin_with(self, start: Callable[[Game], object]) -> None:
+        """Runs `start` on each game that does not have it behind it."""
+        __tracebackhide__ = True
+        for game in self.games:
+            if not game._process.granted.get("started"):
+                start(game)
+                if self._start:
+                    self._ask("keep_start", instance=game.id, start=self._start)
 
     def verdict(self, report: Path, *, failed: bool) -> Any:
         """The faults that are new since the last verdict, and on a failure the evidence."""

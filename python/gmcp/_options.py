@@ -12,7 +12,7 @@ from gmcp._protocol import Acquire
 
 MARKER = (
     "gmcp(count, labels, needs, instance, kind, resources, wait, ttl, errors, allow_errors, saves, "
-    "clock, seed): what `game` and `games` lease, and what an engine error does to the test"
+    "clock, seed, start): what `game` and `games` lease, and what an engine error does to the test"
 )
 _HOW_MANY = {"count", "needs"}
 
@@ -112,6 +112,8 @@ def asked_by(item: pytest.Item) -> Acquire:
                 found += _lease.texts(key, marker.kwargs.get(key, ()))
         if asked.get("saves") is not None:
             asked["saves"] = item.path.parent / asked["saves"]
+        if not callable(start := asked.pop("start", None)) and start is not None:
+            raise TypeError(f"start is a function that takes a game, not {start!r}")
         asked.update(lists)
         return _lease.request(**asked)
     except TypeError as cause:

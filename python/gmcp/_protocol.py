@@ -20,6 +20,7 @@ class Acquire(TypedDict, total=False):
     allow_errors: list[str]
     clock: str | None
     seed: int | None
+    start: str | None
     keep: bool
     detached: bool
 
@@ -33,6 +34,7 @@ class Granted(TypedDict, total=False):
     fence: int
     ports: dict[str, int]
     display: str
+    started: bool
 
 
 class Grant(TypedDict):

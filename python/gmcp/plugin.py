@@ -1,6 +1,7 @@
 """The pytest plugin. It launches no game unless one of its options or fixtures is used."""
 
 import os
+import uuid
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from gmcp._cli import GmcpError
 from gmcp._game import Game
 from gmcp._lease import Lease
 from gmcp._session import Session
+from gmcp._start import Names, start_of
 from gmcp._test import Test
 from gmcp._text import printable
 
@@ -20,6 +22,7 @@ _MOST_KEPT = 5
 _KEPT_FOR_MS = 3_600_000
 
 _SESSION = pytest.StashKey[Session]()
+_START_NAMES = pytest.StashKey[Names]()
 #: The test that is running, from its grant to its last report.
 _TEST = pytest.StashKey[Test]()
 
@@ -40,6 +43,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_sessionstart(session: pytest.Session) -> None:
     only_lists = ("collectonly", "showfixtures", "show_fixtures_per_test", "setupplan")
     runs_tests = not any(session.config.getoption(name, False) for name in only_lists)
+    run = getattr(session.config, "workerinput", {}).get("testrunuid") or uuid.uuid4().hex
+    session.config.stash[_START_NAMES] = Names(run, session)
     session.config.stash[_SESSION].start(runs_tests=runs_tests)
 
 
@@ -105,9 +110,16 @@ def games(_gmcp_games: list[Game]) -> list[Game]:
 
 # Apart from `games`, so that a project can have a fixture of that name and still use `game`.
 @pytest.fixture
-def _gmcp_games(
+def _gmcp_games(request: pytest.FixtureRequest, _gmcp_lease: Lease) -> list[Game]:
+    if start := start_of(request.node):
+        _gmcp_lease.begin_with(start)
+    return _gmcp_lease.games
+
+
+@pytest.fixture
+def _gmcp_lease(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
-) -> Iterator[list[Game]]:
+) -> Iterator[Lease]:
     config, item, base = request.config, request.node, tmp_path_factory.getbasetemp()
     folder = base / "gmcp" / _report.folder_name(item.nodeid)
     # The workers' folders are in one of the whole run.
@@ -124,7 +136,7 @@ def _gmcp_games(
     try:
         with pytest.MonkeyPatch.context() as patch:
             failed_teardowns = _watch_teardowns(item, patch)
-            yield lease.games
+            yield lease
         if not test.failed:
             # A test that is interrupted gets no report from pytest, so the summary shows gmcp's.
             is_interrupted = (
@@ -141,6 +153,7 @@ def _acquire(item: pytest.Item, baselines: Baselines) -> Lease:
     config, own = item.config, item.config.stash[_SESSION]
     asked = _options.asked_by(item)
     asked["instance"] = asked["instance"] or own.instance
+    asked["start"] = config.stash[_START_NAMES].of(start_of(item))
     asked["any_build"] = config.getoption("gmcp_any_build")
     # A holder that has kept a lease may not wait for another.
     number = f", #{own.kept + 1}" if own.kept else ""

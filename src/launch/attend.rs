@@ -80,7 +80,11 @@ impl SlotSupervisor<'_> {
                 follow_report(&running.start, &mut reported, &mut publication);
             }
             orders.was_rung.set(false);
-            match orders.unless_stopped(self.do_duties(&mut attendance)).await {
+            let duties = async {
+                self.keep_start(running, &instance.entry).await;
+                self.do_duties(&mut attendance).await
+            };
+            match orders.unless_stopped(duties).await {
                 Some(None) if orders.was_rung.get() && !instance.process.is_dead() => continue,
                 Some(None) => {}
                 ended => return Ok((Run::Ended(ended.flatten().unwrap_or(Reason::Stopped)), None)),
@@ -175,9 +179,10 @@ impl SlotSupervisor<'_> {
         let (context, old) = (self.shared.context, attendance.instance.clone());
         let setup = Setup::take(&context.registry, &self.slot.identity.id, &old.entry)?;
         let (instance, supervisor) = (old.process, context.process);
+        let is_unused = setup.is_first && self.shared.plan.reset.is_some();
         self.restart = Some(Restarting { old, setup });
         context.arbiter.restart(Restart::Begin { instance, supervisor }).await?;
-        if attendance.contact.close(CLOSES_WITHIN).await {
+        if !is_unused && attendance.contact.close(CLOSES_WITHIN).await {
             self.note_ending(End::Overdue);
             self.instance = None;
         }

@@ -19,6 +19,8 @@ const ROTATE_AT: u64 = 4 << 20;
 /// A longer line is taken in pieces.
 const LONGEST_LINE: usize = 16 << 10;
 const CHUNK: usize = 64 << 10;
+/// So much of what a template has printed is printed again for each fork.
+const REPEATED_BYTES: usize = 256 << 10;
 const TAIL_LINES: usize = 20;
 const TAIL_BYTES: usize = 32 << 10;
 /// Introduces those lines in an error.
@@ -44,18 +46,20 @@ pub struct Log {
     prefix: String,
 }
 
+#[derive(Default)]
 struct Writer {
     paths: [PathBuf; 2],
     file: Option<File>,
     size: u64,
     /// In memory, so that an error can quote it even when the disk is full.
     tail: Vec<u8>,
+    /// The start of what the present child has printed.
+    head: Vec<u8>,
 }
 
 impl Log {
     pub fn new(registry: &Registry, slot: &InstanceId, echo: Echo, prefix: String) -> Self {
-        let writer =
-            Writer { paths: log_files(registry, slot), file: None, size: 0, tail: Vec::new() };
+        let writer = Writer { paths: log_files(registry, slot), ..Writer::default() };
         Self { writer: Arc::new(Mutex::new(writer)), echo, prefix }
     }
 
@@ -107,6 +111,17 @@ impl Log {
         };
     }
 
+    /// For a new child, which as a fork has `printed` that already.
+    pub fn begin(&self, printed: &[u8]) {
+        lock(&self.writer).head.clear();
+        self.take(printed);
+    }
+
+    /// What the present child has printed.
+    pub fn printed(&self) -> Vec<u8> {
+        lock(&self.writer).head.clone()
+    }
+
     /// A line of the supervisor's own.
     pub fn note(&self, note: &str) {
         lock(&self.writer).append(format!("[gmcp] {note}\n").as_bytes());
@@ -143,6 +158,9 @@ impl Log {
 
 impl Writer {
     fn append_output(&mut self, lines: &[u8]) {
+        if self.head.len() < REPEATED_BYTES {
+            self.head.extend_from_slice(lines);
+        }
         self.tail.extend_from_slice(&lines[lines.len().saturating_sub(TAIL_BYTES)..]);
         if self.tail.len() > 2 * TAIL_BYTES {
             self.tail.drain(..self.tail.len() - TAIL_BYTES);

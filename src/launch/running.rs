@@ -1,6 +1,6 @@
 //! A started child, until it listens and until it ends.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, PipeWriter};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -9,12 +9,13 @@ use tokio::process::Child;
 use super::display::VirtualDisplay;
 use super::log::{Log, Pump};
 use super::rules::Status;
+use super::shelf::Recipe;
 use super::start;
 use crate::client::no_ports;
 use crate::engines::{self, cannot_start};
 use crate::error::{Code, Error, Result};
 use crate::plan::{Plan, Sighting, Start};
-use crate::platform::{self, Attachment, Listener, Moment, Process, Tether};
+use crate::platform::{self, Attachment, Fork, Frozen, Listener, Moment, Process, Tether};
 use crate::registry::{Address, Entry, InstanceId, Kind, Protocol};
 use crate::text;
 
@@ -27,12 +28,19 @@ const SETTLED_AFTER: Duration = Duration::from_millis(300);
 
 pub struct Running {
     pub start: Start,
-    child: Child,
+    /// That of its template, if it is a fork.
+    pub recipe: Option<Recipe>,
+    root: Root,
     /// The latest successor that the child has started for itself.
     heir: Option<Process>,
     tether: Tether,
     pumps: [Pump; 2],
     display: Option<VirtualDisplay>,
+}
+
+enum Root {
+    Spawned(Child),
+    Forked(Fork),
 }
 
 /// Why a child never became an instance.
@@ -46,10 +54,7 @@ pub enum StartFailure {
 
 impl Running {
     pub fn spawn(start: Start, display: Option<VirtualDisplay>, log: &Log) -> Result<Self> {
-        let mut tether = Tether::new().map_err(|it| Error::system("start a guard process", &it))?;
-        tether.hold_strays(None);
-        let pipe = || log.pipe().map_err(|cause| Error::system("make a pipe for its log", &cause));
-        let ((output, of_output), (errors, of_errors)) = (pipe()?, pipe()?);
+        let (mut tether, [output, errors], pumps) = surroundings(log)?;
         let mut command = start::command(&start)?;
         command.stdin(Stdio::null()).stdout(output).stderr(errors);
         let spawned = tether.spawn(&mut command, Attachment::Background);
@@ -58,7 +63,31 @@ impl Running {
             ErrorKind::OutOfMemory | ErrorKind::WouldBlock => Error::system("start it", &cause),
             _ => cannot_start(start.plan.program(), &cause),
         })?;
-        Ok(Self { start, child, heir: None, tether, pumps: [of_output, of_errors], display })
+        let root = Root::Spawned(child);
+        Ok(Self { start, recipe: None, root, heir: None, tether, pumps, display })
+    }
+
+    pub async fn fork(start: Start, template: &Frozen, log: &Log) -> Result<Self> {
+        let (mut tether, outputs, pumps) = surroundings(log)?;
+        let fork = template.fork(&mut tether, outputs).await;
+        let root = Root::Forked(fork.map_err(|cause| Error::system("fork it", &cause))?);
+        Ok(Self { start, recipe: None, root, heir: None, tether, pumps, display: None })
+    }
+
+    fn pid(&self) -> Option<u32> {
+        match &self.root {
+            Root::Spawned(child) => child.id(),
+            Root::Forked(fork) => Some(fork.process.pid),
+        }
+    }
+
+    pub fn is_child(&self, process: Process) -> bool {
+        self.pid() == Some(process.pid)
+    }
+
+    /// The child and all that it has started.
+    pub fn processes(&self) -> io::Result<Vec<Process>> {
+        Ok([self.tether.tree()?, self.tether.strays()?].concat())
     }
 
     /// Waits until a process of the child's tree listens on its port. It asks the kernel, and
@@ -112,9 +141,15 @@ impl Running {
         }
     }
 
+    /// Lets a child go on that may be parked, and waits until it listens again.
+    pub async fn wake(&mut self) -> Result<Entry, StartFailure> {
+        super::template::wake(&self.start).map_err(StartFailure::Unknown)?;
+        self.listening().await
+    }
+
     /// The child itself, for one that has no endpoint by which it could be found.
     fn settled(&self, waited: Duration) -> io::Result<Sighting> {
-        let child = self.child.id().map(Process::find).transpose()?.flatten();
+        let child = self.pid().map(Process::find).transpose()?.flatten();
         let child = self.heir.or(child).filter(|_| waited >= SETTLED_AFTER);
         let address = Address::local(self.start.launch.port);
         Ok(child.map_or(Sighting::NotYet, |child| Sighting::Own(child, address)))
@@ -153,7 +188,7 @@ impl Running {
     pub async fn ended(&mut self) -> Status {
         match self.heir {
             Some(heir) => heir.exited().await,
-            None => return Status::Known(self.child.wait().await.map_or(1, platform::exit_code)),
+            None => return Status::Known(self.root.wait().await.unwrap_or(1)),
         }
         Status::Unknown
     }
@@ -165,7 +200,8 @@ impl Running {
 
     /// Ends whatever is left of the child's tree.
     pub async fn end(mut self) {
-        let _ = self.tether.end(&mut self.child, GRACE).await;
+        self.tether.end_tree(GRACE).await;
+        let _ = self.root.wait().await;
         // A process that escaped the tree can keep the pipes open for ever.
         let drained = futures_util::future::join_all(self.pumps);
         let _ = tokio::time::timeout(Duration::from_secs(1), drained).await;
@@ -173,6 +209,24 @@ impl Running {
             display.end().await;
         }
     }
+}
+
+impl Root {
+    async fn wait(&mut self) -> io::Result<i32> {
+        match self {
+            Self::Spawned(child) => child.wait().await.map(platform::exit_code),
+            Self::Forked(fork) => fork.wait().await,
+        }
+    }
+}
+
+/// A tether, and pipes for the standard output and for errors.
+fn surroundings(log: &Log) -> Result<(Tether, [PipeWriter; 2], [Pump; 2])> {
+    let mut tether = Tether::new().map_err(|it| Error::system("start a guard process", &it))?;
+    tether.hold_strays(None);
+    let pipe = || log.pipe().map_err(|cause| Error::system("make a pipe for its log", &cause));
+    let ((output, of_output), (errors, of_errors)) = (pipe()?, pipe()?);
+    Ok((tether, [output, errors], [of_output, of_errors]))
 }
 
 fn look_on(port: u16, tether: &Tether) -> io::Result<Sighting> {

@@ -1,10 +1,12 @@
 //! The folder in which a copy keeps its saves, and what is in it when the copy starts.
 
 use std::ffi::OsString;
+use std::hash::Hash;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::engines;
 use crate::error::{Code, FileContext, Result};
@@ -15,6 +17,9 @@ use crate::registry::{InstanceId, Registry};
 /// Has gmcp's addon make sure of it, also where a wrapper hides which engine it is.
 pub const SAVES_IN: &str = "GMCP_SAVES_IN";
 pub const REAL_SAVES: &str = "GMCP_REAL_SAVES";
+
+/// The ending of a slot's folder for private data.
+pub const FOLDER: &str = "data";
 
 /// What a start finds.
 #[derive(Clone)]
@@ -37,7 +42,7 @@ impl Saves {
     ) -> Result<Variables> {
         let (ending, names): (_, &[_]) = match plan.private_data {
             Some(false) => return Ok(vec![(REAL_SAVES.into(), "1".into())]),
-            Some(true) => ("data", &[SAVES_IN, "GMCP_DATA_DIR", platform::DATA_HOME_VARIABLE]),
+            Some(true) => (FOLDER, &[SAVES_IN, "GMCP_DATA_DIR", platform::DATA_HOME_VARIABLE]),
             None => ("addon-data", &[SAVES_IN]),
         };
         let data = registry.slot_file(slot, ending);
@@ -47,9 +52,7 @@ impl Saves {
             Self::Kept => None,
         };
         if from.is_some() {
-            let is_none = |cause: &std::io::Error| cause.kind() == ErrorKind::NotFound;
-            let emptied = std::fs::remove_dir_all(&data);
-            emptied.or_else(|it| if is_none(&it) { Ok(()) } else { Err(it) }).at("empty", &data)?;
+            empty(&data)?;
         }
         files::create_dirs(&data).at("create", &data)?;
         if let Some(from) = from.flatten() {
@@ -64,9 +67,27 @@ impl Saves {
 
 pub type Variables = Vec<(String, OsString)>;
 
+pub fn empty(data: &Path) -> Result<()> {
+    match std::fs::remove_dir_all(data) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+        emptied => emptied.at("empty", data),
+    }
+}
+
+/// Of the names and the contents in a folder.
+pub fn digest(data: &Path) -> Result<u64> {
+    let mut hasher = Xxh3::new();
+    for entry in WalkDir::new(data).sort_by_file_name() {
+        let entry = entry.map_err(std::io::Error::from).at("read", data)?;
+        let read = || std::fs::read(entry.path()).at("read", entry.path());
+        (entry.path(), entry.file_type().is_file().then(read).transpose()?).hash(&mut hasher);
+    }
+    Ok(hasher.digest())
+}
+
 /// With the contents of links and without permissions, so that the game can write all of the copy
 /// and none of the original.
-fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+pub fn copy_folder(from: &Path, to: &Path) -> Result<()> {
     for entry in WalkDir::new(from).follow_links(true) {
         let entry = entry.map_err(std::io::Error::from).at("read", from)?;
         let (path, copy) = (entry.path(), to.join(entry.path().strip_prefix(from).unwrap_or(from)));

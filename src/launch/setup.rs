@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::saves::Saves;
+use super::saves::{self, Saves};
 use crate::client::Context;
 use crate::error::Result;
 use crate::plan::{Clock, Plan, check_saves};
@@ -17,6 +17,8 @@ pub struct Setup {
     pub saves: Option<PathBuf>,
     pub clock: Option<Clock>,
     pub seed: Option<i64>,
+    /// The name of what it does first, if a template has that behind it.
+    pub start: Option<String>,
     /// The holder has not used the old process.
     pub is_first: bool,
 }
@@ -27,13 +29,16 @@ impl Setup {
         self.saves.is_none()
             && self.clock.is_none_or(|clock| entry.stepped == (clock == Clock::Stepped))
             && self.seed.is_none_or(|seed| entry.seed == Some(seed))
+            && self.start.as_ref().is_none_or(|start| !entry.starts.contains(start))
     }
 
     /// Leaves it for the slot's next restart.
     pub fn ask(mut self, context: &Context, slot: &InstanceId) -> Result<()> {
         let file = |ending| context.registry.slot_file(slot, ending);
         self.saves = self.saves.map(|folder| context.settings().working_dir.join(folder));
-        self.saves.iter().try_for_each(|folder| check_saves(folder, file("data").is_dir()))?;
+        self.saves
+            .iter()
+            .try_for_each(|folder| check_saves(folder, file(saves::FOLDER).is_dir()))?;
         write_json(&file("setup"), &self)
     }
 

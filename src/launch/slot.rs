@@ -2,21 +2,20 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::Arc;
 
+use super::Report;
 use super::log::Log;
 use super::orders::Orders;
 use super::rules::{self, Aftermath, Evidence, Next, Policy, Reason, Run, State, Status};
-use super::running::{Running, StartFailure};
 use super::setup::Setup;
+use super::shelf::Shelf;
 use super::supervisor::Supervision;
-use super::{Report, start};
-use crate::client::{Held, no_ports};
-use crate::engines::{self, Preparation};
+use super::template::Template;
+use crate::client::Held;
 use crate::error::{Code, Error, Result};
 use crate::lease::{LeasedInstance, Restart};
-use crate::platform::{self, Listener, Moment, Process};
-use crate::registry::{Entry, Event, EventKind, Instance, InstanceId, Order, Origin, Slot};
+use crate::platform::{self, Moment, Process};
+use crate::registry::{Entry, Event, EventKind, Instance, InstanceId, Order, Slot};
 use crate::text;
 use crate::verdict::{End, Ending};
 
@@ -39,6 +38,7 @@ pub struct SlotSupervisor<'a> {
     pub has_holders_setup: bool,
     /// The latest that it has published.
     pub instance: Option<Instance>,
+    pub templates: Shelf<Template>,
 }
 
 /// What a restart carries over.
@@ -48,9 +48,9 @@ pub struct Restarting {
 }
 
 /// How a run ended, with the error if it gave no instance.
-struct Outcome(Run, Option<Error>);
+pub struct Outcome(pub Run, pub Option<Error>);
 
-const STOPPED: Outcome = Outcome(Run::Ended(Reason::Stopped), None);
+pub const STOPPED: Outcome = Outcome(Run::Ended(Reason::Stopped), None);
 
 impl From<Error> for Outcome {
     fn from(error: Error) -> Self {
@@ -86,6 +86,7 @@ impl<'a> SlotSupervisor<'a> {
             restart,
             has_holders_setup,
             instance: None,
+            templates: Shelf::new(),
         }
     }
 
@@ -246,76 +247,6 @@ impl<'a> SlotSupervisor<'a> {
         let (processes, successor) = ([old.process, new.process], LeasedInstance::of(&new).into());
         let step = Restart::Finish { processes, successor, now: Moment::now() };
         Ok(context.arbiter.restart(step).await? || plan.reset.is_none())
-    }
-
-    /// Does what the project needs, such as an import, and says which sources that was for.
-    async fn prepare_project(&self) -> Result<Option<Origin>> {
-        let (Supervision { context, plan, sources, .. }, copy) = (self.shared, self.copy);
-        let read = async || match sources.cloned() {
-            Some(sources) => context.files(move |it| it.builds.begin(&sources)).await.map(Some),
-            None => Ok(None),
-        };
-        let (registry, tell) = (&context.registry, &|it| self.tell(it));
-        let (mut before, mut tries) = (read().await?, 1..3);
-        loop {
-            let paths = before.as_ref().map(|it| Arc::new(it.1.shared.keys().cloned().collect()));
-            let sources = paths.as_ref();
-            engines::prepare_project(Preparation { plan, copy, registry, sources, tell }).await?;
-            let after = read().await?;
-            // An edit in the meantime may need the same again.
-            let [was, is] = [&before, &after].map(|it| it.as_ref().map(|it| &it.0.reading.build));
-            if was == is || tries.next().is_none() {
-                return Ok(after.map(|(origin, _)| origin));
-            }
-            before = after;
-        }
-    }
-
-    /// Starts the child and waits until it listens.
-    async fn start(&self) -> Result<(Running, Entry), Outcome> {
-        let (plan, registry) = (self.shared.plan, &self.shared.context.registry);
-        let (slot, mut ports_tried) = (&self.slot.identity.id, 0);
-        loop {
-            if self.shared.has_lost_project() {
-                return Err(STOPPED);
-            }
-            let prepared = async {
-                let origin = self.prepare_project().await?;
-                let port = engines::reserve_ports(plan, &|news| self.tell(news)).await?;
-                registry.write_slot(&self.slot)?;
-                let restart = self.restart.as_ref();
-                let mut start = start::prepare(plan, self.copy, port, slot, registry, restart)?;
-                start.origin = origin;
-                let display = super::display::provide(&mut start).await?;
-                Ok::<_, Error>((start, display))
-            };
-            let (start, display) = self.orders.unless_stopped(prepared).await.ok_or(STOPPED)??;
-            let mut running = Running::spawn(start, display, &self.log).map_err(|error| {
-                let run = if error.code == Code::IoError { Run::Refused } else { Run::NoProgram };
-                Outcome(run, Some(error))
-            })?;
-            let fault = match self.orders.unless_stopped(running.listening()).await {
-                // The folder was deleted, perhaps with the child's report in it.
-                Some(Ok(it)) if it.token.is_none() && matches!(registry.slot(slot), Ok(None)) => {
-                    running.end().await;
-                    continue;
-                }
-                Some(Ok(entry)) => return Ok((running, entry)),
-                Some(Err(fault)) => Some(fault),
-                None => None,
-            };
-            let port = running.start.launch.port;
-            running.end().await;
-            let fault = fault.ok_or(STOPPED)?;
-            ports_tried += 1;
-            // A program that is not gmcp can take the port between our choice and the child's bind.
-            let taken = Listener::is_on(port).map_err(no_ports)?;
-            if !taken || ports_tried == 3 {
-                let fault = if taken { StartFailure::PortTaken } else { fault };
-                let name = &self.slot.identity.name;
-                return Err(fault.into_error(name, port, plan, &self.log).into());
-            }
-        }
     }
 
     /// Whether anybody is left to start another instance for.

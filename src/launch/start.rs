@@ -26,6 +26,7 @@ pub fn prepare(
     slot: &InstanceId,
     registry: &Registry,
     restart: Option<&Restarting>,
+    of_template: Option<&Ports>,
 ) -> Result<Start> {
     if let (folder, None) = (registry.dir(), registry.dir().to_str()) {
         return Err(Code::InvalidConfig
@@ -49,7 +50,8 @@ pub fn prepare(
     let number = port.to_string();
     let mut named_ports = Ports::new();
     for name in &plan.ports {
-        let kept = old.and_then(|old| Port::exactly(*old.entry.ports.get(name)?));
+        let kept = old.map(|old| &old.entry.ports).or(of_template);
+        let kept = kept.and_then(|ports| Port::exactly(*ports.get(name)?));
         let port = kept.map_or_else(Port::for_any_use, Ok)?;
         named_ports.insert(name.clone(), port.number);
         ports.push(port);

@@ -1,6 +1,7 @@
 //! Supervising all the copies of a plan, in this process.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -39,6 +40,8 @@ pub struct Supervision<'a> {
     pub echo: Echo,
     pub stop: &'a CancellationToken,
     pub report: &'a dyn Fn(Report),
+    /// Why games are not forked, as far as that has been said.
+    pub said: &'a RefCell<BTreeSet<String>>,
 }
 
 /// Runs the plan until every copy has ended or `stop` is cancelled, and returns the first exit
@@ -55,7 +58,8 @@ pub async fn supervise(
     let sources = service.as_ref().map(|service| &service.watched);
     sources.iter().try_for_each(|it| context.builds.check(&it.sources, &plan.sources))?;
     let began = engines::opens(plan).1.is_dir().then(SystemTime::now);
-    let shared = Supervision { context, plan, sources, began, echo, stop, report };
+    let said = &RefCell::default();
+    let shared = Supervision { context, plan, sources, began, echo, stop, report, said };
     context.arbiter.show_life();
     let Some(permits) = stop.run_until_cancelled(shared.wait_for_permits()).await else {
         return Ok(0);

@@ -66,6 +66,8 @@ pub struct Plan {
     pub reset: Option<Reset>,
     /// Its `reset` is only the default, so a copy that somebody closes stays closed.
     pub is_reset_implied: bool,
+    /// Whether a relaunch may be a fork.
+    pub fork: Option<bool>,
     /// It is a test runner's own, or has a reset.
     pub is_for_tests: bool,
     pub private_data: Option<bool>,

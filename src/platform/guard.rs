@@ -78,6 +78,12 @@ impl Group {
         command.spawn()
     }
 
+    /// The group and the mark that make a process one of its own.
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    pub fn membership(&self) -> (u32, Option<usize>) {
+        (self.guard.id(), self.strays.as_ref().map(|strays| strays.mark))
+    }
+
     /// Has the guard end the tree of `process` too, which need not be in the group.
     pub fn hold(&self, process: Process) {
         self.tell(&Order::Hold(process));

@@ -7,6 +7,10 @@ mod bell;
 mod changes;
 mod clock;
 pub mod files;
+#[cfg(feature = "harness")]
+#[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), path = "no_fork.rs")]
+mod fork;
+mod fork_terms;
 #[cfg(unix)]
 mod guard;
 #[cfg(unix)]
@@ -43,6 +47,9 @@ mod unix;
 pub use bell::{Bell, BellPort};
 pub use changes::{Changes, changed_at};
 pub use clock::{Moment, boot, unix_time};
+#[cfg(feature = "harness")]
+pub use fork::{FORK_OBSTACLE, Fork, Frozen};
+pub use fork_terms::{Age, Unfit};
 pub use life_lock::LifeLock;
 pub use lineage::Lineage;
 pub use lock::{FileLock, Probe};

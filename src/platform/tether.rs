@@ -18,7 +18,7 @@ pub enum Attachment {
 
 /// Holds one child. Dropping it kills the child and its descendants.
 pub struct Tether {
-    group: sys::Group,
+    pub(super) group: sys::Group,
     /// The child, and its successor if it has one.
     roots: Vec<Process>,
     _life_lock: Option<LifeLock>,
@@ -83,10 +83,21 @@ impl Tether {
         self.tree().unwrap_or_else(|_| self.roots.clone())
     }
 
-    /// Asks the tree to end, and kills what is left of it after `grace`. The anchor lives on.
+    /// The descendants that have left the child's tree.
+    pub fn strays(&self) -> io::Result<Vec<Process>> {
+        self.group.strays()
+    }
+
+    /// [`Tether::end_tree`], and then the child's status.
     pub async fn end(&self, child: &mut Child, grace: Duration) -> io::Result<ExitStatus> {
+        self.end_tree(grace).await;
+        child.wait().await
+    }
+
+    /// Asks the tree to end, and kills what is left of it after `grace`. The anchor lives on.
+    pub async fn end_tree(&self, grace: Duration) {
         let mut tree = self.to_end();
-        let strays = self.group.strays().into_iter().flatten();
+        let strays = self.strays().into_iter().flatten();
         tree.extend(Vec::from_iter(strays.filter(|stray| !tree.contains(stray))));
         let all_exited = || futures_util::future::join_all(tree.iter().map(|one| one.exited()));
         // On Windows a wrapper that is ended may take its game with it, before that has closed.
@@ -98,7 +109,6 @@ impl Tether {
         self.group.clear();
         // Bounded, since a process stuck in the kernel outlasts even a kill.
         let _ = tokio::time::timeout(Duration::from_secs(5), all_exited()).await;
-        child.wait().await
     }
 }
 

@@ -249,6 +249,7 @@ methods! {
     "stop": Stop => Stopped,
     "restart": Restart => Restarted,
     "acquire": Acquire => Grant,
+    "keep_start": KeepStart => StartKept,
     "renew": Renew => Renewed,
     "check": Check => Standing,
     "release": Release => Released,

@@ -120,6 +120,9 @@ requests! {
         /// The same for a seed.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub seed: Option<i64>,
+        /// Names what the holder does first with each game, unless that is granted as `started`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub start: Option<String>,
         /// What a fault does to the verdict, in place of what the game's profile says.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub errors: Option<ErrorPolicy>,
@@ -137,6 +140,14 @@ requests! {
         /// The process whose death ends it, in place of the session's own.
         #[serde(skip)]
         pub anchor: Option<Process>,
+    }
+
+    /// Says that a game has been through `start`, so that later ones can be forked from there.
+    pub struct KeepStart {
+        pub lease: Handle,
+        pub instance: String,
+        /// As in `acquire`. One name must never stand for two different things.
+        pub start: String,
     }
 
     /// Restarts the TTL.
@@ -343,7 +354,7 @@ impl Request {
             | Self::Warnings(Warnings { selector })
             | Self::Events(Events { selector, .. }) => Some(selector),
             Self::Renew(_) | Self::Check(_) | Self::Release(_) | Self::Prompts(_) => None,
-            Self::Verdict(_) | Self::Errors(_) | Self::Pool(_) => None,
+            Self::Verdict(_) | Self::Errors(_) | Self::Pool(_) | Self::KeepStart(_) => None,
         }
     }
 
@@ -357,6 +368,7 @@ impl Request {
             | Self::Release(Release { lease, .. })
             | Self::Call(Call { lease, .. }) => lease.as_mut(),
             Self::Check(Check { lease })
+            | Self::KeepStart(KeepStart { lease, .. })
             | Self::Verdict(Verdict { lease, .. })
             | Self::Errors(Errors { lease, .. }) => Some(lease),
             _ => None,

@@ -98,7 +98,12 @@ responses! {
         pub engine: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub errors: Option<ErrorPolicy>,
+        /// It has the request's `start` behind it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub started: bool,
     }
+
+    pub struct StartKept {}
 
     pub struct EngineErrors {
         #[schemars(with = "Vec<Value>")]
@@ -190,6 +195,7 @@ impl Granted {
             display: instance.entry.display.clone(),
             engine: instance.entry.engine.clone(),
             errors: instance.entry.errors,
+            started: instance.entry.start.is_some(),
         }
     }
 }

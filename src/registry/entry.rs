@@ -271,6 +271,14 @@ pub struct Entry {
     /// It stands still until it is told that a holder has come.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub waits: bool,
+    /// Its supervisor has forked it from a template.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub forked: bool,
+    /// The name of what a holder had done with that template.
+    pub start: Option<String>,
+    /// Those for which its slot has a template.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub starts: Vec<String>,
     /// The sources that its supervisor started it from.
     pub origin: Option<super::Origin>,
     /// The slot of the `gmcp run` that supervises it.

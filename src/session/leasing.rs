@@ -92,8 +92,8 @@ pub async fn acquire(
     };
     builds::check_granted(context, &held.instances, &wants.builds).await?;
     launch::mark_grant(context, &held);
-    let Acquire { saves, clock, seed, errors, allow_errors, .. } = request;
-    let setup = Setup { saves, clock, seed, is_first: true };
+    let Acquire { saves, clock, seed, start, errors, allow_errors, .. } = request;
+    let setup = Setup { saves, clock, seed, start, is_first: true };
     let held = get_ready(holder, held, &setup, progress).await?;
     if !is_agent {
         let has_ports = request.anchor.is_some() && settings.visitor.is_none();

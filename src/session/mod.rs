@@ -96,6 +96,9 @@ impl Session {
             Request::Acquire(it) => {
                 Response::Acquire(leasing::acquire(holder, it, place, progress).boxed().await?)
             }
+            Request::KeepStart(it) => {
+                Response::KeepStart(restart::keep_start(holder, it, place, progress).boxed().await?)
+            }
             Request::Renew(it) => Response::Renew(leasing::renew(holder, it).await?),
             Request::Check(it) => Response::Check(leasing::check(holder, it).await?),
             Request::Release(it) => {
@@ -129,7 +132,9 @@ fn arrive(holder: &Holder, request: &Request) -> Place {
     let (role, name) = match request {
         Request::Call(call) => (Role::Write, call.command.as_str()),
         Request::Commands(_) => (Role::FreeRead, request.method()),
-        Request::Connect(_) | Request::Restart(_) => (Role::Connect, request.method()),
+        Request::Connect(_) | Request::Restart(_) | Request::KeepStart(_) => {
+            (Role::Connect, request.method())
+        }
         Request::Acquire(_) => (Role::Acquire, request.method()),
         // As a release does, a stop waits for earlier commands to start, and not for a hung one.
         Request::Release(_) | Request::Stop(_) => (Role::Release, request.method()),

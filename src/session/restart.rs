@@ -1,4 +1,4 @@
-//! A new process in the same slot, under the same lease.
+//! A new process in the same slot, under the same lease, and the moment from which it begins.
 
 use std::time::Duration;
 
@@ -6,11 +6,12 @@ use super::stop::{claim, slot_of};
 use super::target::Search;
 use super::{Holder, accounting, leasing};
 use crate::client::{Context, Place, Poll, Target, read_only};
-use crate::error::{Code, Result};
-use crate::launch::Setup;
-use crate::platform::Moment;
-use crate::protocol::{self, DEFAULT_WAIT, Granted, Progress, Restart, Restarted};
-use crate::registry::{Instance, Order};
+use crate::error::{Code, FileContext, Result};
+use crate::launch::{KeepOrder, Setup};
+use crate::platform::{Moment, files};
+use crate::protocol::{self, DEFAULT_WAIT, Granted, KeepStart, Progress, Restart};
+use crate::protocol::{Restarted, StartKept};
+use crate::registry::{Instance, Order, Selector, write_json};
 use crate::verdict::{End, Ending};
 
 /// Long enough for an import after an edit.
@@ -35,6 +36,36 @@ pub async fn restart(
     holder.attach(&new.instance).await?;
     let fence = new.lease.map(|lease| lease.fence).unwrap_or_default();
     Ok(Restarted { instance: leasing::as_seen_by(holder, Granted::of(&new.instance, fence)) })
+}
+
+/// Has the supervisor of a fork make a template of it. Nothing comes of it for any other game.
+pub async fn keep_start(
+    holder: &Holder,
+    KeepStart { lease, instance, start }: KeepStart,
+    place: &Place,
+    progress: Progress<'_>,
+) -> Result<StartKept> {
+    let (context, until) = (holder.context(), Moment::now() + DEFAULT_WAIT);
+    let search = Search { holder, selector: &Selector::new().instance(instance), until, progress };
+    let game = search.target(place, Some(&lease)).await?.instance;
+    place.after_commands(until, progress).await?;
+    if !game.entry.forked {
+        return Ok(StartKept {});
+    }
+    let slot = slot_of(context, &game).await?;
+    let file = KeepOrder::file(&context.registry, &slot.identity.id);
+    let (order, path) = (KeepOrder { instance: game.id().clone(), start }, file.clone());
+    context.files(move |_| write_json(&path, &order)).await?;
+    slot.ring();
+    let mut poll = Poll::new(RESTART_WITHIN, progress);
+    while file.try_exists().at("read", &file)? && !game.process.is_dead() {
+        if !poll.again(format!("{game} to be copied")).await {
+            files::remove(&file);
+            let error = Code::Timeout.error(format!("the supervisor of {game} has not copied it"));
+            return Err(error.hint("`gmcp logs` shows what it is doing"));
+        }
+    }
+    Ok(StartKept {})
 }
 
 /// Has the instance's own supervisor start it afresh, so that its command stays the same. It keeps

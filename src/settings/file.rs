@@ -69,6 +69,7 @@ pub struct Profile {
     pub sources: Vec<String>,
     #[serde(default, deserialize_with = "reset")]
     pub reset: Option<Reset>,
+    pub fork: Option<bool>,
     #[serde(default, deserialize_with = "positive")]
     pub timeout: Option<Duration>,
     #[serde(default)]

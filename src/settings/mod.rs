@@ -49,6 +49,8 @@ pub struct Settings {
     pub owner_of: Option<(String, String)>,
     /// A game will do whatever it was started from.
     pub any_build: bool,
+    /// A pool may fork its games.
+    pub forks: bool,
     pub profiles: BTreeMap<String, Profile>,
     /// Set if the client is on another machine.
     pub visitor: Option<Visitor>,
@@ -98,6 +100,7 @@ impl Settings {
             inherited_lease: parsed("GMCP_LEASE", |handle| Ok(handle.into()))?,
             owner_of: parsed("GMCP_OWNER_OF", parse_label)?,
             any_build: parsed("GMCP_ANY_BUILD", parse_switch)?.unwrap_or(false),
+            forks: parsed("GMCP_FORK", parse_switch)?.unwrap_or(true),
             profiles: file.profiles,
             project,
             working_dir,

@@ -137,6 +137,7 @@ impl Settings {
             rules: profile.rules(),
             restart: profile.restart,
             reset: profile.reset.clone(),
+            fork: profile.fork,
             private_data: profile.private_data,
             saves: profile.saves.as_ref().map(|folder| self.root.join(folder)),
             sources: profile.sources.iter().map(|it| as_glob(it)).collect(),

@@ -21,6 +21,7 @@ const Examples := preload("examples.gd")
 const Fencing := preload("fencing.gd")
 const GmcpGuest := preload("guest.gd")
 const GmcpHolders := preload("holders.gd")
+const GmcpIdentity := preload("identity.gd")
 const Lazy := preload("lazy.gd")
 const Paths := preload("paths.gd")
 const GmcpReply := preload("reply.gd")
@@ -52,7 +53,7 @@ const PROMPT_ARGS := {
 }
 ## These run no handler, and so never have to wait for their turn.
 const ANSWERED_AT_ONCE: Array[String] = [
-	"list_commands", "gmcp.status", "gmcp.prompts", "gmcp.leave", "gmcp.close"
+	"list_commands", "gmcp.status", "gmcp.prompts", "gmcp.leave", "gmcp.close", "gmcp.park"
 ]
 ## Under the stepped clock a handler that never returns would run the game flat out for ever. It is
 ## given up on when it is past both of these: more game time than any built-in command takes, and
@@ -92,29 +93,31 @@ class GmcpCall:
 var holding := false
 ## Set by the server: takes a connection, and reads what has arrived on it.
 var listen: Callable
+## Set by a game: returns the reply to `gmcp.park`.
+var park: Callable
 ## How many calls have ended that may have changed the game.
 var changes := 0
+var holders: GmcpHolders
 
-var _instance: String
+var _identity: GmcpIdentity
 var _catalog: GmcpCatalog
 var _engine: GmcpEngineState
 var _errors: GmcpErrorLog
 var _fencing := Fencing.new()
 var _guest: GmcpGuest
-var _holders: GmcpHolders
 var _running: Array[GmcpCall] = []
 var _in_handler := false
 
 
 func _init(
-	instance: String, catalog: GmcpCatalog, engine: GmcpEngineState, errors: GmcpErrorLog
+	identity: GmcpIdentity, catalog: GmcpCatalog, engine: GmcpEngineState, errors: GmcpErrorLog
 ) -> void:
-	_instance = instance
+	_identity = identity
 	_catalog = catalog
 	_engine = engine
 	_errors = errors
 	_guest = GmcpGuest.new(engine)
-	_holders = GmcpHolders.new(engine, errors)
+	holders = GmcpHolders.new(engine, errors)
 
 
 ## Saving, importing and undoing run frames of their own. In those, only a request that runs no
@@ -222,7 +225,7 @@ func _admit(request: Dictionary) -> GmcpReply:
 		for job in _running:
 			if job.ticket == 0 and job.fence != null and job.fence < fence:
 				job.abandoned = true
-		_holders.note(fence, str(request["lease"]) if request.get("lease") else "")
+		holders.note(fence, str(request["lease"]) if request.get("lease") else "")
 	return null
 
 
@@ -236,8 +239,8 @@ func _route(job: GmcpCall, request: Dictionary) -> GmcpReply:
 	match request["command"]:
 		"list_commands", "gmcp.status", "gmcp.prompts", "gmcp.begin":
 			return GmcpReply.ok(_report(request["command"]))
-		"gmcp.close":
-			return _close()
+		"gmcp.close", "gmcp.park":
+			return _close() if request["command"] == "gmcp.close" else _park()
 		"gmcp.prompt":
 			return _start_prompt(job, args)
 		"gmcp.admit", "gmcp.leave":
@@ -248,7 +251,7 @@ func _route(job: GmcpCall, request: Dictionary) -> GmcpReply:
 func _report(command: String) -> Dictionary:
 	match command:
 		"list_commands":
-			return {"gmcp": 1, "instance": _instance, "commands": _catalog.list_commands()}
+			return {"gmcp": 1, "instance": _identity.id, "commands": _catalog.list_commands()}
 		"gmcp.status":
 			return _status()
 		"gmcp.prompts":
@@ -273,6 +276,12 @@ func _close() -> GmcpReply:
 	if _engine.close():
 		return GmcpReply.ok({})
 	return GmcpReply.refuse("UNSUPPORTED", "gmcp.close is for games, and this is an editor")
+
+
+func _park() -> GmcpReply:
+	if not park.is_valid():
+		return GmcpReply.refuse("UNSUPPORTED", "gmcp.park is for games, and this is an editor")
+	return GmcpReply.refuse("BUSY", "a command is running") if _running else park.call()
 
 
 func _route_guest(job: GmcpCall, request: Dictionary, args: Dictionary) -> GmcpReply:

@@ -13,6 +13,7 @@ var _errors: GmcpErrorLog
 var _fence := -1
 ## "explicit", "reset", or empty for an implicit lease.
 var _lease := ""
+var _passes_on := false
 
 
 func _init(engine: GmcpEngineState, errors: GmcpErrorLog) -> void:
@@ -20,9 +21,18 @@ func _init(engine: GmcpEngineState, errors: GmcpErrorLog) -> void:
 	_errors = errors
 
 
+## In a fork: the next holder goes on where the template's was, if that had one.
+func pass_on() -> void:
+	_passes_on = _fence >= 0
+
+
 ## Takes the fence and the kind of lease of a request that is not stale.
 func note(fence: int, lease: String) -> void:
 	if fence <= _fence:
+		return
+	if _passes_on:
+		_passes_on = false
+		_fence = fence
 		return
 	# Implicit leases build on each other, as one `gmcp call` does on the last.
 	var undoes := lease != "" or _lease != ""

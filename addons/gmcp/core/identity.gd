@@ -29,6 +29,14 @@ func _init() -> void:
 		set(field, fields[field])
 
 
+## In a fork, which has a launch of its own.
+func take(launch: Dictionary) -> void:
+	id = launch["id"]
+	token = launch["token"]
+	port = int(launch["port"])
+	started_at = Time.get_unix_time_from_system()
+
+
 static func _establish() -> Dictionary:
 	var now := Time.get_unix_time_from_system()
 	var text := OS.get_environment(LAUNCH_VARIABLE)

@@ -45,6 +45,10 @@ func _init(identity: GmcpIdentity, engine: GmcpEngineState, problems: GmcpProble
 func poll(port: int) -> void:
 	if _path.is_empty() or Time.get_ticks_msec() < _next_check_ms:
 		return
+	update(port)
+
+
+func update(port: int) -> void:
 	_next_check_ms = Time.get_ticks_msec() + CHECK_EVERY_MS
 	var entry := _entry(port)
 	# A report is the launcher's to delete once it has read it.

@@ -5,6 +5,7 @@ extends RefCounted
 ## Leaves the lease's errors in the registry as the game ends, when nobody can ask for them.
 
 const GmcpErrorLog := preload("../core/error_log.gd")
+const GmcpIdentity := preload("../core/identity.gd")
 const Publisher := preload("../core/publisher.gd")
 const Registry := preload("../core/registry.gd")
 const JsonLine := preload("../net/json_line.gd")
@@ -20,14 +21,14 @@ class GmcpFarewell:
 
 
 var _errors: GmcpErrorLog
-## Empty if there is no registry.
-var _path := ""
+var _identity: GmcpIdentity
+## Empty if there is none.
+var _registry := Registry.folder()
 
 
-func _init(instance: String, errors: GmcpErrorLog) -> void:
+func _init(identity: GmcpIdentity, errors: GmcpErrorLog) -> void:
+	_identity = identity
 	_errors = errors
-	if Registry.folder():
-		_path = Registry.folder().path_join("endings/%s.errors.json" % instance)
 
 
 ## The tree is freed after every node, and so after whatever those log as they go.
@@ -41,6 +42,7 @@ func leave_to(tree: SceneTree) -> void:
 
 
 func write(has_crashed: bool) -> void:
-	if _path and _errors.is_watched:
+	if _registry and _errors.is_watched:
 		var words := {"crashed": has_crashed, "errors": _errors.since(0, "ending")}
-		Publisher.write(_path, JsonLine.encode(words))
+		var path := _registry.path_join("endings/%s.errors.json" % _identity.id)
+		Publisher.write(path, JsonLine.encode(words))

@@ -22,6 +22,10 @@ func _init() -> void:
 	restore()
 
 
+func has_seed() -> bool:
+	return _seed != null
+
+
 func watch(tree: SceneTree) -> void:
 	tree.root.child_entered_tree.connect(_on_root_child)
 

@@ -38,6 +38,16 @@ func is_misconfigured() -> bool:
 	return _plan.error != ""
 
 
+## For a socket that has been stopped.
+func move_to(launcher_port: int) -> void:
+	_plan.first = launcher_port
+	_plan.last = launcher_port
+	port = 0
+	_attempts = 0
+	_next_attempt_ms = 0
+	poll()
+
+
 ## Call it every frame until there is a port.
 func poll() -> void:
 	if _gave_up or Time.get_ticks_msec() < _next_attempt_ms:

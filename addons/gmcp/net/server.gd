@@ -30,9 +30,13 @@ var _polls := 0
 
 
 func _init(token: String, dispatcher: GmcpDispatcher) -> void:
-	_token = GmcpToken.new(token)
+	use_token(token)
 	_dispatcher = dispatcher
 	dispatcher.listen = _read
+
+
+func use_token(token: String) -> void:
+	_token = GmcpToken.new(token)
 
 
 func client_count() -> int:
