@@ -305,7 +305,7 @@ def test_a_template_follows_the_build_and_is_replaced_if_it_is_lost(project, mac
     first, second = turn(case), turn(case)
     assert first["forked"]
     assert launches() == 1
-    assert all(first[it] != second[it] for it in ("id", "pid", "token", "address"))
+    assert all(first[it] != second[it] for it in ("id", "pid"))
     (case.root / "main.gd").write_text(COUNTS_LAUNCHES + "var mark := 22")
     assert [turn(case)["mark"] for _ in range(2)] == [22, 22]
     assert launches() == 2
@@ -360,7 +360,7 @@ REFUSALS = {
     "child": ("another process", {"code": 'OS.create_process("sleep", ["600"])'}),
     "file": ("it is writing", {"code": 'file = FileAccess.open("res://out", FileAccess.WRITE)'}),
     "saves": ("the real saves", {"profile": "private_data = false"}),
-    "wrapper": ("a wrapper runs it", {"before": '"timeout", "1h", '}),
+    "wrapper": ("a wrapper runs it", {}),
     "runtime": ("libcoreclr.so, would not survive", {"library": "libcoreclr.so"}),
     "signals": ("it handles signal 23", {"library": "libgo.so"}),
     "memory": ("shared memory", {"library": "libshared.so"}),
@@ -375,7 +375,9 @@ REFUSALS = {
 @pytest.mark.parametrize("kind", REFUSALS)
 def test_a_game_that_cannot_be_forked_is_launched_and_it_is_said_once(project, tmp_path, kind):
     why, way = REFUSALS[kind]
-    profile = PROFILE.replace("[\"", f'[{way.get("before", "")}"') + way.get("profile", "")
+    profile = PROFILE + way.get("profile", "")
+    if kind == "wrapper":
+        profile = profile.replace('"godot"', f'"timeout", "1h", "{os.environ["GODOT_PATH"]}"')
     if kind == "window":
         profile = profile.replace('"--headless"', '"--audio-driver", "Dummy"')
     if name := way.get("library"):

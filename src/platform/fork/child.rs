@@ -35,8 +35,8 @@ impl Fork {
             }
             let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG;
             let end = waitid(WaitId::PidFd(self.handle.as_fd()), options)?;
-            self.status =
-                end.and_then(|it| it.exit_status().or(Some(128 + it.terminating_signal()?)));
+            let signal = end.and_then(|end| end.terminating_signal());
+            self.status = end.and_then(|end| end.exit_status()).or(signal.map(|it| 128 + it));
         }
     }
 }
