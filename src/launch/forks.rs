@@ -99,6 +99,7 @@ impl SlotSupervisor<'_> {
             (recipe.clone(), template.fork(self.shared.context, start, &self.log));
         let error = match forked.await {
             Ok(mut running) => {
+                running.reported().await;
                 let (listened, port) = (running.listening().await, running.start.launch.port);
                 let error = match listened {
                     Ok(entry) if entry.token.is_some() => {

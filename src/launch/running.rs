@@ -141,6 +141,17 @@ impl Running {
         }
     }
 
+    /// Gives a fork the moment that it takes to listen, in which each look at the ports would cost
+    /// as much as the fork.
+    pub async fn reported(&self) {
+        for _ in 0..50 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            if self.start.launch.report.exists() {
+                return;
+            }
+        }
+    }
+
     /// Lets a child go on that may be parked, and waits until it listens again.
     pub async fn wake(&mut self) -> Result<Entry, StartFailure> {
         super::template::wake(&self.start).map_err(StartFailure::Unknown)?;
@@ -239,7 +250,7 @@ fn look_on(port: u16, tether: &Tether) -> io::Result<Sighting> {
 }
 
 fn own_listener(tether: &Tether, listeners: &[Listener]) -> io::Result<Option<(Process, Address)>> {
-    let owner = |of| Process::holding(std::slice::from_ref(of), &tether.tree()?);
+    let owner = |of| tether.holder_of(of);
     let owners = listeners.iter().map(owner).collect::<io::Result<Vec<_>>>()?;
     let owned = || listeners.iter().zip(&owners);
     Ok(owned().find_map(|(listener, owner)| {

@@ -4,7 +4,7 @@ use std::net::{TcpListener, UdpSocket};
 use std::ops::Range;
 
 use crate::error::{Code, Result};
-use crate::platform::Listener;
+use crate::platform::{BINDS_BESIDE_LISTENERS, Listener};
 use crate::registry::Address;
 
 /// Below the ports that systems give to outgoing connections, any of which could take ours.
@@ -24,8 +24,7 @@ impl Port {
     pub fn exactly(number: u16) -> Option<Self> {
         let reservation = Self::reserve(number)?;
         TcpListener::bind(Address::local(number).socket()).ok()?;
-        // Windows and macOS allow that bind beside a listener on every address.
-        let is_free = Listener::is_on(number).is_ok_and(|listens| !listens);
+        let is_free = !BINDS_BESIDE_LISTENERS || Listener::is_on(number).is_ok_and(|it| !it);
         is_free.then_some(Self { number, _reservation: reservation })
     }
 

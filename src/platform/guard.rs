@@ -100,7 +100,7 @@ impl Group {
 
     pub fn strays(&self) -> io::Result<Vec<Process>> {
         let Some(strays) = &self.strays else { return Ok(Vec::new()) };
-        Process::matching(|pid, _| strays.include(pid))
+        Process::matching(|pid| strays.include(pid))
     }
 
     pub fn vouch(&self, claim: &str, span: Duration) {
@@ -291,7 +291,7 @@ fn signal_until_none_is_new(
 /// Of the group that `guard` leads, with its strays and without the guard.
 fn members(guard: u32, strays: Option<&Strays>) -> io::Result<Vec<Process>> {
     let is_stray = |pid| strays.is_some_and(|it| it.include(pid));
-    Process::matching(|pid, _| pid != guard && (group_of(pid) == guard as i32 || is_stray(pid)))
+    Process::matching(|pid| pid != guard && (group_of(pid) == guard as i32 || is_stray(pid)))
 }
 
 fn group_of(pid: u32) -> i32 {

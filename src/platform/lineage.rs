@@ -39,9 +39,11 @@ impl Lineage {
         {
             return Ok(None);
         }
-        let mut heirs = Process::matching(|pid, parent| {
+        let parents = sys::parents()?;
+        let mut heirs = Process::matching(|pid| {
             let has_output = || self.output.is_some() && sys::output_of(pid) == self.output;
-            (parent == self.process.pid || has_output()) && sys::program_of(pid) == self.program
+            (parents.contains(&(pid, self.process.pid)) || has_output())
+                && sys::program_of(pid) == self.program
         })?;
         heirs.retain(|it| it.start > self.process.start && it.started_at() > lately);
         Ok(heirs.into_iter().min_by_key(|heir| heir.start))

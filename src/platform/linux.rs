@@ -53,7 +53,7 @@ pub fn take_name(name: &str) {
 /// The command line of each process whose working directory is `folder`.
 pub fn commands_in(folder: &Path) -> io::Result<Vec<Vec<OsString>>> {
     let mut commands = Vec::new();
-    for (pid, _) in parents()? {
+    for pid in pids()? {
         if if_visible(fs::read_link(format!("/proc/{pid}/cwd")))?.is_some_and(|it| it == folder)
             && let Some(words) = if_visible(fs::read(format!("/proc/{pid}/cmdline")))?
         {
@@ -172,13 +172,17 @@ pub fn start_as_unix_time(start: u64) -> f64 {
     booted_at + start as f64 / rustix::param::clock_ticks_per_second() as f64
 }
 
+/// Far quicker than [`parents`]. Some may have ended.
+pub fn pids() -> io::Result<Vec<u32>> {
+    let pid = |found: fs::DirEntry| found.file_name().to_str()?.parse().ok();
+    fs::read_dir("/proc")?.filter_map(|found| found.map(pid).transpose()).collect()
+}
+
 /// Each running pid with its parent's.
 pub fn parents() -> io::Result<Vec<(u32, u32)>> {
     let mut all = Vec::new();
-    for name in fs::read_dir("/proc")? {
-        if let Ok(pid) = name?.file_name().to_string_lossy().parse() {
-            all.extend(if_visible(stat(pid))?.flatten().map(|stat| (pid, stat.parent)));
-        }
+    for pid in pids()? {
+        all.extend(if_visible(stat(pid))?.flatten().map(|stat| (pid, stat.parent)));
     }
     Ok(all)
 }

@@ -71,6 +71,9 @@ pub use watch::Watch;
 /// Whether games here can draw on an X server.
 pub const DRAWS_WITH_X11: bool = cfg!(target_os = "linux");
 
+/// Whether a loopback port can be bound while another program listens on it at every address.
+pub const BINDS_BESIDE_LISTENERS: bool = !cfg!(target_os = "linux");
+
 /// The variable from which programs derive the folder for a user's saved data.
 pub const DATA_HOME_VARIABLE: &str = if cfg!(windows) {
     "APPDATA"

@@ -29,6 +29,10 @@ pub fn output_of(_: u32) -> Option<PathBuf> {
     None
 }
 
+pub fn pids() -> io::Result<Vec<u32>> {
+    Ok(super::sys::parents()?.into_iter().map(|(pid, _)| pid).collect())
+}
+
 pub fn pid_namespace() -> u32 {
     0
 }

@@ -116,10 +116,10 @@ impl Process {
         }
     }
 
-    /// The processes that can be seen and are wanted, by their pid and their parent's.
-    pub(super) fn matching(is_wanted: impl Fn(u32, u32) -> bool) -> io::Result<Vec<Self>> {
-        let wanted = sys::parents()?.into_iter().filter(|&(pid, parent)| is_wanted(pid, parent));
-        wanted.filter_map(|(pid, _)| Self::find_visible(pid).transpose()).collect()
+    /// The processes that can be seen and are wanted, by their pid.
+    pub(super) fn matching(is_wanted: impl Fn(u32) -> bool) -> io::Result<Vec<Self>> {
+        let wanted = sys::pids()?.into_iter().filter(|&pid| is_wanted(pid));
+        wanted.filter_map(|pid| Self::find_visible(pid).transpose()).collect()
     }
 
     pub(super) fn find_visible(pid: u32) -> io::Result<Option<Self>> {
@@ -158,7 +158,7 @@ impl Process {
 
     /// Of all that have one of `listeners` open. The others may have inherited it.
     pub fn oldest_holding(listeners: &[Listener]) -> io::Result<Option<Self>> {
-        let mut all = if listeners.is_empty() { Vec::new() } else { Self::matching(|_, _| true)? };
+        let mut all = if listeners.is_empty() { Vec::new() } else { Self::matching(|_| true)? };
         all.sort_by_key(|process| process.start);
         Self::holding(listeners, &all)
     }

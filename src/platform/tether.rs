@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::process::{Child, Command};
 
-use super::{LifeLock, Process, Stop, sys};
+use super::{LifeLock, Listener, Process, Stop, sys};
 
 /// Whether a child needs the terminal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +76,15 @@ impl Tether {
     pub fn tree(&self) -> io::Result<Vec<Process>> {
         let trees = self.roots.iter().filter(|root| !root.is_dead()).map(|root| root.tree());
         Ok(trees.collect::<io::Result<Vec<_>>>()?.concat())
+    }
+
+    /// The process of the tree that has `listener` open.
+    pub fn holder_of(&self, listener: &Listener) -> io::Result<Option<Process>> {
+        let listeners = std::slice::from_ref(listener);
+        match Process::holding(listeners, &self.roots)?.filter(|root| !root.is_dead()) {
+            None => Process::holding(listeners, &self.tree()?),
+            root => Ok(root),
+        }
     }
 
     /// As much of the tree as can be found. The group's end takes the rest.

@@ -107,6 +107,9 @@ var _fencing := Fencing.new()
 var _guest: GmcpGuest
 var _running: Array[GmcpCall] = []
 var _in_handler := false
+## The commands as they were last listed, and as JSON. Every connection asks for them.
+var _listed: Array = []
+var _listed_json: Variant
 
 
 func _init(
@@ -237,7 +240,9 @@ func _route(job: GmcpCall, request: Dictionary) -> GmcpReply:
 		job.is_reset = request.get("lease") == "reset" and request["command"] != "gmcp.begin"
 		needed.emit()
 	match request["command"]:
-		"list_commands", "gmcp.status", "gmcp.prompts", "gmcp.begin":
+		"list_commands":
+			return _list_commands(job)
+		"gmcp.status", "gmcp.prompts", "gmcp.begin":
 			return GmcpReply.ok(_report(request["command"]))
 		"gmcp.close", "gmcp.park":
 			return _close() if request["command"] == "gmcp.close" else _park()
@@ -248,10 +253,22 @@ func _route(job: GmcpCall, request: Dictionary) -> GmcpReply:
 	return _start_command(job, request["command"], args, request.get("scene"))
 
 
+func _list_commands(job: GmcpCall) -> GmcpReply:
+	var commands := _catalog.list_commands()
+	if commands != _listed or _listed_json == null:
+		var codec := Codec.new(_engine)
+		var json: Variant = codec.encode({"commands": commands})
+		if codec.error:
+			return GmcpReply.fail("COMMAND_FAILED", "cannot send the result: " + codec.error)
+		_listed = commands
+		_listed_json = json["commands"]
+	var data := {"gmcp": 1, "instance": _identity.id, "commands": _listed_json}
+	job.connection.send(GmcpReply.ok({}).to_message(job.id, data))
+	return null
+
+
 func _report(command: String) -> Dictionary:
 	match command:
-		"list_commands":
-			return {"gmcp": 1, "instance": _identity.id, "commands": _catalog.list_commands()}
 		"gmcp.status":
 			return _status()
 		"gmcp.prompts":
