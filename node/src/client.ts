@@ -16,6 +16,7 @@ export type ClientOptions = LinkOptions;
 export type Labels = Record<string, string>;
 export type ErrorPolicy = "fail" | "warn" | "ignore";
 export type Clock = "stepped" | "real";
+export type Start = (game: Game) => unknown;
 
 export interface AcquireOptions {
   /** An id or a name. */
@@ -46,6 +47,8 @@ export interface AcquireOptions {
   /** A game that has another clock or seed is restarted with these. */
   clock?: Clock | undefined;
   seed?: number | bigint | undefined;
+  /** What each game goes through first: once for each slot where gmcp can fork, else every time. */
+  start?: Start | undefined;
   /** The folder for the evidence of a failure. Default: a new one in the temporary folder. */
   report?: string | undefined;
   /** Cancels the wait; once granted, it cancels the calls and releases the lease. */
@@ -82,11 +85,13 @@ export type Scoped<Given, T> =
 
 const OPTIONS =
   "instance, project, kind, labels, count, needs, resources, holder, waitMs, ttlMs, saves, " +
-  "anyBuild, errors, allowErrors, clock, seed, report, signal";
+  "anyBuild, errors, allowErrors, clock, seed, start, report, signal";
 
 /** The leases of the `withGame` bodies that the running code is inside. */
 const enclosing = new AsyncLocalStorage<Hold[]>();
 let holders = 0;
+/** A pool can outlast this process, so no other has the same names. */
+const startNames = new WeakMap<Start, string>();
 
 /** One `gmcp link`, started on first use, and again if it has ended. */
 export class Client implements AsyncDisposable {
@@ -167,8 +172,10 @@ export class Client implements AsyncDisposable {
   async #acquire(options: AcquireOptions): Promise<{ lease: Lease; hold: Hold }> {
     const { instance, project, kind, labels, count, needs, resources, ...rest } = options;
     const { holder = "node", waitMs, ttlMs, saves, anyBuild, signal, ...more } = rest;
-    const { errors, allowErrors, clock, seed, report, ...others } = more;
+    const { errors, allowErrors, clock, seed, start, report, ...others } = more;
     refuseOthers(others, OPTIONS);
+    if (start !== undefined && typeof start !== "function") throw invalid("start must be a function");
+    if (start && !startNames.has(start)) startNames.set(start, randomUUID());
     // Each lease has a holder of its own, so the link cannot see this deadlock coming.
     if (waitMs === undefined && enclosing.getStore()?.some((hold) => !hold.isReleased)) {
       const hint = "ask for all the games at once, with count or needs, or give waitMs";
@@ -186,6 +193,7 @@ export class Client implements AsyncDisposable {
       saves: this.#path(saves),
       allow_errors: allowErrors,
       any_build: anyBuild,
+      start: start && startNames.get(start),
       keep: true,
     };
     const link = this.#liveLink();
@@ -193,7 +201,15 @@ export class Client implements AsyncDisposable {
     grant.notices.forEach(note);
     const hold = new Hold(link, grant.lease, signal);
     const games = grant.instances.map((it) => new Game(it, hold, () => this.#liveLink(), folder));
-    return { lease: new Lease(hold, games, evidence), hold };
+    const lease = new Lease(hold, games, evidence);
+    await lease.during(async () => {
+      for (const [place, game] of games.entries()) {
+        if (!start || grant.instances[place]?.started) continue;
+        await start(game);
+        await hold.ask("keep_start", { instance: game.id, start: params.start }, signal);
+      }
+    });
+    return { lease, hold };
   }
 
   #path(path: string | undefined): string | undefined {

@@ -55,17 +55,21 @@ export class Lease implements AsyncDisposable {
 
   /** @internal Runs `body`, and releases. */
   async around<T>(body: () => T | Promise<T>): Promise<T> {
-    let value: T;
+    const value = await this.during(body);
+    await this.release();
+    return value;
+  }
+
+  /** @internal Runs `body`, and releases if that fails. */
+  async during<T>(body: () => T | Promise<T>): Promise<T> {
     try {
-      value = await body();
+      return await body();
     } catch (error) {
       const fault = await this.#end(true);
       // An engine error is most often why the body failed, and it names the line.
       if (fault instanceof EngineFault) throw fault.after(error);
       throw error;
     }
-    await this.release();
-    return value;
   }
 
   #end(failed: boolean): Promise<Error | undefined> {

@@ -17,6 +17,7 @@ export interface Acquire {
   allow_errors: string[] | undefined;
   clock: "stepped" | "real" | undefined;
   seed: number | bigint | undefined;
+  start: string | undefined;
   keep: boolean;
 }
 
@@ -30,6 +31,7 @@ export interface Granted {
   engine?: string;
   ports?: Record<string, number>;
   display?: string;
+  started?: boolean;
 }
 
 export interface Grant {

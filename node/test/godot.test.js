@@ -146,3 +146,20 @@ test("a typo in the Start button's handler", godot, async (t) => {
     await assert.rejects(client.withGame(crash), { code: "ENGINE_ERROR" });
   });
 });
+
+test("a start is played once where games are forked, and else each time", godot, async (t) => {
+  const { client, play } = await coinRun(t);
+  await play("--clock", "stepped", "--reset", "relaunch");
+  let played = 0;
+  const start = async (game) => {
+    played += 1;
+    await game.find({ text: "Start" }).click();
+  };
+  for (const _ of [1, 2, 3]) {
+    await client.withGame({ start }, (game) => expect(game.find({ text: "Start" })).toBeHidden());
+  }
+  assert.equal(played, process.platform === "linux" && process.arch === "x64" ? 1 : 3);
+  const broken = () => assert.fail("in the start");
+  await assert.rejects(client.acquire({ start: broken }), /in the start/);
+  await client.withGame((game) => expect(game.find({ text: "Start" })).toBeVisible());
+});

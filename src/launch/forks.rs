@@ -84,15 +84,11 @@ impl SlotSupervisor<'_> {
         self.templates.put(recipe, Some(template));
     }
 
-    /// `None` if the template has failed, and is dropped. A new one's output has just been logged.
-    pub async fn fork(
-        &mut self,
-        start: Start,
-        wanted: &Recipe,
-        is_new: bool,
-    ) -> Option<(Running, Entry)> {
+    /// `None` if the template has failed, and is dropped.
+    pub async fn fork(&mut self, start: Start, wanted: &Recipe) -> Option<(Running, Entry)> {
+        let is_in_log = self.templates.has_new();
         let Source::Fork(recipe, template) = self.templates.choose(wanted) else { return None };
-        if !is_new {
+        if !is_in_log {
             self.log.begin(&template.output);
         }
         let (recipe, forked) =
@@ -116,13 +112,10 @@ impl SlotSupervisor<'_> {
             }
             Err(error) => error,
         };
-        self.templates.remove(&recipe);
         let why = format!("a fork has failed: {}", super::slot::gist(&error));
-        match (is_new || recipe.start.is_some(), error.code) {
-            // It has worked before, so somebody has killed it or deleted its files.
-            (false, _) => self.tell(why),
-            (true, Code::IoError) => self.refuse(&recipe, &Unfit::Passing(why), true),
-            (true, _) => self.refuse(&recipe, &Unfit::Lasting(why), true),
+        match self.templates.discard(&recipe, error.code == Code::IoError) {
+            true => self.refuse(&recipe, &Unfit::Lasting(why), true),
+            false => self.tell(why),
         }
         None
     }

@@ -32,23 +32,37 @@ pub enum Source<'a, T> {
 }
 
 /// The templates of a slot, the latest used last. A recipe that cannot be forked has `None`.
-pub struct Shelf<T>(Vec<(Recipe, Option<T>)>);
+pub struct Shelf<T> {
+    kept: Vec<(Recipe, Option<T>)>,
+    /// One has been made for the instance that is now being started.
+    has_new: bool,
+}
 
 impl<T> Shelf<T> {
     pub fn new() -> Self {
-        Self(Vec::new())
+        Self { kept: Vec::new(), has_new: false }
+    }
+
+    /// Each instance has at most one template made for it, so that it comes even if those fail.
+    pub fn begin_instance(&mut self) {
+        self.has_new = false;
+    }
+
+    pub fn has_new(&self) -> bool {
+        self.has_new
     }
 
     /// Drops those of other builds.
     pub fn choose(&mut self, wanted: &Recipe) -> Source<'_, T> {
-        self.0.retain(|(recipe, _)| recipe.build == wanted.build);
+        self.kept.retain(|(recipe, _)| recipe.build == wanted.build);
         let plain = Recipe { start: None, ..wanted.clone() };
-        let exact = self.0.iter().position(|(it, template)| it == wanted && template.is_some());
-        let Some(place) = exact.or_else(|| self.0.iter().position(|(it, _)| *it == plain)) else {
-            return Source::NewTemplate;
+        let exact = self.kept.iter().position(|(it, template)| it == wanted && template.is_some());
+        let Some(place) = exact.or_else(|| self.kept.iter().position(|(it, _)| *it == plain))
+        else {
+            return if self.has_new { Source::Launch } else { Source::NewTemplate };
         };
-        self.0[place..].rotate_left(1);
-        match self.0.last() {
+        self.kept[place..].rotate_left(1);
+        match self.kept.last() {
             Some((recipe, Some(template))) => Source::Fork(recipe, template),
             _ => Source::Launch,
         }
@@ -56,21 +70,25 @@ impl<T> Shelf<T> {
 
     /// Notes the template of `recipe`, or that it can have none.
     pub fn put(&mut self, recipe: Recipe, template: Option<T>) {
-        self.remove(&recipe);
-        self.0.push((recipe, template));
-        self.0.drain(..self.0.len().saturating_sub(MOST_KEPT));
+        self.kept.retain(|(known, _)| *known != recipe);
+        self.has_new = template.is_some();
+        self.kept.push((recipe, template));
+        self.kept.drain(..self.kept.len().saturating_sub(MOST_KEPT));
     }
 
-    pub fn remove(&mut self, recipe: &Recipe) {
-        self.0.retain(|(known, _)| known != recipe);
+    /// Drops a template whose fork has failed. True if another would be no better: this one was
+    /// not merely killed while it stood by, and the fault is not one that passes.
+    pub fn discard(&mut self, recipe: &Recipe, is_passing: bool) -> bool {
+        self.kept.retain(|(known, _)| known != recipe);
+        !is_passing && (self.has_new || recipe.start.is_some())
     }
 
     pub fn has_tried(&self, recipe: &Recipe) -> bool {
-        self.0.iter().any(|(known, _)| known == recipe)
+        self.kept.iter().any(|(known, _)| known == recipe)
     }
 
     pub fn recipes(&self) -> impl DoubleEndedIterator<Item = &Recipe> {
-        self.0.iter().filter(|(_, template)| template.is_some()).map(|(recipe, _)| recipe)
+        self.kept.iter().filter(|(_, template)| template.is_some()).map(|(recipe, _)| recipe)
     }
 }
 
@@ -95,6 +113,7 @@ mod tests {
         shelf.put(later.clone(), Some("later"));
         assert_eq!(shelf.choose(&later), Source::Fork(&later, &"later"));
         assert_eq!(shelf.choose(&plain), Source::Fork(&plain, &"launch"));
+        shelf.begin_instance();
         assert_eq!(shelf.choose(&recipe("a", 2, Some("intro"))), Source::NewTemplate);
     }
 

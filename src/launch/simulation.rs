@@ -2,7 +2,7 @@
 //! in virtual time.
 //!
 //! Clients come between a supervisor's look and its deed, and its reads and writes fail for a
-//! while. The oracle goes by what is really so, and not by what the supervisor saw.
+//! while. Its sources are edited, and its templates killed. The oracle goes by what is really so, and not by what the supervisor saw.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use proptest::prelude::*;
 
 use super::rules::{Aftermath, CRASH_LOOP, Duty, Evidence, Next, Policy, Reason, Run, Sight};
 use super::rules::{State, Status};
+use super::shelf::{Recipe, Shelf, Source};
 use crate::lease::simulation::Memory;
 use crate::lease::{self, Action, Condition, Known, Need, Operation, Purpose, Terms, Waiter};
 use crate::platform::{Moment, Process};
@@ -53,10 +54,34 @@ enum Step {
     /// Reads fail and the disk is full, until this comes again.
     Disturb,
     Pass(u64),
+    /// A new build, which can be forked or not.
+    Rebuild(Fitness),
+    /// From now on holders ask for this seed and this `start`.
+    Want(i64, Option<u8>),
+    /// A holder has played its `start`.
+    KeepStart,
+    KillTemplates,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fitness {
+    Forks,
+    IsRefused,
+    HasDyingForks,
+}
+
+/// What a game has really been started from, and has been through.
+#[derive(Clone, Default)]
+struct Image {
+    made_as: Recipe,
+    /// How often the slot's templates had been killed by then.
+    kills: u32,
 }
 
 #[derive(Default)]
 struct Game {
+    /// For a fork.
+    image: Option<Image>,
     is_hung: bool,
     has_edits: bool,
     /// The clients that have said they are users, and those that `connect` has then given it.
@@ -80,6 +105,11 @@ struct Machine {
     /// That nothing but the game itself has caused.
     crashes: u32,
     last_pid: u32,
+    templates: Shelf<Image>,
+    wanted: Recipe,
+    fitness: Fitness,
+    kills: u32,
+    launches: u32,
 }
 
 impl Launch {
@@ -112,6 +142,11 @@ impl Machine {
             is_disturbed: false,
             crashes: 0,
             last_pid: 4,
+            templates: Shelf::new(),
+            wanted: Recipe::default(),
+            fitness: Fitness::Forks,
+            kills: 0,
+            launches: 0,
         };
         machine.supervise();
         machine
@@ -216,6 +251,20 @@ impl Machine {
                 self.vacate(Run::Exited { status: Status::Known(1), was_leased });
             }
             Step::Disturb => self.is_disturbed ^= true,
+            Step::Rebuild(fitness) => {
+                (self.fitness, self.wanted.build) = (fitness, self.wanted.build.clone() + "+")
+            }
+            Step::Want(seed, start) => {
+                (self.wanted.seed, self.wanted.start) =
+                    (Some(seed), start.map(|it| it.to_string()));
+            }
+            Step::KeepStart if let Some(image) = &self.game.image => {
+                let made_as = Recipe { start: self.wanted.start.clone(), ..image.made_as.clone() };
+                if image.made_as.start.is_none() && !self.templates.has_tried(&made_as) {
+                    self.templates.put(made_as.clone(), Some(Image { made_as, kills: self.kills }));
+                }
+            }
+            Step::KillTemplates => self.kills += 1,
             Step::Pass(ms) => self.memory.now = self.memory.now + Duration::from_millis(ms),
             _ => {}
         }
@@ -268,11 +317,12 @@ impl Machine {
             return;
         }
         self.state.note_start(self.memory.now);
+        let image = matches!(self.launch, Launch::Relaunching).then(|| self.fork()).flatten();
         if self.is_disturbed {
             // Either gmcp itself cannot write, or the game cannot and exits.
             return self.vacate([Run::Refused, Run::Failed][self.last_pid as usize % 2]);
         }
-        self.last_pid += 1;
+        (self.last_pid, self.game.image) = (self.last_pid + 1, image);
         let (game, policy) = (process(self.last_pid), self.launch.policy());
         let resets = matches!(self.launch, Launch::Relaunching | Launch::Resetting);
         let endpoint = Endpoint::new(Protocol::Ndjson, Address::local(1));
@@ -281,6 +331,43 @@ impl Machine {
         self.memory.publish(Instance::new(entry, game));
         self.state.note_live(self.memory.now);
         self.step(Operation::Look(vec![game]));
+    }
+
+    /// `None` if the game has been launched instead.
+    fn fork(&mut self) -> Option<Image> {
+        self.templates.begin_instance();
+        let plain = Recipe { start: None, ..self.wanted.clone() };
+        // A later template, an old one and a new one may fail, and the new one has to be made.
+        for _ in 0..5 {
+            match self.templates.choose(&self.wanted) {
+                Source::Fork(recipe, image) => {
+                    assert!([&plain, &self.wanted].contains(&&image.made_as), "the wrong template");
+                    let (recipe, is_killed) = (recipe.clone(), image.kills != self.kills);
+                    if !is_killed && !self.is_disturbed && self.fitness == Fitness::Forks {
+                        return Some(image.clone());
+                    }
+                    // ptrace itself fails for one that has been killed.
+                    if self.templates.discard(&recipe, is_killed || self.is_disturbed) {
+                        self.templates.put(recipe, None);
+                    }
+                }
+                Source::NewTemplate if self.fitness == Fitness::IsRefused => {
+                    self.launches += 1;
+                    self.templates.put(plain, None);
+                    return None;
+                }
+                Source::NewTemplate => {
+                    self.launches += 1;
+                    let image = Image { made_as: plain.clone(), kills: self.kills };
+                    self.templates.put(plain.clone(), Some(image));
+                }
+                Source::Launch => {
+                    self.launches += 1;
+                    return None;
+                }
+            }
+        }
+        panic!("the slot gets no game");
     }
 
     /// The oracle's first half.
@@ -346,6 +433,10 @@ impl Machine {
                 self.holds(self.clients[1]) && !self.game.is_hung
             });
             assert!(is_served, "the pool serves nobody");
+            let (_, before) = (self.fork(), self.launches);
+            let forks = self.fitness == Fitness::Forks;
+            assert_eq!(self.fork().is_some(), forks, "a passing fault has ended the forks");
+            assert_eq!(self.launches - before, u32::from(!forks), "a launch was wasted");
         }
         self.play(Step::Save);
         (0..CLIENTS).for_each(|who| self.play(Step::Die(who)));
@@ -355,6 +446,7 @@ impl Machine {
 }
 
 fn step() -> impl Strategy<Value = Step> {
+    use Fitness::{Forks, HasDyingForks, IsRefused};
     let purpose = prop_oneof![Just(Purpose::Explicit), Just(Purpose::Implicit)];
     prop_oneof![
         40 => Just(Step::Supervise),
@@ -368,6 +460,10 @@ fn step() -> impl Strategy<Value = Step> {
         1 => Just(Step::Hang),
         1 => Just(Step::Crash),
         3 => Just(Step::Disturb),
+        2 => prop::sample::select(vec![Forks, Forks, IsRefused, HasDyingForks]).prop_map(Step::Rebuild),
+        3 => (0..4_i64, prop::option::of(0..3_u8)).prop_map(|(seed, start)| Step::Want(seed, start)),
+        3 => Just(Step::KeepStart),
+        1 => Just(Step::KillTemplates),
         10 => (0..3000_u64).prop_map(Step::Pass),
     ]
 }

@@ -22,8 +22,7 @@ struct Prepared(Start, Option<VirtualDisplay>, Option<Recipe>);
 impl SlotSupervisor<'_> {
     pub async fn start(&mut self) -> Result<(Running, Entry), Outcome> {
         let (orders, mut ports_tried) = (self.orders.clone(), 0);
-        // At most one template is made, so that this ends even if the recipe never holds still.
-        let mut has_new_template = false;
+        self.templates.begin_instance();
         loop {
             if self.shared.has_lost_project() {
                 return Err(STOPPED);
@@ -32,13 +31,13 @@ impl SlotSupervisor<'_> {
             let Prepared(start, display, recipe) = prepared.ok_or(STOPPED)??;
             let to_keep = match recipe.as_ref().map(|it| self.templates.choose(it)) {
                 Some(Source::Fork(..)) if let Some(recipe) = &recipe => {
-                    let forked = orders.unless_stopped(self.fork(start, recipe, has_new_template));
+                    let forked = orders.unless_stopped(self.fork(start, recipe));
                     match forked.await.ok_or(STOPPED)? {
                         Some(started) => return Ok(started),
                         None => continue,
                     }
                 }
-                Some(Source::NewTemplate) if !has_new_template => recipe,
+                Some(Source::NewTemplate) => recipe,
                 _ => None,
             };
             self.log.begin(&[]);
@@ -55,7 +54,6 @@ impl SlotSupervisor<'_> {
                     Some(Some(template)) => {
                         running.end().await;
                         self.shelve(recipe, template);
-                        has_new_template = true;
                         continue;
                     }
                     Some(None) => orders.unless_stopped(running.wake()).await,

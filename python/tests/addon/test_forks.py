@@ -117,7 +117,9 @@ def test_it(game, round):
 
 
 @pytest.mark.parametrize(("forks", "launched"), [("1", 1), ("0", 4)])
-def test_a_test_that_spoils_everything_leaves_no_trace(play, launches, monkeypatch, forks, launched):
+def test_a_test_that_spoils_everything_leaves_no_trace(
+    play, launches, monkeypatch, forks, launched
+):
     monkeypatch.setenv("GMCP_FORK", forks)
     files = {
         "kept.gd": "extends Node\nvar score := 0",
@@ -250,7 +252,9 @@ def test_broken(game):
 """
 
 
-def test_a_start_is_played_once_and_gives_what_it_would_before_each_test(play, launches, monkeypatch):
+def test_a_start_is_played_once_and_gives_what_it_would_before_each_test(
+    play, launches, monkeypatch
+):
     run, states = play(INTRO, STARTS, profile='clock = "stepped"'), {}
     for forks, played in [("1", "12343"), ("0", "12341234")]:
         monkeypatch.setenv("GMCP_FORK", forks)
@@ -318,7 +322,10 @@ def test_a_template_follows_the_build_and_is_replaced_if_it_is_lost(project, mac
 
 def test_a_template_ends_with_its_supervisor(project, machine):
     case = project({"gmcp.toml": PROFILE})
-    for end in (lambda row: case.gmcp("stop"), lambda row: psutil.Process(row["pid"]).parent().kill()):
+    for end in (
+        lambda row: case.gmcp("stop"),
+        lambda row: psutil.Process(row["pid"]).parent().kill(),
+    ):
         (row,) = case.gmcp("run", "--detach", "--timeout=5m")
         machine.wait_until(lambda: len(games(machine)) == 2)
         end(row)
@@ -389,7 +396,9 @@ def test_a_game_that_cannot_be_forked_is_launched_and_it_is_said_once(project, t
         compile_it = ["cc", "-w", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / name]
         subprocess.run(compile_it, input=source.encode(), check=True)
         profile += f'env = {{ LD_PRELOAD = "{tmp_path / name}" }}'
-    code = "extends Node\nvar mark := 1\nvar udp := PacketPeerUDP.new()\nvar file\nfunc _ready():\n\t"
+    code = (
+        "extends Node\nvar mark := 1\nvar udp := PacketPeerUDP.new()\nvar file\nfunc _ready():\n\t"
+    )
     case = project({"main.gd": code + way.get("code", "pass"), "gmcp.toml": profile})
     under = [sys.executable, "-c", DENIES_PTRACE, way["filter"]] if "filter" in way else []
     subprocess.run([*under, "gmcp", "run", "--detach", "--timeout=5m"], cwd=case.root, check=True)
