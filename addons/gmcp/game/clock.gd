@@ -42,12 +42,6 @@ var _holds_from := 0
 var _usual_steps := 0
 
 
-## To be called before the main scene loads.
-static func prepare() -> void:
-	if OS.get_environment(GmcpGameState.CLOCK_VARIABLE) == "stepped":
-		load(GmcpGameState.REPEATABLE).prepare()
-
-
 func _init(game: GmcpGameState, dispatcher: GmcpDispatcher, serve: Callable) -> void:
 	_game = game
 	_dispatcher = dispatcher
