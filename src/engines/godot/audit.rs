@@ -175,8 +175,7 @@ impl<'a> Audit<'a> {
     }
 
     fn asset(&mut self, path: &'a str, importer: Importer) -> Result<()> {
-        let record = self.survey.project.join(format!("{path}.import"));
-        let record = if_open(std::fs::read(&record), &record)?.unwrap_or_default();
+        let record = declared::record(&self.survey.project, path)?;
         let text = String::from_utf8_lossy(&record);
         if matches!(declared::word(&text, "importer"), Some("keep" | "skip")) {
             return Ok(());

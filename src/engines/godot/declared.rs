@@ -32,6 +32,12 @@ pub fn top_text(path: &Path) -> Result<String> {
     Ok(encoding_rs::UTF_8.decode_with_bom_removal(&top(path)?).0.into())
 }
 
+/// An asset's `.import` file; empty if it has none.
+pub fn record(root: &Path, asset: &str) -> Result<Vec<u8>> {
+    let path = root.join(format!("{asset}.import"));
+    Ok(if_open(std::fs::read(&path), &path)?.unwrap_or_default())
+}
+
 /// The number that `uid://…` spells, in Godot's digits: a to y, and then 0 to 8.
 pub fn uid(text: &str) -> Option<u64> {
     let digits = text.trim().strip_prefix("uid://").filter(|it| !it.is_empty())?;

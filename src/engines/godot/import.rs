@@ -3,16 +3,18 @@
 //! This blocks between the runs of Godot, so it is for the process of a job.
 
 use std::path::Path;
+use std::time::Duration;
 
 use tokio::process::Command;
 
 use super::audit::{self, Fault, Lack};
 use super::ledger::{self, Ledger};
 use super::mirror::Mirror;
+use super::receipt::{Receipt, Run};
 use super::report::Reporter;
-use super::survey::{Survey, has_ending};
+use super::survey::{Survey, digest, has_ending};
 use super::tool::{self, Output};
-use super::{ProjectSettings, declared, launch, pin_variable, rescan};
+use super::{ProjectSettings, borrow, checkouts, declared, launch, pin_variable, rescan};
 use crate::engines::Complaint;
 use crate::error::{Code, Error, Result};
 use crate::plan::Plan;
@@ -21,6 +23,8 @@ use crate::registry::{Kind, Registry};
 
 /// With this error, Godot imports nothing at all, and exits with 0.
 const NO_BLENDER: &str = "blender path";
+/// How long Godot may take to say its version.
+const VERSION_WITHIN: Duration = Duration::from_secs(20);
 
 /// Imports `project` if it needs that and no editor has it open. `scratch` is a folder to work in.
 pub async fn run(
@@ -38,7 +42,7 @@ pub async fn run(
         return Ok(());
     }
     rescan::forget(&before.notes);
-    let (setup, faults) = (ledger::setup(&before, plan)?, audit::faults(&before)?);
+    let (setup, mut faults) = (ledger::setup(&before, plan)?, audit::faults(&before)?);
     reporter.note(match faults.iter().find(|it| !ledger.accepted.contains(&it.key)) {
         _ if before.cached.is_empty() => {
             format!("importing {}, as its editor would", project.display())
@@ -47,12 +51,31 @@ pub async fn run(
         None => format!("importing {}, with this engine and these settings", project.display()),
     });
     let mut mirror = Mirror::make(&before, scratch.join("project"))?;
-    let imported = import(plan, &mut mirror, &before, &ledger, faults, reporter).await?;
+    let shared_setup = shared_setup(plan, &before, setup).await?;
+    let (mut receipt, mut is_complete) = (Receipt::read(&before.notes)?, false);
+    if let Some(setup) = shared_setup.filter(|_| before.cached.is_empty()) {
+        let borrowed = borrow::from_other_checkouts(setup, &mirror, &before)?;
+        borrowed.news().into_iter().for_each(|it| reporter.note(it));
+        receipt = borrowed.receipt;
+        faults.retain(|it| !receipt.assets.contains_key(&it.path));
+        is_complete = receipt.index.is_some();
+    }
+    let mut imported = mirror.survey(&before)?;
+    if !is_complete {
+        let end = import(plan, &mut mirror, &before, &ledger, faults, reporter).await?;
+        if let Some(setup) = shared_setup {
+            receipt.add(setup, &mirror, &Run { project: &before, start: &imported, end: &end })?;
+        }
+        imported = end;
+    }
     // One that has been opened meanwhile has the cache in its memory, and imports by itself.
     if rescan::has_editor(project, registry)? {
         return Ok(());
     }
     let outcome = mirror.publish(&imported)?;
+    if shared_setup.is_some() {
+        receipt.write(&before.notes)?;
+    }
     if let [first, others @ ..] = outcome.withheld.as_slice() {
         let more =
             if others.is_empty() { "".into() } else { format!(" and {} more", others.len()) };
@@ -73,6 +96,23 @@ pub async fn run(
         reporter.note(format!("warning: Godot cannot import {}", project.join(asset).display()));
     }
     Ledger { setup: Some(setup), accepted: left.iter().map(|it| it.key).collect() }.write(&after)
+}
+
+/// What two checkouts must have in common to share an import; `None` if this one shares none.
+async fn shared_setup(plan: &Plan, survey: &Survey, setup: u64) -> Result<Option<u64>> {
+    if checkouts::root_of(&survey.project).is_none() {
+        return Ok(None);
+    }
+    // The engine's file may be a script, which stays the same through an upgrade.
+    let mut command = engine(plan);
+    command.arg("--version");
+    let asked = tool::run(command, plan, |_| false, &|_| ());
+    Ok(match tokio::time::timeout(VERSION_WITHIN, asked).await.ok().transpose()? {
+        Some((0, said)) if !said.last_line.is_empty() => {
+            Some(digest((setup, said.last_line, survey.settings.cache_folder())))
+        }
+        _ => None,
+    })
 }
 
 /// Runs Godot until the copy is imported, and returns the survey of that.
@@ -120,11 +160,16 @@ async fn import(
     }
 }
 
-fn command(plan: &Plan, root: &Path) -> Command {
+fn engine(plan: &Plan) -> Command {
     let engine = launch::engine_and_project(plan).map_or(&[][..], |it| it.0);
     let mut command = Command::new(platform::find_program(plan.program(), &plan.working_dir));
-    command.args(engine.iter().skip(1)).args(["--headless", "--import", "--path"]).arg(root);
-    command.current_dir(&plan.working_dir).env_remove(pin_variable(Kind::Editor));
+    command.args(engine.iter().skip(1)).arg("--headless").current_dir(&plan.working_dir);
+    command
+}
+
+fn command(plan: &Plan, root: &Path) -> Command {
+    let mut command = engine(plan);
+    command.args(["--import", "--path"]).arg(root).env_remove(pin_variable(Kind::Editor));
     // The addon must not publish this editor where a client would find it.
     command.env("GMCP_REGISTRY_DIR", root.with_file_name("registry"));
     command

@@ -78,6 +78,15 @@ impl Mirror {
         survey::walk(root, root, is_wanted)
     }
 
+    /// The paths of its files outside the cache.
+    pub fn sources(&self) -> Result<Vec<String>> {
+        Ok(self
+            .files_in(&self.root)?
+            .into_keys()
+            .filter(|it| self.in_cache(it).is_none())
+            .collect())
+    }
+
     fn in_cache<'a>(&self, path: &'a str) -> Option<&'a str> {
         path.strip_prefix(self.cache)?.strip_prefix('/')
     }
@@ -183,22 +192,24 @@ fn copy(mut source: File, to: &Path, state: FileState) -> io::Result<()> {
 fn products(survey: &Survey, cache: &Cache) -> Result<BTreeSet<String>> {
     let mut products = BTreeSet::new();
     for asset in survey.files.keys().filter_map(|it| it.strip_suffix(".import")) {
-        let path = survey.project.join(format!("{asset}.import"));
-        let bytes = if_open(fs::read(&path), &path)?.unwrap_or_default();
-        for line in String::from_utf8_lossy(&bytes).lines() {
-            let key = line.split(['=', ':']).next().unwrap_or_default();
-            if key == "generator_parameters" {
-                products.insert(asset.into());
-            }
-            if ["files", "dest_files", "group_file"].contains(&key) || key.contains("save_to_file/")
-            {
-                let by_uid = |word| cache.uids.get(&declared::uid(word)?).cloned();
-                let named = line.split('"').filter(|word| word.contains("://"));
-                products.extend(named.map(|it| by_uid(it).unwrap_or_else(|| cache::local(it))));
-            }
-        }
+        let bytes = declared::record(&survey.project, asset)?;
+        let record = String::from_utf8_lossy(&bytes);
+        products.extend(declared::value(&record, "generator_parameters").map(|_| asset.into()));
+        products.extend(products_of(&record, cache));
     }
     Ok(products)
+}
+
+/// The files that an `.import` file says were made of its asset.
+pub fn products_of(record: &str, cache: &Cache) -> Vec<String> {
+    let lists_them = |line: &&str| {
+        let key = line.split(['=', ':']).next().unwrap_or_default();
+        ["files", "dest_files", "group_file"].contains(&key) || key.contains("save_to_file/")
+    };
+    let words = record.lines().filter(lists_them).flat_map(|line| line.split('"'));
+    let by_uid = |word| cache.uids.get(&declared::uid(word)?).cloned();
+    let named = words.filter(|word| word.contains("://"));
+    named.map(|it| by_uid(it).unwrap_or_else(|| cache::local(it))).collect()
 }
 
 #[cfg(test)]

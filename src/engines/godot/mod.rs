@@ -2,8 +2,10 @@
 
 mod addon;
 mod audit;
+mod borrow;
 mod bytes;
 mod cache;
+mod checkouts;
 mod declared;
 mod defaults;
 mod dotnet;
@@ -19,6 +21,8 @@ mod output;
 mod pack;
 mod prepare;
 mod project_file;
+mod receipt;
+mod recipe;
 mod report;
 mod rescan;
 #[cfg(test)]

@@ -13,6 +13,8 @@ mod launch;
 mod names;
 mod ports;
 mod wire;
+#[cfg(unix)]
+mod worktrees;
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
