@@ -174,7 +174,8 @@ export class Client implements AsyncDisposable {
     const { holder = "node", waitMs, ttlMs, saves, anyBuild, signal, ...more } = rest;
     const { errors, allowErrors, clock, seed, start, report, ...others } = more;
     refuseOthers(others, OPTIONS);
-    if (start !== undefined && typeof start !== "function") throw invalid("start must be a function");
+    if (start !== undefined && typeof start !== "function")
+      throw invalid("start must be a function");
     if (start && !startNames.has(start)) startNames.set(start, randomUUID());
     // Each lease has a holder of its own, so the link cannot see this deadlock coming.
     if (waitMs === undefined && enclosing.getStore()?.some((hold) => !hold.isReleased)) {

@@ -14,6 +14,7 @@ export type {
   ErrorPolicy,
   Labels,
   PoolOptions,
+  Start,
 } from "./client.js";
 export { Client } from "./client.js";
 export { GmcpError } from "./error.js";
