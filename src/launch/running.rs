@@ -70,7 +70,11 @@ impl Running {
     pub async fn fork(start: Start, template: &Frozen, log: &Log) -> Result<Self> {
         let (mut tether, outputs, pumps) = surroundings(log)?;
         let fork = template.fork(&mut tether, outputs).await;
-        let root = Root::Forked(fork.map_err(|cause| Error::system("fork it", &cause))?);
+        let root = Root::Forked(fork.map_err(|cause| match cause.kind() {
+            // As in a sandbox that keeps it from our pipes. That does not pass.
+            ErrorKind::PermissionDenied => Code::LaunchFailed.error(cause.to_string()),
+            _ => Error::system("fork it", &cause),
+        })?);
         Ok(Self { start, recipe: None, root, heir: None, tether, pumps, display: None })
     }
 

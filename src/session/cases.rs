@@ -99,10 +99,10 @@ impl Inquiry<'_> {
             errors.extend(page.errors);
             match page.next_offset.filter(|_| answer.data.get("has_more") == true) {
                 Some(offset) => args["offset"] = (offset as u64).into(),
-                None => break,
+                None => return Ok(Some(errors)),
             }
         }
-        Ok(Some(errors))
+        Err(lines::broken(format!("more than {MOST_PAGES} pages of errors")))
     }
 
     /// The log of its slot, under the lease.

@@ -3,7 +3,8 @@
 //! Its command `toolkit {port}` moves the toolkit to that port, or switches it off with 0. While a
 //! file `person` is beside the journal, a person is working.
 //!
-//! Quirks: `stepped` has that clock; `admits` knows `gmcp.admit`, and refuses to drop any edits.
+//! Quirks: `stepped` has that clock; `admits` knows `gmcp.admit`, and refuses to drop any edits;
+//! `versioned` says which addon it is.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
@@ -34,6 +35,7 @@ pub fn main(toolkit_port: Option<u16>) {
             "kind": if is_editor() { "editor" } else { "game" }, "pid": std::process::id(),
             "started_at": SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64(),
             "endpoints": {"control": control}, "project": std::env::current_dir().unwrap(),
+            "addon_version": quirk("versioned").then_some("0.1.0"),
         });
         let folder = Path::new(&variable("GMCP_REGISTRY_DIR").unwrap()).join("instances");
         std::fs::create_dir_all(&folder).unwrap();

@@ -4,6 +4,7 @@
 mod bevy;
 mod blazium;
 mod everything;
+mod forks;
 mod godot_json;
 mod http_servers;
 mod none;
