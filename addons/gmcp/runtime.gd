@@ -101,7 +101,7 @@ func _on_park() -> GmcpReply:
 func _park() -> void:
 	_server.close()
 	_listener.socket.stop()
-	var launch: Dictionary = _parking.sleep(get_tree())
+	var launch: Dictionary = _parking.sleep()
 	if launch["id"] != _identity.id:
 		_identity.take(launch)
 		OS.set_environment("GAME_PORT", str(_identity.port))
@@ -112,6 +112,7 @@ func _park() -> void:
 			randomize()
 		_publisher.update(_identity.port)
 	_listener.move_to(_identity.port)
+	_clock.forget_lost_time()
 
 
 func _quit(exit_code: int) -> void:

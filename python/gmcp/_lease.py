@@ -1,5 +1,6 @@
 """A lease, which the link renews for as long as this process lives."""
 
+import inspect
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
@@ -112,7 +113,10 @@ class Lease:
         __tracebackhide__ = True
         for game in self.games:
             if not game._process.granted.get("started"):
-                start(game)
+                result = start(game)
+                if inspect.iscoroutine(result) or inspect.isgenerator(result):
+                    result.close()
+                    raise TypeError("start must be a plain function, without async or yield")
                 if self._start:
                     self._ask("keep_start", instance=game.id, start=self._start)
 

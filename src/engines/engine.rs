@@ -160,6 +160,16 @@ pub struct SourceRule {
     /// What finds the clues in a file's text, if it can have any. They are kept until it changes.
     pub clues_in: fn(path: &str) -> Option<FindClues>,
     pub choose: fn(paths: &BTreeSet<String>, Clues<'_>) -> Result<Chosen>,
+    pub habits: fn(root: &Path, sources: &BTreeSet<String>) -> Result<Habits>,
+}
+
+/// What a game's code says of it that bears on a fork.
+#[derive(Default)]
+pub struct Habits {
+    /// A script that writes into the project's folder.
+    pub saves_in_project: Option<String>,
+    /// The files that may seed its random numbers.
+    pub seeds_in: Vec<String>,
 }
 
 /// Something that one file says of others. Only its engine knows what.

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use engine::{Chosen, Clue, Clues, FindClues, Reach, SourceRule};
-pub use engine::{Complaint, Game, Installer, Manner, Pin, Preparation, Reserved};
+pub use engine::{Complaint, Game, Habits, Installer, Manner, Pin, Preparation, Reserved};
 use engine::{Dialling, Engine, dialling};
 pub use godot::{Job, jobs, run_job};
 pub use preset::Preset;

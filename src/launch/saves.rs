@@ -57,9 +57,11 @@ impl Saves {
         files::create_dirs(&data).at("create", &data)?;
         if let Some(from) = from.flatten() {
             // A fault in the user's folder does not pass by itself, as one in the registry may.
-            copy_folder(from, &engines::saves_in(plan, &data)?).map_err(|error| {
-                Code::LaunchFailed.error(format!("saves: {error}")).hint("check that folder")
-            })?;
+            copy_folder(from, &engines::saves_in(plan, &data)?, Likeness::Contents).map_err(
+                |error| {
+                    Code::LaunchFailed.error(format!("saves: {error}")).hint("check that folder")
+                },
+            )?;
         }
         Ok(names.iter().map(|&name| (name.into(), data.clone().into())).collect())
     }
@@ -85,9 +87,16 @@ pub fn digest(data: &Path) -> Result<u64> {
     Ok(hasher.digest())
 }
 
-/// With the contents of links and without permissions, so that the game can write all of the copy
-/// and none of the original.
-pub fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Likeness {
+    /// Without permissions, so that the game can write all of the copy.
+    Contents,
+    /// With its files' permissions and dates too, by which a game may choose its latest save.
+    Exact,
+}
+
+/// With the contents of links, so that the game can write none of the original.
+pub fn copy_folder(from: &Path, to: &Path, likeness: Likeness) -> Result<()> {
     for entry in WalkDir::new(from).follow_links(true) {
         let entry = entry.map_err(std::io::Error::from).at("read", from)?;
         let (path, copy) = (entry.path(), to.join(entry.path().strip_prefix(from).unwrap_or(from)));
@@ -98,6 +107,12 @@ pub fn copy_folder(from: &Path, to: &Path) -> Result<()> {
             files::open(path)
                 .and_then(|mut it| std::io::copy(&mut it, &mut file))
                 .at("copy", path)?;
+            if likeness == Likeness::Exact {
+                let like = |it: std::fs::Metadata| {
+                    file.set_modified(it.modified()?).and(file.set_permissions(it.permissions()))
+                };
+                path.metadata().and_then(like).at("copy", path)?;
+            }
         }
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! A game as it was at one moment, with its files, from which instances are forked.
 //!
-//! Asked to park, gmcp's addon closes its sockets, deletes the file `PARK`, and sleeps until the file
+//! Asked to park, gmcp's addon closes its sockets, reads and deletes the file `PARK`, and sleeps until the file
 //! `WAKE` tells it who it is. The game and each of its forks go on from there.
 
 use std::path::{Path, PathBuf};
@@ -10,12 +10,12 @@ use tempfile::TempDir;
 
 use super::log::Log;
 use super::running::Running;
-use super::saves::{self, copy_folder};
+use super::saves::{self, Likeness, copy_folder};
 use crate::client::{Contact, Context};
-use crate::engines;
+use crate::engines::{self, Habits};
 use crate::error::{Error, FileContext, Result};
 use crate::plan::Start;
-use crate::platform::{Age, Frozen, Unfit, files};
+use crate::platform::{Age, Frozen, Moment, Unfit, files};
 use crate::registry::{Instance, write_json};
 use crate::wire::Instruction;
 
@@ -38,13 +38,22 @@ impl Template {
         if !running.is_child(game.process) {
             return Err(Unfit::Lasting("a wrapper runs it".into()));
         }
-        let age = park(context, &running.start, game).await?;
+        let habits = habits_of(context, game).await?;
+        // Its start would not write those files again, after a test had changed them.
+        if let Some(script) = habits.as_ref().and_then(|it| it.saves_in_project.as_ref()) {
+            return Err(Unfit::Lasting(format!("{script} writes into the project's folder")));
+        }
+        let age = park(context, &running.start, game, habits).await?;
         if running.processes()?.iter().any(|it| *it != game.process) {
             return Err(Unfit::Lasting("it has started another process".into()));
         }
         let (own, data) = (running.start.file(""), running.start.file(saves::FOLDER));
         let keep = move |written| keep_files(&own, &data, written);
         let (frozen, (saves, written)) = Frozen::copy_of(game.process, age, keep).await?;
+        // It may have loaded that version of a file, and the edit may yet be undone.
+        if let Some(change) = context.change_since(game, Moment::NEVER).await.map_err(passing)? {
+            return Err(Unfit::Passing(format!("since it started, {change}")));
+        }
         Ok(Self { frozen, saves, written, output: Vec::new() })
     }
 
@@ -53,7 +62,7 @@ impl Template {
         let written = self.written.clone();
         let restore = move |_: &Context| {
             saves::empty(&data)?;
-            copy_folder(&kept, &data)?;
+            copy_folder(&kept, &data, Likeness::Exact)?;
             written
                 .iter()
                 .try_for_each(|(it, bytes)| files::write_volatile(it, bytes).at("write", it))
@@ -70,11 +79,31 @@ pub fn wake(start: &Start) -> Result<()> {
     write_json(&start.file(WAKE), &start.launch)
 }
 
-async fn park(context: &Context, start: &Start, game: &Instance) -> Result<Age, Unfit> {
-    let passing = |error: Error| Unfit::Passing(error.message);
+fn passing(error: Error) -> Unfit {
+    Unfit::Passing(error.message)
+}
+
+/// `None` where there is no code to read, as in an export.
+async fn habits_of(context: &Context, game: &Instance) -> Result<Option<Habits>, Unfit> {
+    let sources = game.entry.origin.clone().map(|origin| origin.watched.sources);
+    let rule = sources.as_ref().and_then(|it| engines::source_rule(it.engine.as_ref()?));
+    let Some((sources, rule)) = sources.zip(rule) else { return Ok(None) };
+    let read = move |context: &Context| {
+        let paths = context.builds.read(&sources)?.1.shared.keys().cloned().collect();
+        (rule.habits)(&sources.root, &paths).map(Some)
+    };
+    context.files(read).await.map_err(passing)
+}
+
+async fn park(
+    context: &Context,
+    start: &Start,
+    game: &Instance,
+    habits: Option<Habits>,
+) -> Result<Age, Unfit> {
     let (order, patience) = (start.file(PARK), engines::start_limit(&start.plan));
     files::remove(&start.file(WAKE));
-    write_json(&order, &()).map_err(passing)?;
+    write_json(&order, &habits.map(|it| it.seeds_in)).map_err(passing)?;
     let (contact, asked) = (Contact::new(context, game), Instant::now());
     let answer = contact.ask_within(&Instruction::new("gmcp.park"), patience).await;
     let told = asked..Instant::now();
@@ -108,6 +137,6 @@ fn keep_files(own: &Path, data: &Path, written: Vec<PathBuf>) -> Result<Kept, Un
         contents.push((path.clone(), std::fs::read(path)?));
     }
     let saves = tempfile::Builder::new().prefix(name).suffix(".template").tempdir_in(slots)?;
-    copy_folder(data, saves.path()).map_err(|error| Unfit::Passing(error.message))?;
+    copy_folder(data, saves.path(), Likeness::Exact).map_err(passing)?;
     Ok((saves, contents))
 }

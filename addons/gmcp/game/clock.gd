@@ -88,11 +88,11 @@ func _wait() -> void:
 	_last_request_usec = Time.get_ticks_usec()
 	while _may_hold() and not _dispatcher.needs_frames():
 		_serve_or_nap(false)
-	_forget_lost_time()
+	forget_lost_time()
 
 
 ## The engine would make up for it with up to this many steps, and a delta to match.
-func _forget_lost_time() -> void:
+func forget_lost_time() -> void:
 	if _usual_steps == 0 and not _game.is_stepped:
 		_usual_steps = Engine.max_physics_steps_per_frame
 		Engine.max_physics_steps_per_frame = 1
@@ -117,7 +117,7 @@ func _hold(rounds: int) -> void:
 		if is_running and Time.get_ticks_usec() < _next_poll_usec:
 			return
 		if not is_running:
-			_forget_lost_time()
+			forget_lost_time()
 		_serve_or_nap(is_running)
 
 

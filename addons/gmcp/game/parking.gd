@@ -11,7 +11,6 @@ const GmcpReply := preload("../core/reply.gd")
 const PARK := ".park"
 const WAKE := ".wake"
 const NAP_USEC := 500
-const SEEDS := r"(?<![.\w])seed\s*\("
 
 ## Whether the launcher has been told that the game will park.
 var is_due := false
@@ -36,32 +35,28 @@ func answer() -> GmcpReply:
 
 
 ## Returns the launch of the process in which it returns. The addon's sockets must be closed.
-func sleep(tree: SceneTree) -> Dictionary:
+func sleep() -> Dictionary:
 	is_due = false
 	if _loaded.is_empty():
 		for path in _scripts_in(Lazy.ADDON + "game") + [Lazy.ADDON + "core/coercion.gd"]:
 			_loaded.append(load(path))
-	may_have_seeded = _finds_seeding(tree)
+	may_have_seeded = _may_have_seeded()
 	DirAccess.remove_absolute(_report + PARK)
 	while not FileAccess.file_exists(_report + WAKE):
 		OS.delay_usec(NAP_USEC)
 	return JSON.parse_string(FileAccess.get_file_as_string(_report + WAKE))
 
 
-## Nothing tells whether the generator has been seeded, so this looks for a script that could have.
-static func _finds_seeding(tree: SceneTree) -> bool:
-	var scripts := {}
-	for node in tree.root.find_children("*", "", true, false):
-		scripts[node.get_script()] = true
-	for path: String in _scripts_in("res://").filter(ResourceLoader.has_cached):
-		scripts[load(path)] = true
-	var seeds := RegEx.create_from_string(SEEDS)
-	for script: Variant in scripts:
-		if script and not script.resource_path.begins_with(Lazy.ADDON):
-			# An export has no text.
-			if not script.has_source_code() or seeds.search(script.source_code):
-				return true
-	return false
+## Nothing tells whether the generator has been seeded. The launcher lists the files that could
+## have done it, unless it cannot read them. Most of an addon's scripts never run in a game.
+func _may_have_seeded() -> bool:
+	var paths: Variant = JSON.parse_string(FileAccess.get_file_as_string(_report + PARK))
+	if not paths is Array:
+		return true
+	return paths.any(
+		func(path: String) -> bool:
+			return not path.begins_with("addons/") or ResourceLoader.has_cached("res://" + path)
+	)
 
 
 static func _scripts_in(folder: String) -> Array[String]:

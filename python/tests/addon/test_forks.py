@@ -39,7 +39,7 @@ def launches(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def play(project, pytester, monkeypatch):
+def play(project, pytester, monkeypatch, launches):
     """Writes a game whose `main.gd` ends in `code`. What it returns runs `tests` on a pool of one."""
 
     def write(code, tests, *, files=None, settings="", profile=""):
@@ -196,17 +196,18 @@ numbers = {}
 @pytest.mark.parametrize("seed", [pytest.param(it, marks=pytest.mark.gmcp(seed=it)) for it in (1, 2)])
 def test_seed(game, seed, round):
     assert numbers.setdefault(game.find(".").get("number"), seed) == seed
-@pytest.mark.gmcp(saves="saves")
+# Inside the project they would be sources too, since the code names the file.
+@pytest.mark.gmcp(saves="../saves")
 @pytest.mark.parametrize(("found", "left"), ["aa", "ab", "bb"])
 def test_saves(game, found, left):
     assert is_fork(game) and game.find(".").get("saved") == found
-    pathlib.Path("saves/slot").write_text(left)
+    pathlib.Path("../saves/slot").write_text(left)
 def test_restart(game):
     assert len(numbers) == 2
     game.restart()
     assert not is_fork(game)
 """
-    play(code, tests, files={"saves/slot": "a"})().assert_outcomes(passed=8)
+    play(code, tests, files={"../saves/slot": "a"})().assert_outcomes(passed=8)
     assert launches() == 1 + 2 + 2 + 1
 
 
@@ -249,6 +250,11 @@ def test_without(game):
 @pytest.mark.gmcp(start=lambda game: 1 / 0)
 def test_broken(game):
     pass
+async def never_run(game):
+    pass
+@pytest.mark.gmcp(start=never_run)
+def test_async(game):
+    pass
 """
 
 
@@ -259,7 +265,7 @@ def test_a_start_is_played_once_and_gives_what_it_would_before_each_test(
     for forks, played in [("1", "12343"), ("0", "12341234")]:
         monkeypatch.setenv("GMCP_FORK", forks)
         result = run()
-        result.assert_outcomes(passed=7, failed=2, errors=1)
+        result.assert_outcomes(passed=7, failed=2, errors=2)
         assert result.stdout.str().count("cannot be forked after it: it has a socket") == int(forks)
         with open("played") as found, open("states") as noted:
             assert found.read() == played
@@ -268,6 +274,40 @@ def test_a_start_is_played_once_and_gives_what_it_would_before_each_test(
         os.remove("played")
         os.remove("states")
     assert states["0"] == states["1"]
+
+
+def test_a_start_keeps_its_saves_dates(play):
+    code = """func old():
+	return FileAccess.get_modified_time("user://old")
+"""
+    tests = """
+def start(game):
+    (folder,) = pathlib.Path(os.environ["GMCP_REGISTRY_DIR"]).glob("slots/*.data/godot/*/case")
+    (folder / "old").touch()
+    os.utime(folder / "old", (1000, 1000))
+@pytest.mark.gmcp(start=start)
+@pytest.mark.parametrize("round", range(2))
+def test_it(game, round):
+    assert ask(game, "old") == 1000
+"""
+    play(code, tests)().assert_outcomes(passed=2)
+
+
+def test_a_start_that_has_met_an_edit_is_not_kept(play):
+    code = 'func level():\n\treturn load("res://level.gd").NAME\n'
+    tests = """
+edits, seen = ['const NAME := "edited"'], []
+def start(game):
+    if edits:
+        pathlib.Path("level.gd").write_text(edits.pop())
+    ask(game, "set_meta", "level", ask(game, "level"))
+@pytest.mark.gmcp(start=start)
+@pytest.mark.parametrize("expected", ["edited", "first"])
+def test_it(game, expected):
+    pathlib.Path("level.gd").write_text('const NAME := "first"')
+    assert ask(game, "get_meta", "level") == expected
+"""
+    play(code, tests, files={"level.gd": 'const NAME := "first"'})().assert_outcomes(passed=2)
 
 
 def test_workers_share_a_slots_start_and_a_later_run_does_not(play, pytester):
@@ -365,7 +405,9 @@ REFUSALS = {
     "window": ("it has a window", {"profile": 'display = "virtual"'}),
     "socket": ("a socket open", {"code": 'udp.bind(0, "127.0.0.1")'}),
     "child": ("another process", {"code": 'OS.create_process("sleep", ["600"])'}),
-    "file": ("it is writing", {"code": 'file = FileAccess.open("res://out", FileAccess.WRITE)'}),
+    "file": ("it is writing", {"code": 'file = FileAccess.open("out", FileAccess.WRITE)'}),
+    "project": ("main.gd writes into", {"code": 'FileAccess.open("res://out", FileAccess.WRITE)'}),
+    "sources": ("its sources are unknown", {"profile": 'reset = "relaunch"'}),
     "saves": ("the real saves", {"profile": "private_data = false"}),
     "wrapper": ("a wrapper runs it", {}),
     "runtime": ("libcoreclr.so, would not survive", {"library": "libcoreclr.so"}),
@@ -383,6 +425,8 @@ REFUSALS = {
 def test_a_game_that_cannot_be_forked_is_launched_and_it_is_said_once(project, tmp_path, kind):
     why, way = REFUSALS[kind]
     profile = PROFILE + way.get("profile", "")
+    if kind == "sources":
+        profile = profile.replace('"godot"', """"sh", "-c", 'exec "$GODOT_PATH" "$@"', "sh" """)
     if kind == "wrapper":
         profile = profile.replace('"godot"', f'"timeout", "1h", "{os.environ["GODOT_PATH"]}"')
     if kind == "window":

@@ -11,6 +11,7 @@ mod defaults;
 mod dotnet;
 mod export;
 mod fitness;
+mod habits;
 mod import;
 mod job;
 mod launch;

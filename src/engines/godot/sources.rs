@@ -14,8 +14,13 @@ use super::PROJECT_FILE;
 use crate::engines::{Chosen, Clue, Clues, FindClues, Reach, SourceRule};
 use crate::error::Result;
 
-pub const RULE: SourceRule =
-    SourceRule { name: "godot", marker: Some(PROJECT_FILE), clues_in, choose };
+pub const RULE: SourceRule = SourceRule {
+    name: "godot",
+    marker: Some(PROJECT_FILE),
+    clues_in,
+    choose,
+    habits: super::habits::of,
+};
 
 const SCRIPTS: &str = "gd cs";
 const RESOURCES: &str = "tscn scn tres res";
@@ -86,30 +91,46 @@ fn of_import_settings(text: &str) -> Vec<Clue> {
 }
 
 fn of_script(text: &str) -> Vec<Clue> {
-    let lines = || text.lines().map(str::trim).filter(|it| !it.starts_with(['#', '/']));
     let mut clues = Vec::new();
-    for line in lines() {
+    for line in code_lines(text) {
         let says = if line.contains("preload(") { Says::Needs } else { Says::Names };
         clues.extend(strings(line).flat_map(words).map(|word| clue(says, word)));
     }
-    // What a tool writes in the editor is a source like any other.
-    let is_tool = lines().any(|it| it.starts_with("@tool") || it == "[Tool]");
-    if !is_tool && text.contains("res://") {
-        let is_member = |line: &&str| !line.starts_with([' ', '\t']) || line.contains("const ");
-        let members = HashMap::from_iter(text.lines().filter(is_member).filter_map(assignment));
-        let mut locals = HashMap::new();
-        for line in lines() {
-            if line.starts_with("func ") || line.starts_with("static func ") {
-                locals.clear();
-            }
-            if writes(line) {
-                let targets = targets(&paths_in(line, [&locals, &members]));
-                clues.extend(targets.iter().map(|word| clue(Says::Writes, word)));
-            }
-            locals.extend(assignment(line));
-        }
-    }
+    let written = written_paths(text).into_iter().flat_map(|parts| targets(&parts));
+    clues.extend(written.map(|word| clue(Says::Writes, &word)));
     unique(clues.into_iter())
+}
+
+pub fn code_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(str::trim).filter(|it| !it.starts_with(['#', '/']))
+}
+
+/// For each line that writes, the strings of which its path may be made.
+fn written_paths(text: &str) -> Vec<Vec<&str>> {
+    // What a tool writes in the editor is a source like any other.
+    let is_tool = code_lines(text).any(|it| it.starts_with("@tool") || it == "[Tool]");
+    if is_tool || !text.contains("res://") {
+        return Vec::new();
+    }
+    let is_member = |line: &&str| !line.starts_with([' ', '\t']) || line.contains("const ");
+    let members = HashMap::from_iter(text.lines().filter(is_member).filter_map(assignment));
+    let (mut locals, mut written) = (HashMap::new(), Vec::new());
+    for line in code_lines(text) {
+        if line.starts_with("func ") || line.starts_with("static func ") {
+            locals.clear();
+        }
+        written.extend(writes(line).then(|| paths_in(line, [&locals, &members])));
+        locals.extend(assignment(line));
+    }
+    written
+}
+
+/// Whether a script seems to keep saves in the project's own folder.
+pub fn writes_in_project(text: &str) -> bool {
+    let has = |parts: &[&str], start: &str| parts.iter().any(|part| part.starts_with(start));
+    // Such a script puts its paths together, in ways that are not followed here.
+    let has_prefix = text.contains("= \"res://\"") && !text.contains("user://");
+    written_paths(text).iter().any(|it| has_prefix || (has(it, "res://") && !has(it, "user://")))
 }
 
 /// Only whole files: the folders that a plugin names are mostly those of its reports and tests.

@@ -10,6 +10,7 @@ mod uptime;
 
 use std::io::{self, PipeWriter};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::mpsc;
 
@@ -44,7 +45,7 @@ struct Image {
     copy: Stopped,
     files: Vec<OpenFile>,
     uptime: Uptime,
-    _child: Fork,
+    child: Fork,
 }
 
 impl Frozen {
@@ -100,10 +101,14 @@ impl Image {
         for number in [1, 2] {
             copy.reopen(&OpenFile::output(number, "/dev/null".into()))?;
         }
-        Ok((Self { copy, files, uptime, _child: child }, value))
+        Ok((Self { copy, files, uptime, child }, value))
     }
 
     fn fork(&self, outputs: [PipeWriter; 2], group: u32, mark: Option<usize>) -> io::Result<Fork> {
+        let program = std::fs::metadata(format!("/proc/{}/exe", self.child.process.pid))?;
+        if program.nlink() == 0 {
+            return Err(io::Error::other("its program has been replaced"));
+        }
         let (copy, child) = self.copy.copy()?;
         join(&child, group, mark)?;
         for (number, pipe) in (1..).zip(&outputs) {

@@ -61,3 +61,23 @@ fn now() -> u64 {
     let time = clock_gettime(ClockId::MonotonicRaw);
     time.tv_sec as u64 * 1_000_000 + time.tv_nsec as u64 / 1000
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+    use super::*;
+
+    #[test]
+    fn only_a_start_that_is_there_exactly_once_is_taken() {
+        static STARTS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+        let (asked, began) = (Instant::now(), (now() - 1_000_000) | 1);
+        let age = Age { micros: now() - began, told: asked..Instant::now() };
+        let find = || Uptime::find(std::process::id(), &age).map(|it| it.address).ok();
+        assert_eq!(find(), None);
+        STARTS[0].store(began, SeqCst);
+        assert_eq!(find(), Some(STARTS[0].as_ptr() as u64));
+        STARTS[1].store(began, SeqCst);
+        assert_eq!(find(), None);
+    }
+}
