@@ -55,6 +55,8 @@ pub mod cli;
 #[cfg(feature = "cli")]
 mod doctor;
 #[cfg(feature = "cli")]
+mod guide;
+#[cfg(feature = "cli")]
 mod init;
 #[cfg(feature = "cli")]
 mod link;

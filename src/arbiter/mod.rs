@@ -82,6 +82,10 @@ impl Arbiter {
         self.read(move |store| Ok(store.lease(&handle)?)).await
     }
 
+    pub async fn lease_on(&self, instance: Process) -> Result<Option<Lease>> {
+        self.read(move |store| Ok(store.lease_on(instance)?)).await
+    }
+
     /// Since when the first in the queue has waited.
     pub async fn first_waiter(&self) -> Result<Option<Moment>> {
         self.read(Store::first_waiter).await

@@ -11,10 +11,11 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use super::Shell;
 use super::output::note;
 use crate::client::Context;
-use crate::env::{parse_duration, parse_positive};
-use crate::error::Result;
-use crate::protocol::{self, Acquire, Handler, Peer, Wish};
+use crate::env::{self, parse_duration, parse_positive};
+use crate::error::{Code, Result};
+use crate::protocol::{self, Acquire, Caller, Handler, Peer, Wish};
 use crate::registry::{Kind, Protocol, Resource, Selector, parse_label};
+use crate::remote::Choice;
 use crate::{engines, text};
 
 #[derive(Args, Clone, Default)]
@@ -41,11 +42,6 @@ impl Select {
             kind: self.kind,
             labels: self.labels.iter().cloned().collect(),
         }
-    }
-
-    /// `what` is the command, which others see as the holder.
-    pub fn session(&self, shell: &Shell, what: &str) -> Result<Arc<dyn Handler>> {
-        shell.session(self.context(shell)?, what)
     }
 
     pub fn context(&self, shell: &Shell) -> Result<Context> {
@@ -80,6 +76,39 @@ pub struct Where {
     pub project: Option<PathBuf>,
 }
 
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct Name {
+    /// Your name, which keeps its instance, scene and lease between commands [env: GMCP_HOLDER]
+    #[arg(long = "as", value_name = "NAME", value_parser = parse_name)]
+    holder: Option<String>,
+}
+
+impl Name {
+    pub fn get(&self) -> Option<String> {
+        let of_variable = || parse_name(&env::variable("GMCP_HOLDER")?.to_string_lossy()).ok();
+        self.holder.clone().or_else(of_variable)
+    }
+
+    /// `what` is the command, which others see as the holder if there is no name.
+    pub fn session(&self, shell: &Shell, context: Context, what: &str) -> Result<Arc<dyn Handler>> {
+        let peer = match self.get() {
+            Some(_) if matches!(shell.choice, Some(Choice::Farm(_))) => {
+                return Err(Code::InvalidParams
+                    .error("a farm does not remember a name from one command to the next")
+                    .hint("leave out --as and GMCP_HOLDER, and use the handle of a lease"));
+            }
+            Some(name) => Peer { caller: Caller::NamedShell, ..Peer::program(name) },
+            None => Peer { caller: Caller::Shell, ..Peer::unnamed(what) },
+        };
+        Ok(shell.venue(context)?.open(peer))
+    }
+}
+
+fn parse_name(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().into()).filter(|it: &String| !it.is_empty()).ok_or("it is empty")
+}
+
 /// What `exec`, `lease acquire` and `lease hold` ask for.
 #[derive(Args)]
 #[command(about = None, long_about = None)]
@@ -93,10 +122,9 @@ pub struct Asking {
     /// A named thing, such as a fixed port or a GPU, as part of the same grant; may be repeated
     #[arg(long = "resource", value_name = "NAME", value_parser = Resource::parse)]
     resources: Vec<Resource>,
-    /// The holder's name, as others see it
-    #[arg(long = "as", value_name = "NAME")]
-    name: Option<String>,
-    /// How long the holder may stay silent [default: 8s]
+    #[command(flatten)]
+    name: Name,
+    /// How long the holder may stay silent [default: 8s; for `acquire` with a name, 2m]
     #[arg(long, value_name = "D", value_parser = parse_positive)]
     ttl: Option<Duration>,
     /// How long to wait, also for instances to appear [default: no limit, for live instances]
@@ -113,10 +141,18 @@ pub struct Asking {
 }
 
 impl Asking {
-    /// The holder. `what` names one without a name.
+    /// A holder whose name is only for others to see. `what` names one without a name.
     pub fn session(&self, shell: &Shell, what: &str) -> Result<Arc<dyn Handler>> {
-        let peer = self.name.as_deref().map_or_else(|| Peer::unnamed(what), Peer::program);
+        let peer = self.name.get().map_or_else(|| Peer::unnamed(what), Peer::program);
         Ok(shell.venue(self.select.context(shell)?)?.open(peer))
+    }
+
+    /// The same, but the later commands of its name use the lease.
+    pub fn remembered_session(&self, shell: &Shell, what: &str) -> Result<Arc<dyn Handler>> {
+        match shell.choice {
+            Some(Choice::Farm(_)) => self.session(shell, what),
+            _ => self.name.session(shell, self.select.context(shell)?, what),
+        }
     }
 
     pub fn request(&self) -> Acquire {

@@ -12,12 +12,14 @@ use crate::engines::{self, Installer};
 use crate::error::{FileContext, Result};
 use crate::init::client::McpClient;
 use crate::init::mcp::Setup;
+use crate::init::skill;
 
 #[derive(Subcommand)]
 pub enum Command {
     #[command(flatten)]
     Engine(ForEngine),
     Mcp(Mcp),
+    Skill(Skill),
 }
 
 /// A subcommand for each engine that has something to install.
@@ -78,6 +80,21 @@ pub struct Mcp {
     force: bool,
 }
 
+/// Give an agent a short skill file, which points it to `gmcp guide`
+#[derive(Args)]
+#[command(after_help = "Example:\n  gmcp init skill --client claude")]
+pub struct Skill {
+    #[arg(long, ignore_case = true, hide_possible_values = true)]
+    #[arg(help = "Whose folder of skills: claude, cursor, vscode, codex, gemini or lich")]
+    client: McpClient,
+    /// The folder that you open in the client [default: the working directory]
+    #[arg(long, value_name = "PATH")]
+    project: Option<PathBuf>,
+    /// Overwrite a file that says something else
+    #[arg(long)]
+    force: bool,
+}
+
 impl Command {
     pub fn run(self, shell: &Shell) -> Result<()> {
         match self {
@@ -88,14 +105,23 @@ impl Command {
                 shell.output.either(&done, &report)
             }
             Self::Mcp(mcp) => init_mcp(shell, mcp),
+            Self::Skill(Skill { client, project, force }) => {
+                let done = skill::install(client, &folder_of(project)?, force)?;
+                let what = if done.changed { "Wrote" } else { "Nothing to change in" };
+                shell.output.either(&done, &format!("{what} {}", done.file.display()))
+            }
         }
     }
 }
 
+fn folder_of(given: Option<PathBuf>) -> Result<PathBuf> {
+    let project = given.unwrap_or_else(|| ".".into());
+    std::path::absolute(&project).at("resolve", &project)
+}
+
 fn init_mcp(shell: &Shell, mcp: Mcp) -> Result<()> {
     let setup = Setup::new(mcp.client, mcp.command, mcp.read_only, &shell.registry)?;
-    let project = mcp.project.unwrap_or_else(|| ".".into());
-    let project = std::path::absolute(&project).at("resolve", &project)?;
+    let project = folder_of(mcp.project)?;
     if mcp.print {
         let (file, text) = (mcp.client.file_in(&project), setup.snippet()?);
         let printed = json!({"file": file.to_string_lossy(), "text": text});

@@ -1,22 +1,25 @@
 //! `gmcp lease`.
 
-use clap::Subcommand;
+use std::sync::Arc;
+
+use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::Shell;
-use super::args::{Asking, Select};
+use super::args::{Asking, Name, Select};
 use super::output::{Output, note};
 use crate::error::{Code, Result};
+use crate::lease::Handle;
 use crate::platform::{self, Process};
-use crate::protocol::{Acquire, Break, Broken, Ending, Release, Renew};
+use crate::protocol::{Acquire, Break, Broken, Ending, Handler, Release, Renew};
 use crate::registry::Resource;
 use crate::session;
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Take a lease and print its handle; only its TTL or a release ends it
-    #[command(after_help = "Example:\n  lease=$(gmcp lease acquire --as me --ttl 1m)\n  \
-        gmcp call --lease \"$lease\" move '{\"dx\":1}'\n  gmcp lease release \"$lease\"")]
+    #[command(after_help = "Example:\n  gmcp lease acquire --as me\n  \
+        gmcp call --as me move dx=1\n  gmcp lease release --as me")]
     Acquire(Asking),
     /// Take a lease, print it as one line of JSON, and hold it until stdin closes
     ///
@@ -26,16 +29,10 @@ pub enum Command {
     Hold(Asking),
     /// Restart a lease's TTL
     #[command(after_help = "Example:\n  gmcp lease renew \"$lease\"")]
-    Renew {
-        #[arg(value_name = "H")]
-        handle: String,
-    },
+    Renew(Which),
     /// Give a lease back
     #[command(after_help = "Example:\n  gmcp lease release \"$lease\"")]
-    Release {
-        #[arg(value_name = "H")]
-        handle: String,
-    },
+    Release(Which),
     /// Free an instance by force, its mutation in flight included
     #[command(after_help = "Example:\n  gmcp lease break -i arena-2")]
     Break {
@@ -48,14 +45,34 @@ pub enum Command {
     },
 }
 
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct Which {
+    /// Its handle [default: every lease of your name in this project]
+    #[arg(value_name = "H")]
+    handle: Option<String>,
+    #[command(flatten)]
+    name: Name,
+}
+
+impl Which {
+    fn open(self, shell: &Shell) -> Result<(Arc<dyn Handler>, Option<Handle>)> {
+        if self.handle.is_none() && self.name.get().is_none() {
+            let error = Code::InvalidParams.error("no lease is named");
+            return Err(error.hint("give its handle, or its holder with --as NAME"));
+        }
+        let session = self.name.session(shell, shell.lenient_context(None)?, "gmcp lease")?;
+        Ok((session, self.handle.map(Handle::from)))
+    }
+}
+
 impl Command {
     pub async fn run(self, shell: &Shell) -> Result<()> {
         let output = shell.output;
         let quietly = |value| if output.json { output.data(&value) } else { Ok(()) };
-        let any_session = || shell.session(shell.lenient_context(None)?, "gmcp lease");
         match self {
             Self::Acquire(asking) => {
-                let session = asking.session(shell, "gmcp lease")?;
+                let session = asking.remembered_session(shell, "gmcp lease")?;
                 let grant =
                     session.ask(Acquire { detached: true, ..asking.request() }, &note).await?;
                 let printed = output.either(&grant, grant.lease.as_str());
@@ -69,12 +86,13 @@ impl Command {
                     let _ = Output { json: true }.data(&json!({"error": error}));
                 }
             }),
-            Self::Renew { handle } => {
-                let renew = Renew { lease: Some(handle.into()) };
-                quietly(json!(any_session()?.ask(renew, &note).await?))
+            Self::Renew(which) => {
+                let (session, lease) = which.open(shell)?;
+                quietly(json!(session.ask(Renew { lease }, &note).await?))
             }
-            Self::Release { handle } => {
-                quietly(json!(any_session()?.ask(Release::of(&handle.into()), &note).await?))
+            Self::Release(which) => {
+                let (session, lease) = which.open(shell)?;
+                quietly(json!(session.ask(Release { lease, abandon: false }, &note).await?))
             }
             Self::Break { resource, select } => {
                 let session =
@@ -92,7 +110,7 @@ impl Command {
 }
 
 async fn hold(asking: &Asking, shell: &Shell) -> Result<()> {
-    let session = asking.session(shell, "gmcp lease hold")?;
+    let session = asking.remembered_session(shell, "gmcp lease hold")?;
     let parent = platform::parent_pid().and_then(|pid| Process::find(pid).ok()?);
     let orphaned = async || match parent {
         Some(parent) => parent.exited().await,

@@ -2,6 +2,7 @@
 
 mod args;
 mod call;
+mod commands;
 mod demo;
 mod doctor;
 mod events;
@@ -75,9 +76,10 @@ enum Command {
     Restart(restart::Restart),
     Logs(logs::Logs),
     Call(call::CallArgs),
-    /// List what an instance offers
-    #[command(after_help = "Example:\n  gmcp commands --kind editor")]
-    Commands(args::Select),
+    Commands(commands::Commands),
+    /// Print a page that teaches an agent to drive a game from the command line
+    #[command(after_help = "Example:\n  gmcp guide")]
+    Guide,
     Exec(exec::Exec),
     /// Take, keep and give back leases
     #[command(subcommand, after_help = "Example:\n  gmcp lease acquire --as me --ttl 1m")]
@@ -321,7 +323,11 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<i32> {
         Command::Restart(restart) => restart.run(shell).await,
         Command::Logs(logs) => logs.run(shell).await,
         Command::Call(call) => call.run(shell).await,
-        Command::Commands(select) => call::commands(select, shell).await,
+        Command::Commands(commands) => commands.run(shell).await,
+        Command::Guide => {
+            let page = crate::guide::page();
+            shell.output.either(&serde_json::json!({"text": page}), &page)
+        }
         Command::Lease(command) => command.run(shell).await,
         Command::Serve(serve) => serve.run(shell).await,
         Command::Link(given) => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::Shell;
-use super::args::Select;
+use super::args::{Name, Select};
 use super::output::note;
 use crate::env::parse_positive;
 use crate::error::Result;
@@ -30,12 +30,14 @@ pub struct Restart {
     #[arg(long, value_name = "D", value_parser = parse_positive)]
     timeout: Option<Duration>,
     #[command(flatten)]
+    name: Name,
+    #[command(flatten)]
     select: Select,
 }
 
 impl Restart {
     pub async fn run(self, shell: &Shell) -> Result<()> {
-        let session = self.select.session(shell, "gmcp restart")?;
+        let session = self.name.session(shell, self.select.context(shell)?, "gmcp restart")?;
         let request = protocol::Restart {
             selector: self.select.selector(),
             lease: self.lease.as_deref().map(Handle::from),

@@ -4,7 +4,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::Shell;
-use super::args::Select;
+use super::args::{Name, Select};
 use super::output::note;
 use crate::error::Result;
 use crate::protocol::{self, StoppedCopy};
@@ -23,12 +23,14 @@ pub struct Stop {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
+    name: Name,
+    #[command(flatten)]
     select: Select,
 }
 
 impl Stop {
     pub async fn run(self, shell: &Shell) -> Result<()> {
-        let session = shell.session(self.select.lenient_context(shell)?, "gmcp stop")?;
+        let session = self.name.session(shell, self.select.lenient_context(shell)?, "gmcp stop")?;
         let (selector, Self { all, force, .. }) = (self.select.selector(), self);
         let request = protocol::Stop { selector, lease: None, all, force };
         let copies = session.ask(request, &note).await?.stopped;

@@ -30,9 +30,19 @@ impl Errand<'_> {
                     connection = self.reopen(connection, catalog, &wanted, call).await?;
                     Some(self.expect_open(&mut connection, &wanted).await?)
                 }
+                None if let Some(open) = &open => {
+                    self.check_is_meant(open, effect).await?;
+                    Some(open.clone())
+                }
                 _ => open,
             };
+            if connection.turn.as_ref().and_then(Turn::fence).is_some() {
+                self.note_scene(request.scene.clone()).await?;
+            }
             self.set_scene(&mut connection.turn, request.scene.clone());
+        }
+        if catalog.scene_moved(&request.command, &request.args).is_some() {
+            self.note_switch().await?;
         }
         if effect.needs_idle {
             self.await_idle(&mut connection, &request.command).await?;
@@ -66,6 +76,9 @@ impl Errand<'_> {
             Ok(status) => self.set_scene(&mut connection.turn, status.scene),
             Err(_) => *kept = None,
         }
+        // Otherwise the shell's next edit is refused, as the scene is not the one that was noted.
+        let scene = lock(&self.contact.state).scene.clone();
+        let _ = self.note_scene(scene).await;
     }
 
     fn scene(&self, connection: &Connection) -> Option<String> {
@@ -93,6 +106,7 @@ impl Errand<'_> {
             return Err(Setback::Again);
         }
         let Some(request) = catalog.open_scene(scene) else { return Ok(connection) };
+        self.note_switch().await?;
         self.await_idle(&mut connection, &request.command).await?;
         let (effect, call) =
             (catalog.effect(&request), Invocation { expect_exit: false, ..call.clone() });

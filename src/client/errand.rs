@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 
 use super::orphans::{Asker, Questions};
 use super::turn::{Turn, Want};
-use super::{Ask, Client, Contact, Held, Progress};
+use super::{Ask, Caller, Client, Contact, Held, Progress};
 use crate::arbiter;
 use crate::error::{Code, Error, Result};
 use crate::lease::{Action, Activity, Blocked, Command, Fence, Lease, Purpose, Ticket};
@@ -247,8 +247,18 @@ impl<'a> Errand<'a> {
         if let Some(held) = leases.implicit(instance) {
             return Ok(held);
         }
+        if let Some(held) = self.client.resume_kept(instance).await? {
+            return Ok(held);
+        }
         let ask = Ask::only(instance, Purpose::Implicit, self.until.left(), context);
-        match ask.queue(self.client, queued).await {
+        let granted = tokio::select! {
+            biased;
+            granted = self.client.queue_implicit(ask, instance.identity().kind, queued) => granted,
+            kept = self.client.await_kept(instance), if self.client.caller == Caller::NamedShell => {
+                return kept;
+            }
+        };
+        match granted {
             Ok(held) => Ok(leases.keep_implicit(instance, held)),
             Err(error) if error.code != Code::NoInstance => Err(error),
             Err(_) => Err(context.gone(instance.identity()).await),

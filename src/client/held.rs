@@ -51,8 +51,14 @@ impl Held {
     }
 
     /// Leaves the lease standing, for whoever has its handle.
-    pub fn leave_standing(mut self) {
+    pub fn leave_standing(self) {
+        drop(self.standing());
+    }
+
+    /// Dropping it will not give it back.
+    pub(super) fn standing(mut self) -> Self {
         self.claim.handle = None;
+        self
     }
 }
 

@@ -89,6 +89,14 @@ impl Leases {
         self.on(instance, |implicit| implicit.held.clone())
     }
 
+    pub fn last_fence(&self, instance: &Instance) -> Option<Fence> {
+        self.on(instance, |implicit| implicit.last_fence)
+    }
+
+    pub fn set_last_fence(&self, instance: &Instance, fence: Option<Fence>) {
+        self.on(instance, |implicit| implicit.last_fence = fence);
+    }
+
     pub fn keep_implicit(&self, instance: &Instance, held: Held) -> Arc<Held> {
         self.on(instance, |implicit| implicit.held.insert(held.into()).clone())
     }

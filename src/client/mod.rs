@@ -8,6 +8,7 @@
 
 mod acquire;
 mod call;
+mod caller;
 mod contact;
 mod context;
 mod dial;
@@ -21,6 +22,7 @@ mod leases;
 mod listing;
 mod mutation;
 mod offers;
+mod open_scene;
 mod order;
 mod orphans;
 mod poll;
@@ -34,6 +36,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 pub use acquire::{Ask, InPlaceOf, Wait, could_deadlock};
+pub use caller::{AGENT_TTL, Caller};
 pub use contact::Contact;
 pub use context::Context;
 pub use dial::no_ports;
@@ -61,7 +64,8 @@ pub struct Client {
     pub context: Context,
     /// What others see as the holder.
     pub name: String,
-    /// Set for an agent. To an editor, all other clients are one.
+    pub caller: Caller,
+    /// Set for an agent, and a shell with a name. To an editor, all other clients are one.
     pub author: Option<Author>,
     pub arrivals: Arc<Arrivals>,
     /// Before the leases, so that its connections close before the next holder opens its own.
@@ -72,8 +76,8 @@ pub struct Client {
 
 impl Client {
     pub fn new(context: Context, name: &str) -> Self {
-        let (arrivals, contacts, leases, notices) = Default::default();
-        Self { context, name: short(name), author: None, arrivals, contacts, leases, notices }
+        let (caller, author, arrivals, contacts, leases, notices) = Default::default();
+        Self { context, name: short(name), caller, author, arrivals, contacts, leases, notices }
     }
 
     /// Its way to `instance`, with the connections that it has kept.

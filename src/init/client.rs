@@ -47,6 +47,18 @@ impl McpClient {
         }
     }
 
+    pub fn skill_in(self, project: &Path) -> PathBuf {
+        let folder = match self {
+            Self::Claude => ".claude",
+            Self::Cursor => ".cursor",
+            Self::Vscode => ".github",
+            Self::Codex => ".agents",
+            Self::Gemini => ".gemini",
+            Self::Lich => return project.join(".lich").join("skills").join("gmcp.md"),
+        };
+        project.join(folder).join("skills").join("gmcp").join("SKILL.md")
+    }
+
     pub(super) fn format(self) -> Format {
         if self == Self::Codex { Format::Toml } else { Format::Json }
     }

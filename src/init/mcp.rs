@@ -1,13 +1,12 @@
 //! Adding gmcp to an MCP client's project configuration.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::client::McpClient;
 use super::mcp_file::SERVER;
-use super::upgrade;
+use super::{Installed, upgrade};
 use crate::error::{Code, Error, FileContext, Result};
 use crate::platform::{self, files};
 use crate::registry::Registry;
@@ -22,14 +21,6 @@ pub struct Setup {
     is_command_given: bool,
     /// It has a path that would be wrong in anyone else's checkout.
     pub names_this_machine: bool,
-}
-
-#[derive(Serialize)]
-pub struct Installed {
-    pub file: PathBuf,
-    pub changed: bool,
-    /// There was an entry already.
-    pub existed: bool,
 }
 
 impl Setup {
@@ -72,10 +63,7 @@ impl Setup {
     /// An entry that is there gets what it lacks. Without `force`, one that says something else is
     /// an error and stays as it is.
     pub fn install(&self, project: &Path, force: bool) -> Result<Installed> {
-        if !project.is_dir() {
-            let error = Code::InvalidParams.error(format!("{} is not a folder", project.display()));
-            return Err(error.hint("pass the folder that you open in the client as --project"));
-        }
+        super::check_folder(project)?;
         let (file, format) = (self.client.file_in(project), self.client.format());
         let unusable = |cause: String| {
             let message = format!("{} was left as it is: {}", file.display(), cause.trim_end());

@@ -99,6 +99,11 @@ impl Store {
         Ok(self.file.table().lease(handle).cloned())
     }
 
+    pub fn lease_on(&mut self, instance: Process) -> Result<Option<Lease>> {
+        self.file.read()?;
+        Ok(self.file.table().lease_on(instance).cloned())
+    }
+
     /// Whether `handle` names a lease or a waiter.
     pub fn knows(&mut self, handle: &Handle) -> Result<bool> {
         Ok(self.lease(handle)?.is_some() || self.file.table().place_of(handle).is_some())

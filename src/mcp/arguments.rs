@@ -20,13 +20,15 @@ pub struct Extras {
     label: Option<String>,
     /// The next_offset of the page before
     pub offset: Option<usize>,
-    /// Text in the name or description
+    /// A name, or text to look for
     pub filter: Option<String>,
     /// Only the names of the commands
     pub brief: Option<bool>,
+    /// Do not scale it down
+    pub full_image: Option<bool>,
 }
 
-const EXTRAS: [&str; 5] = ["holder", "label", "offset", "filter", "brief"];
+const EXTRAS: [&str; 6] = ["holder", "label", "offset", "filter", "brief", "full_image"];
 
 pub fn parameter_of(argument: &str) -> &str {
     if argument == "project_path" { "project" } else { argument }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::results::page;
+use super::listing;
 use crate::protocol::Connected;
 use crate::wire::CommandSpec;
 
@@ -11,7 +11,7 @@ const COMMAND_BYTES: usize = 2000;
 const BRIEF_FIELDS: [&str; 6] = ["id", "name", "kind", "project", "private", "state"];
 
 pub fn full(to: &Connected) -> Value {
-    around(to, json!(to.instance), page("commands", &to.commands, 0, "commands_list"))
+    around(to, json!(to.instance), listing::commands(&to.commands, "", 0))
 }
 
 /// Each command with its arguments' names if they all fit, else as many names as do.
@@ -35,7 +35,7 @@ pub fn brief(to: &Connected) -> Value {
         "commands": shown,
         "total_commands": total,
         "has_more": returned < total,
-        "hint": "commands_list describes them; its `filter` finds one",
+        "hint": "commands_list describes them; give a name as `filter` for its arguments",
     });
     if returned < total {
         commands["next_offset"] = returned.into();

@@ -13,7 +13,7 @@ const TOOLS: [(&str, &str); 9] = [
     ("lease release", "lease_release"),
 ];
 const ON_VIRTUAL_DISPLAY: &str =
-    "a profile of gmcp.toml with `display = \"virtual\"`, named to `game_connect` as `instance`";
+    "`game_stop`, and then `game_connect` with the same `kind` and \"display\": \"virtual\"";
 const FLAGS: [(&str, &str); 7] = [
     ("`gmcp run --display virtual`", ON_VIRTUAL_DISPLAY),
     ("name its --protocol", "give its protocol in a profile of gmcp.toml"),

@@ -7,7 +7,9 @@ mod http;
 mod http_guard;
 mod http_sessions;
 mod large;
+mod listing;
 mod overflow;
+mod pictures;
 mod results;
 mod roots;
 mod stdio;
@@ -35,7 +37,7 @@ pub use stdio::serve_stdio;
 use crate::client::Context;
 use crate::pipe::Room;
 use crate::protocol::{
-    Agent, Ending, Handler, Peer, Progress, Prompts, Reply, Request, Response, Span,
+    Agent, Caller, Ending, Handler, Peer, Progress, Prompts, Reply, Request, Response, Span,
 };
 use crate::registry::InstanceId;
 use crate::remote::Venue;
@@ -44,15 +46,6 @@ use http::Exchange;
 use large::Lifted;
 use overflow::Overflow;
 use roots::Roots;
-
-const INSTRUCTIONS: &str = "\
-Drives running games and game editors, which other agents and tests may be using too. Call \
-game_connect first (with kind \"editor\" to change scenes), then game_command or game_read. \
-Single commands need no lease. Call lease_acquire before \
-steps that must not be interleaved with another client's (read then write, or several edits), \
-and lease_release right after, since others wait meanwhile. BUSY and TIMEOUT mean that nothing \
-ran: try again. OUTCOME_UNKNOWN means that the command may have run: look before you repeat it. \
-After LEASE_LOST or INSTANCE_GONE, read the game's state afresh.";
 
 /// For a client that resumes a broken stream, or reads on after closing its own.
 const CANCELLED: &str =
@@ -127,7 +120,8 @@ impl Server {
     ) -> (Arc<dyn Handler>, Option<String>) {
         let (span, settings) = (self.span(request), self.context.settings());
         let agent = Some(Agent { read_only: self.options.read_only, span });
-        let open = || self.venue.open(Peer { name: self.name(span, request), agent });
+        let caller = if span == Span::Request { Caller::Request } else { Caller::Connection };
+        let open = || self.venue.open(Peer { name: self.name(span, request), agent, caller });
         // Without a session, nothing may pass from one client's request to another's.
         let (session, roots) = match span {
             Span::Request => (open(), &Roots::default()),
@@ -177,6 +171,8 @@ impl Server {
             Err(error) => return Err(error).into(),
         };
         let is_play = matches!(&asked, Request::Call(call) if call.command == "play");
+        // One that gives a command's `scale` has chosen the size itself.
+        let has_scale = matches!(&asked, Request::Call(call) if !call.args.get("scale").is_null());
         let ((session, doubt), span) =
             (self.session(request, answers.as_ref()).await, self.span(request));
         let Reply { outcome, mut asides } =
@@ -201,7 +197,13 @@ impl Server {
             }),
             _ => None,
         });
-        Reply { outcome: outcome.map(|it| results::shape(it, &extras, self.options.brief)), asides }
+        let mut outcome = outcome.map(|it| results::shape(it, &extras, self.options.brief));
+        if let Ok(answer) = &mut outcome
+            && !extras.full_image.unwrap_or(has_scale)
+        {
+            asides.notices.extend(pictures::fit_all(&mut answer.images).await);
+        }
+        Reply { outcome, asides }
     }
 
     /// Tells a client that has attached to another instance that its prompts have changed.
@@ -225,7 +227,7 @@ impl ServerHandler for Server {
         }
         ServerConfig::new(offered.build())
             .with_server_info(Implementation::new("gmcp", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+            .with_instructions(crate::guide::instructions())
     }
 
     fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
@@ -299,6 +301,8 @@ impl ServerHandler for Server {
         if let ("acquire", Some(exchange)) = (tool.method, Exchange::of(&request)) {
             exchange.note_lease();
         }
+        let command = call.arguments.as_ref().and_then(|it| it.get("command")?.as_str());
+        let command = command.unwrap_or_default().to_owned();
         let room = request.extensions.get::<Arc<Room>>();
         let (news, heard) = watch::channel(String::new());
         let progress = |message: &str| {
@@ -327,7 +331,7 @@ impl ServerHandler for Server {
             Reply { outcome, asides } = run => {
                 let registry = &self.context.registry;
                 let overflow = self.options.max_result.map(|limit| Overflow::new(registry, limit));
-                Ok(results::finish(outcome, asides.notices, overflow.as_ref()).into())
+                Ok(results::finish(outcome, &command, asides.notices, overflow.as_ref()).into())
             }
             never = report_progress(&request, heard) => match never {},
         }

@@ -26,6 +26,10 @@ impl Overflow {
         Self { folder: registry.dir().join("results"), limit }
     }
 
+    pub fn fits(&self, data: &str, notices: &[String]) -> bool {
+        length(data) + length_of_all(notices) <= self.limit
+    }
+
     /// Shortens `data` and `notices` to fit. Whatever happens, `data` stays valid JSON.
     pub fn fit(&self, data: &mut String, notices: &mut Vec<String>, images: &[Image]) {
         for image in images {
@@ -36,7 +40,7 @@ impl Overflow {
                 Err(error) => format!("the image was not saved: {error}"),
             });
         }
-        if length(data) + length_of_all(notices) <= self.limit {
+        if self.fits(data, notices) {
             return;
         }
         while length_of_all(notices) > self.limit / 3 {

@@ -1,4 +1,4 @@
-//! Shaping tool results: data, then images, then notices; and pages.
+//! Shaping tool results: data, then the screen as text, images and notices; and pages.
 
 use rmcp::ErrorData;
 use rmcp::model::{CallToolResult, ContentBlock};
@@ -6,13 +6,12 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::arguments::Extras;
-use super::greeting;
-use super::hints;
 use super::overflow::Overflow;
+use super::{greeting, hints, listing};
 use crate::error::Result;
 use crate::json::Json;
 use crate::protocol::Response;
-use crate::wire::{Answer, CommandSpec};
+use crate::wire::Answer;
 
 /// Keeps a page well under the 25,000 tokens at which some clients cut a result.
 const PAGE_BYTES: usize = 40_000;
@@ -26,13 +25,11 @@ pub fn shape(response: Response, extras: &Extras, is_brief: bool) -> Answer {
         Response::List(it) => page("instances", &it.instances, offset, "instances_list"),
         Response::Connect(it) if extras.brief.unwrap_or(is_brief) => greeting::brief(&it),
         Response::Connect(it) => greeting::full(&it),
-        Response::Commands(offered) => {
-            let wanted = extras.filter.as_deref().unwrap_or_default().to_lowercase();
-            let has = |text: &String| text.to_lowercase().contains(&wanted);
-            let is_wanted = |it: &&CommandSpec| has(&it.name) || has(&it.description);
-            let found = Vec::from_iter(offered.commands.iter().filter(is_wanted));
-            page("commands", &found, offset, "commands_list")
-        }
+        Response::Commands(offered) => listing::commands(
+            &offered.commands,
+            extras.filter.as_deref().unwrap_or_default(),
+            offset,
+        ),
         Response::Logs(log) => {
             let last_page = log.lines.len().saturating_sub(PAGE_ITEMS);
             page("lines", &log.lines, extras.offset.unwrap_or(last_page), "game_logs")
@@ -43,11 +40,17 @@ pub fn shape(response: Response, extras: &Extras, is_brief: bool) -> Answer {
     Json::from(data).into()
 }
 
+/// `command` is empty unless the tool has run one.
 pub fn finish(
-    outcome: Result<Answer>,
+    mut outcome: Result<Answer>,
+    command: &str,
     mut notices: Vec<String>,
     overflow: Option<&Overflow>,
 ) -> CallToolResult {
+    // In a result that is too long it stays with the data, which goes to a file whole.
+    let has_room =
+        |it: &&mut Answer| overflow.is_none_or(|limit| limit.fits(it.data.text(), &notices));
+    let screen = outcome.as_mut().ok().filter(has_room).and_then(|it| it.take_screen(command));
     let (mut data, images, is_error) = match outcome {
         Ok(reply) => (reply.data.to_string(), reply.images, false),
         Err(mut error) => {
@@ -61,7 +64,13 @@ pub fn finish(
     }
     let images = images.into_iter().map(|it| ContentBlock::image(it.base64, it.mime_type));
     let notices = notices.into_iter().map(ContentBlock::text);
-    let content = [ContentBlock::text(data)].into_iter().chain(images).chain(notices).collect();
+    let content = [data]
+        .into_iter()
+        .chain(screen)
+        .map(ContentBlock::text)
+        .chain(images)
+        .chain(notices)
+        .collect();
     if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }
 }
 

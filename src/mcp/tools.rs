@@ -25,8 +25,17 @@ pub struct Spec {
     pub arguments: &'static [&'static str],
 }
 
-const COMMAND: &[&str] =
-    &["command", "args", "timeout_ms", "instance", "lease", "holder", "scene", "wait_ms"];
+const COMMAND: &[&str] = &[
+    "command",
+    "args",
+    "timeout_ms",
+    "instance",
+    "lease",
+    "holder",
+    "scene",
+    "wait_ms",
+    "full_image",
+];
 
 const TOOLS: [Spec; 10] = [
     Spec {
@@ -53,6 +62,7 @@ const TOOLS: [Spec; 10] = [
             "lease",
             "force",
             "port",
+            "display",
             "timeout_ms",
         ],
     },
@@ -73,7 +83,7 @@ const TOOLS: [Spec; 10] = [
     },
     Spec {
         name: "commands_list",
-        description: "List an instance's commands, with their arguments and access classes.",
+        description: "List an instance's commands. With a name as `filter`, that one in full.",
         effect: Effect::Reads,
         method: "commands",
         arguments: &["instance", "holder", "filter", "offset"],

@@ -25,6 +25,7 @@ pub use requests::*;
 pub use responses::*;
 pub use wants::{Wants, Wish, accepts, check_one_project, no_pool_elsewhere, wrong_host};
 
+pub use crate::client::Caller;
 pub use crate::client::{Listed, Progress};
 use crate::error::{Code, Result};
 use crate::json::Json;
@@ -67,6 +68,8 @@ pub struct Peer {
     pub name: String,
     /// `None` for a program, such as a test, which says each time what it means.
     pub agent: Option<Agent>,
+    #[serde(default)]
+    pub caller: Caller,
 }
 
 /// An agent stays with the instance that it has reached, and keeps to its own project.
@@ -90,7 +93,7 @@ pub enum Span {
 
 impl Peer {
     pub fn program(name: impl Into<String>) -> Self {
-        Self { name: name.into(), agent: None }
+        Self { name: name.into(), agent: None, caller: Caller::Connection }
     }
 
     /// A program named for what it is and for this process.

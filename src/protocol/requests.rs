@@ -1,6 +1,6 @@
 //! The requests. A field's comment is what an agent reads of the tool argument of that name.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -66,6 +66,10 @@ requests! {
         pub force: bool,
         /// The port of a game that is not in the registry
         pub port: Option<NonZero<u16>>,
+        /// "virtual" launches it to draw without a desktop
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(with = "Option<String>")]
+        pub display: Option<Display>,
         /// How long a launch may take
         pub timeout_ms: Option<Millis>,
     }
@@ -174,6 +178,9 @@ requests! {
         #[serde(default, skip_serializing_if = "Json::is_null")]
         #[schemars(with = "Option<Map<String, Value>>")]
         pub args: Json,
+        /// More of them as text, each to be read as the type that the command declares.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        pub words: BTreeMap<String, String>,
         #[serde(flatten)]
         pub selector: Selector,
         /// Handle from lease_acquire. Default: this session's

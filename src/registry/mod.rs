@@ -66,12 +66,14 @@ pub enum Record {
     Activity,
     Commands,
     Origin,
+    /// Who has switched an editor's scene.
+    Scenes,
     /// The last of its errors that a shell has been told of.
     Told,
 }
 
 impl Record {
-    const ALL: [Self; 4] = [Self::Activity, Self::Commands, Self::Origin, Self::Told];
+    const ALL: [Self; 5] = [Self::Activity, Self::Commands, Self::Origin, Self::Scenes, Self::Told];
 }
 
 impl Registry {

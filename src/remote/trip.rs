@@ -11,7 +11,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::following::{Followed, batches, events_of};
 use super::visits::{Route, Visit};
 use super::{Host, Pending, Remote, secret_of};
-use crate::client::{Wait, could_deadlock};
+use crate::client::{Caller, Wait, could_deadlock};
 use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::protocol::{Acquire, Asides, Events, Grant, Granted, Instances, Journal, Lines, Listed};
@@ -79,7 +79,12 @@ impl<'a> Trip<'a> {
             Request::Acquire(it) => self.acquire_own_build(it).await.map(Response::Acquire),
             Request::Logs(it) => self.logs(it).await.map(Response::Logs),
             Request::Events(it) => self.events(it).await.map(Response::Events),
-            Request::Renew(_) | Request::Release(_) => self.on_each_lease(request).await,
+            // The host remembers the leases of a name.
+            Request::Renew(_) | Request::Release(_)
+                if self.remote.peer.caller != Caller::NamedShell =>
+            {
+                self.on_each_lease(request).await
+            }
             Request::Pool(it) if it.auto => Ok(Response::Pool(Started::default())),
             Request::Pool(_) => Err(no_pool_elsewhere()),
             // Clients ask at start-up, and must not wait for a host then.
@@ -131,10 +136,11 @@ impl<'a> Trip<'a> {
             pipes.retain(|known| known.fault().is_none());
             pipes.push(Arc::clone(pipe));
         }
+        let is_program = !self.is_agents && peer.caller == Caller::Connection;
         let sender = Sender {
             client: Some(id.clone()),
-            holder: self.holder.or((!self.is_agents).then_some(&peer.name)).map(Into::into),
-            peer: self.is_agents.then(|| peer.clone()),
+            holder: self.holder.or(is_program.then_some(&peer.name)).map(Into::into),
+            peer: (!is_program).then(|| peer.clone()),
         };
         let mut request = request.clone();
         request.lease().into_iter().for_each(|lease| *lease = secret_of(lease));

@@ -15,7 +15,7 @@ use crate::protocol::{
     self, Call, Commands, DEFAULT_WAIT, Offered, Progress, Prompted, Prompts, Span,
 };
 use crate::registry::Selector;
-use crate::wire::Answer;
+use crate::wire::{Answer, words};
 
 /// Some agents' clients give up on a call after 60 s.
 const RETURN_WITHIN: Duration = Duration::from_secs(45);
@@ -27,9 +27,9 @@ pub async fn call(
     place: &Place,
     progress: Progress<'_>,
 ) -> Result<Answer> {
-    let Call { command, args, selector, lease, scene, wait_ms, timeout_ms, .. } = request;
+    let Call { command, args, words, selector, lease, scene, wait_ms, timeout_ms, .. } = request;
     let (arrived, wait) = (Moment::now(), wait_ms.map_or(DEFAULT_WAIT, from_millis));
-    let call = Invocation {
+    let mut call = Invocation {
         scene,
         timeout: protocol::span(timeout_ms),
         return_by: holder.agent.map(|_| arrived + RETURN_WITHIN.max(wait)),
@@ -41,12 +41,21 @@ pub async fn call(
     let was_attached = holder.state().attached.is_some();
     let search = Search { holder, selector: &selector, until: arrived + wait, progress };
     let target = search.target(place, lease.as_ref()).await?;
-    let errand = Errand::new(&holder.client, &target, arrived, wait, progress);
+    holder.note_reached(&target);
+    holder.client.resume_kept(&target.instance).await?;
+    let errand = || Errand::new(&holder.client, &target, arrived, wait, progress);
+    let catalog = match words.values().all(|word| words::is_plain_text(word)) {
+        true => Default::default(),
+        false => errand().catalog().boxed().await?,
+    };
+    for (name, word) in &words {
+        call.args = call.args.with(name, words::value_of(catalog.find(&call.command), name, word)?);
+    }
     if accounting::ends_the_game(&call) {
         accounting::before_end(holder, &target).boxed().await;
     }
     let at = platform::unix_time();
-    let answer = errand.call(&call, place).await;
+    let answer = errand().call(&call, place).await;
     accounting::call(holder.context(), &target, &call, at, &answer);
     // A test has its verdict.
     let is_held =

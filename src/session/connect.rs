@@ -5,12 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::target::Search;
-use super::wanted::{plan_for, settings_of_game};
+use super::wanted::{on_virtual_display, plan_for, settings_of_game};
 use super::{Holder, builds, restart};
 use crate::client::{Context, Errand, Place, Poll, Role, read_only};
 use crate::error::{Code, FileContext, Result};
 use crate::launch::Setup;
-use crate::plan::{Plan, Port};
+use crate::plan::{Display, Plan, Port};
 use crate::platform::{FileLock, Moment, files};
 use crate::protocol::{self, Connect, Connected, DEFAULT_WAIT, Progress};
 use crate::registry::{Filter, Identity, Instance, Kind, Scope, Selector, Slot, frozen};
@@ -57,6 +57,7 @@ pub async fn connect(
         }
         None => connecting.run().await?,
     };
+    check_display(&request, &instance)?;
     for handle in holder.handles() {
         if context.arbiter.granted(&handle).await?.is_none() {
             drop(client.leases.forget(&handle));
@@ -74,6 +75,18 @@ pub async fn connect(
     let scene = holder.adopt_open_scene(&target.instance).await?;
     let instance = Box::new(context.listed(&target.instance).await?);
     Ok(Connected { instance, launched, scene, commands })
+}
+
+/// A restart keeps the command, so only a new launch can give an instance another display.
+fn check_display(request: &Connect, instance: &Instance) -> Result<()> {
+    if request.display != Some(Display::Virtual) || instance.entry.display.is_some() {
+        return Ok(());
+    }
+    let is_shared_game = instance.identity().kind == Kind::Game && !request.own;
+    let own = if is_shared_game { ", or pass `own` for a copy of your own" } else { "" };
+    Err(Code::InvalidParams
+        .error(format!("{instance} is running already, without a virtual display"))
+        .hint(format!("end it with `gmcp stop` and connect again{own}")))
 }
 
 /// The settings of the game that `selector` means, and what would be launched for it.
@@ -100,6 +113,8 @@ impl<'a> Connecting<'a> {
         }
         let selector = request.selector.clone();
         let (settings, plan) = holder.context().files(move |it| prepare(it, &selector)).await?;
+        let is_virtual = request.display == Some(Display::Virtual);
+        let plan = if is_virtual { plan.map(on_virtual_display) } else { plan };
         // Clients give up on a tool after 60 s, so only the caller's own timeout may be longer.
         let of_profile =
             plan.as_ref().ok().and_then(|plan| Some(plan.timeout?.min(LAUNCH_TIMEOUT)));
@@ -182,6 +197,7 @@ impl<'a> Connecting<'a> {
             Some(instance) if !request.restart => Ok((instance, false)),
             None if holder.is_read_only() => Err(read_only("the game would have to be launched")),
             Some(old) => {
+                check_display(request, &old)?;
                 let old = holder.target_of(old);
                 let new =
                     restart::replace(holder, old, Setup::default(), request.force, self.poll())

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
 
 use crate::arbiter;
-use crate::client::{Client, Context, Target};
+use crate::client::{Caller, Client, Context, Target};
 use crate::error::Result;
 use crate::lease::Handle;
 use crate::platform::Process;
@@ -39,6 +39,10 @@ pub struct State {
     pub drove: Option<(InstanceId, String)>,
     /// For each game, the last of its errors that an agent has been told of.
     pub told_of_errors: HashMap<Process, u64>,
+    /// For a shell with a name: the leases that it has from earlier commands, and where this one
+    /// has gone.
+    pub leases_of_name: Vec<Handle>,
+    pub reached: Option<Target>,
     uses: Vec<Use>,
 }
 
@@ -150,6 +154,12 @@ impl Holder {
             self.client.notify(news);
         }
         Ok(contact.adopt_scene(status.scene))
+    }
+
+    pub fn note_reached(&self, target: &Target) {
+        if self.client.caller == Caller::NamedShell {
+            self.state().reached = Some(target.clone());
+        }
     }
 
     /// `instance`, under the explicit lease that this holder has on it.

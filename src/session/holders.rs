@@ -5,7 +5,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::Holder;
-use crate::client::{Client, Context, Limit};
+use crate::client::{Caller, Client, Context, Limit};
 use crate::error::{Code, Result};
 use crate::protocol::{Peer, Request, Span};
 use crate::sync::lock;
@@ -32,10 +32,15 @@ pub struct Sender {
 }
 
 impl Holders {
-    pub fn new(context: Context, Peer { name, agent }: Peer) -> Self {
+    pub fn new(context: Context, Peer { name, agent, caller }: Peer) -> Self {
         let mut client = Client::new(context, &name);
         let lasts = agent.is_some_and(|agent| agent.span != Span::Request);
-        client.author = lasts.then(|| Author { id: text::random(12), name: client.name.clone() });
+        let id = match caller {
+            Caller::NamedShell => Some(format!("shell:{name}")),
+            _ => lasts.then(|| text::random(12)),
+        };
+        client.author = id.map(|id| Author { id, name: client.name.clone() });
+        client.caller = caller;
         Self { unnamed: Arc::new(Holder::new(client, None, agent)), named: Mutex::default() }
     }
 
@@ -124,6 +129,7 @@ impl Holders {
             Span::Process | Span::Session => text::random(12),
         };
         client.author = first.agent.map(|_| Author { id, name: client.name.clone() });
+        client.caller = first.client.caller;
         let holder = Holder::new(client, Some(name.into()), first.agent);
         holder.follow(first);
         Arc::new(holder)

@@ -1,7 +1,6 @@
 //! Taking, keeping and giving back leases.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::watch;
 
@@ -9,7 +8,8 @@ use super::restart::{self, RESTART_WITHIN};
 use super::{Holder, accounting, builds, keep_to_builds, target};
 use crate::arbiter::{self, Listing};
 use crate::client::{
-    Ask, Context, Held, IfStale, Offer, Place, Poll, Target, Wait, could_deadlock,
+    AGENT_TTL, Ask, Caller, Context, Held, IfStale, Offer, Place, Poll, Target, Wait,
+    could_deadlock,
 };
 use crate::error::{Code, Result};
 use crate::launch::{self, Setup};
@@ -21,9 +21,6 @@ use crate::protocol::{
 use crate::protocol::{Granted, Released, Renew, Renewed, Span, Standing, Wants};
 use crate::registry::{Filter, Instance, Rules, Selector};
 use crate::verdict::Allowed;
-
-/// An agent thinks between its calls.
-const AGENT_TTL: Duration = Duration::from_secs(120);
 
 pub async fn acquire(
     holder: &Holder,
@@ -75,12 +72,13 @@ pub async fn acquire(
         Some(_) => IfStale::Replace,
         None => IfStale::Refuse,
     };
+    let thinks = is_agent || (request.detached && client.caller == Caller::NamedShell);
     let ask = Ask {
         resources: wants.resources.clone(),
         continues,
         if_stale,
         since: place.since(),
-        ttl: ttl.or(is_agent.then_some(AGENT_TTL)),
+        ttl: ttl.or(thinks.then_some(AGENT_TTL)),
         tied_to: (!request.detached).then(|| request.anchor.unwrap_or(context.process)),
         listing: Some(Listing { instances: Arc::clone(&live), is_whole: true }),
         ..Ask::new(needs, Purpose::Explicit, wait, context)
@@ -225,6 +223,9 @@ fn meant(holder: &Holder, presented: Option<Handle>) -> Result<Vec<Handle>> {
         (None, Some(Span::Process | Span::Session)) => Ok(holder.handles()),
         (None, Some(Span::Request)) => Err(protocol::invalid("lease", "it is missing")
             .hint("there is no session, so pass the `lease` from lease_acquire")),
+        (None, None) if holder.client.caller == Caller::NamedShell => {
+            Ok(holder.state().leases_of_name.clone())
+        }
         (None, None) => Err(protocol::invalid("lease", "it is missing")),
     }
 }

@@ -14,12 +14,14 @@ mod holders;
 mod judging;
 mod keep;
 mod leasing;
+mod names;
 mod news;
 mod paging;
 mod pool;
 mod project;
 mod reading;
 mod restart;
+mod stays;
 mod stop;
 mod subject;
 mod target;
@@ -34,12 +36,13 @@ pub use builds::keep_to_builds;
 use holder::Holder;
 use holders::{Holders, Sender};
 pub use keep::keep;
+use names::Recalled;
 pub use paging::call_all_pages;
 use project::Projects;
 pub use subject::Subject;
 
 use crate::arbiter;
-use crate::client::{Context, Limit, Place, Role};
+use crate::client::{Caller, Context, Limit, Place, Role};
 use crate::error::Result;
 use crate::protocol::{Asides, Ending, Handler, Peer, Progress, Reply, Request, Response, Span};
 use crate::registry::Order;
@@ -58,6 +61,24 @@ impl Session {
         context.set_settings(settings);
         let projects = Projects::new(context.settings());
         Arc::new(Self { holders: Holders::new(context, peer), projects })
+    }
+
+    async fn run_for_shell(
+        &self,
+        sender: &Sender,
+        mut request: Request,
+        progress: Progress<'_>,
+    ) -> Result<Response> {
+        let (holder, mut recalled) = (&*sender.holder, Recalled::default());
+        let mut outcome = match recalled.complete(holder, &mut request).await {
+            Ok(()) => self.run(sender, request, progress).await,
+            Err(error) => Err(error),
+        };
+        // The request has run, so nothing may fail it now.
+        if let Err(error) = recalled.remember(holder, &mut outcome).await {
+            holder.client.notify(format!("the next command will not know of this one: {error}"));
+        }
+        outcome
     }
 
     async fn run(
@@ -148,7 +169,12 @@ impl Handler for Session {
         // A program renews and checks in the background, where nobody would read them.
         let hears_notices = sender.holder.agent.is_some()
             || !matches!(request, Request::Renew(_) | Request::Check(_));
-        let outcome = self.run(&sender, request, tell).await;
+        let outcome = match sender.holder.client.caller {
+            Caller::Connection | Caller::Request => self.run(&sender, request, tell).await,
+            Caller::Shell | Caller::NamedShell => {
+                self.run_for_shell(&sender, request, tell).boxed().await
+            }
+        };
         let notices = if hears_notices { sender.holder.client.take_notices() } else { Vec::new() };
         let attached = self.holders.unnamed.state().attached.as_ref().map(|it| it.id().clone());
         let drove = sender.holder.state().drove.take();
@@ -162,6 +188,12 @@ impl Handler for Session {
                     Ending::Abandoned => leasing::abandon(&holder, lease),
                     Ending::Released => accounting::close(holder.context(), lease),
                 }
+            }
+            if holder.client.caller == Caller::NamedShell {
+                let own = holder.handles();
+                let is_over = |it: &stays::Stay| it.lease.iter().any(|lease| own.contains(lease));
+                // Otherwise its name's next command is told that the lease is lost.
+                let _ = stays::leave(holder.context(), is_over).await;
             }
             holder.client.close();
         }

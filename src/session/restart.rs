@@ -33,6 +33,7 @@ pub async fn restart(
         holder.client.notify(format!("{} {errors}", new.instance));
     }
     holder.attach(&new.instance).await?;
+    holder.note_reached(&new);
     let fence = new.lease.map(|lease| lease.fence).unwrap_or_default();
     Ok(Restarted { instance: leasing::as_seen_by(holder, Granted::of(&new.instance, fence)) })
 }

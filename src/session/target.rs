@@ -101,7 +101,8 @@ impl Search<'_> {
         }
         let (needs, wait) = (vec![Need { filter, count: 1 }], Wait::ForTurnUpTo(self.until.left()));
         let ask = Ask::new(needs, Purpose::Implicit, wait, context);
-        let held = ask.queue(&holder.client, self.progress).await?;
+        let kind = self.selector.kind.unwrap_or_default();
+        let held = holder.client.queue_implicit(ask, kind, self.progress).await?;
         let Some(instance) = held.instances.first().cloned() else { return Ok(None) };
         holder.client.leases.keep_implicit(&instance, held);
         if holder.attached().is_none() {

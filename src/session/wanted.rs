@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::engines;
 use crate::error::{Code, Result};
-use crate::plan::Plan;
+use crate::plan::{Display, Plan};
 use crate::platform;
 use crate::registry::{Instance, Kind, Scope};
 use crate::settings::{Settings, games_in};
@@ -41,9 +41,15 @@ pub fn plan_for(settings: &Settings, name: Option<&str>, kind: Option<Kind>) -> 
         (Some(named), _) => Ok(plans.swap_remove(named)),
         (None, Some(name)) => {
             let wanted = kind.map(|kind| format!(" of the kind {kind}")).unwrap_or_default();
-            Err(Code::NoInstance
-                .error(format!("gmcp.toml has no profile {name:?}{wanted}"))
-                .hint("name one of its profiles as `instance`, or leave that out"))
+            let hint = match kind.filter(|_| settings.profiles.contains_key(name)) {
+                Some(kind) => format!(
+                    "leave out `instance`, and pass `display` if it has to draw; a profile for that \
+                     needs kind = \"{kind}\" and a command that starts one"
+                ),
+                None => "name one of its profiles as `instance`, or leave that out".into(),
+            };
+            let message = format!("gmcp.toml has no profile {name:?}{wanted}");
+            Err(Code::NoInstance.error(message).hint(hint))
         }
         (None, None) if plans.len() > 1 => {
             let names = Vec::from_iter(plans.into_iter().filter_map(|plan| plan.name)).join(", ");
@@ -53,6 +59,14 @@ pub fn plan_for(settings: &Settings, name: Option<&str>, kind: Option<Kind>) -> 
         }
         (None, None) => plans.pop().map_or_else(|| by_engine(settings, kind), Ok),
     }
+}
+
+/// `plan`, so that it draws on a display of its own.
+pub fn on_virtual_display(mut plan: Plan) -> Plan {
+    let preset = engines::preset_for(&engines::opens(&plan).1);
+    let headless = preset.map(|it| it.headless).unwrap_or_default();
+    plan.command.retain(|word| !headless.iter().any(|it| word == it));
+    Plan { display: Display::Virtual, ..plan }
 }
 
 fn by_engine(settings: &Settings, kind: Option<Kind>) -> Result<Plan> {

@@ -46,6 +46,18 @@ impl From<Value> for Reply {
 }
 
 impl Answer {
+    /// Takes out the screen as text, if `command` has given that. It is hard to read as JSON.
+    pub(crate) fn take_screen(&mut self, command: &str) -> Option<String> {
+        let field = match command {
+            "snapshot" => "text",
+            "act" => "snapshot",
+            _ => return None,
+        };
+        let screen = self.data.get(field).as_string().filter(|it| !it.is_empty())?;
+        self.data = self.data.without(field);
+        Some(screen)
+    }
+
     /// Builds the tree of its data, for a Rust caller.
     pub fn parse(self) -> Result<Reply> {
         let data =

@@ -52,13 +52,39 @@ impl CommandSpec {
         Self { name: name.into(), description: description.into(), ..Self::default() }
     }
 
-    /// With `?` after those that may be left out.
+    /// With `?` after those that may be left out, and `…` if there are more than it lists.
     pub fn argument_names(&self) -> Vec<String> {
-        let from_schema = arguments(&self.schema);
-        let given = self.args.as_object().filter(|args| !args.is_empty());
-        let args = given.or(from_schema.as_object()).into_iter().flatten();
+        let declared = self.arguments();
         let mark = |argument: &Value| if argument["optional"] == true { "?" } else { "" };
-        args.map(|(name, argument)| format!("{name}{}", mark(argument))).collect()
+        let args = declared.as_object().into_iter().flatten();
+        let names = args.map(|(name, argument)| format!("{name}{}", mark(argument)));
+        names.chain((self.schema["additionalProperties"] == true).then(|| "…".into())).collect()
+    }
+
+    /// All that it says of each argument, as `{NAME: {type, optional, …}}`.
+    pub fn arguments(&self) -> Value {
+        let given = self.args.as_object().filter(|args| !args.is_empty());
+        let mut all = given.map_or_else(|| arguments(&self.schema), |it| it.clone().into());
+        for (name, argument) in all.as_object_mut().into_iter().flatten() {
+            let keywords = self.schema["properties"][name].as_object().cloned();
+            argument.as_object_mut().zip(keywords).into_iter().for_each(|(it, all)| it.extend(all));
+        }
+        all
+    }
+
+    /// For a command of which only the name is known, so that it does not seem to take nothing.
+    /// `source` is where its arguments are described.
+    pub fn with_unlisted_arguments(self, source: &str) -> Self {
+        let note = format!("Its arguments are not listed here, but passed on; see {source}");
+        let description = match self.description.trim_end_matches('.') {
+            "" => note,
+            own => format!("{own}. {note}"),
+        };
+        Self {
+            description,
+            schema: json!({"type": "object", "additionalProperties": true}),
+            ..self
+        }
     }
 
     /// The class of a call with these arguments.

@@ -13,6 +13,7 @@ pub mod loose_json;
 #[cfg(feature = "harness")]
 pub mod mcp;
 pub mod ndjson;
+pub mod words;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};

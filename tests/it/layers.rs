@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module imports only from the lines above its own.
 const LAYERS: [&[&str]; 19] = [
-    &["number", "sync", "text"],
+    &["guide", "number", "sync", "text"],
     &["json", "platform"],
     &["error"],
     &["env"],

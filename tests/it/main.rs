@@ -27,6 +27,7 @@ mod http;
 #[cfg(target_os = "linux")]
 mod http_sessions;
 mod init_mcp;
+mod init_skill;
 mod layers;
 mod leases;
 mod library;
@@ -37,6 +38,7 @@ mod mcp;
 #[cfg(target_os = "linux")]
 mod memory;
 mod moving;
+mod names;
 #[cfg(target_os = "linux")]
 mod namespaces;
 mod order;
@@ -45,6 +47,7 @@ mod private;
 mod projects;
 mod prompts;
 mod provisions;
+mod reading;
 #[cfg(target_os = "linux")]
 mod real_clients;
 mod recovery;

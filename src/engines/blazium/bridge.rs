@@ -64,7 +64,9 @@ impl Wire for Bridge {
         let listed = listed.as_array().into_iter().flatten().filter_map(Value::as_str);
         for name in listed.chain(READS) {
             if commands.iter().all(|known| known.name != name) {
-                commands.push(command(name, "", Value::Null));
+                commands.push(
+                    command(name, "", Value::Null).with_unlisted_arguments("Blazium's manual"),
+                );
             }
         }
         Ok(Catalog { commands, connections: Connections::Many, ..Catalog::default() })

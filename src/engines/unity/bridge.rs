@@ -4,7 +4,7 @@
 
 use async_trait::async_trait;
 use futures_util::{SinkExt, StreamExt};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
@@ -99,6 +99,10 @@ impl Wire for Bridge {
         let tools = listed.as_array().into_iter().flatten().filter(|it| it["enabled"] != false);
         let resources = RESOURCES.map(|(name, description)| CommandSpec {
             access: Access::Read,
+            args: match name.starts_with("get_gameobject") {
+                true => json!({"instanceID": {"type": "integer"}}),
+                false => Value::Null,
+            },
             ..CommandSpec::new(name, description)
         });
         Ok(Catalog {
@@ -169,11 +173,17 @@ fn with_picture(result: Json) -> Answer {
 fn command(tool: &Value) -> Option<CommandSpec> {
     let name = tool["name"].as_str()?;
     let reading = READING_ACTIONS.iter().find(|(tool, _)| *tool == name);
-    Some(CommandSpec {
+    let spec = CommandSpec {
         args: arguments(tool),
         access: if READS.contains(&name) { Access::Read } else { Access::Write },
         reads_when: reading.map(|(_, actions)| ReadsWhen::action_is(actions)),
         timeout_ms: Some(TIMEOUT_MS),
         ..CommandSpec::new(name, tool["description"].as_str().unwrap_or_default())
-    })
+    };
+    if !spec.argument_names().is_empty() {
+        return Some(spec);
+    }
+    // The schemas of the built-in tools are in its Python server, and not in the editor.
+    let args = reading.map(|_| json!({"action": {"type": "string"}})).unwrap_or_default();
+    Some(CommandSpec { args, ..spec }.with_unlisted_arguments("the tools of CoplayDev/unity-mcp"))
 }

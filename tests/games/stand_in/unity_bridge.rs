@@ -66,8 +66,11 @@ fn answer(request: &Value) -> Value {
             "assets": {"is_updating": false},
         })),
         "get_tool_states" => {
-            let tool =
-                |name| json!({"name": name, "enabled": true, "description": "From the project"});
+            // As the real one lists its own tools: it has no schemas for them.
+            let tool = |name| {
+                json!({"name": name, "enabled": true, "is_built_in": true,
+                    "description": format!("Tool: {name}"), "parameters": []})
+            };
             success(json!({"tools": (["manage_gameobject", "manage_scene"].map(tool))}))
         }
         "manage_scene" if args["action"] == "screenshot" => success(json!({"imageBase64": PNG})),

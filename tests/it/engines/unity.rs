@@ -302,6 +302,18 @@ fn a_command_that_unity_has_given_up_on_keeps_its_place(package: Package) {
     assert_eq!((bench.count("start slow"), bench.count("start early")), (1, 0));
 }
 
+#[test]
+fn the_bridges_tools_are_not_said_to_take_no_arguments() {
+    let bench = Bench::new();
+    let _editor = open(&bench, "work", BRIDGE, "");
+    let mut agent = bench.agent("agent");
+    let greeting = data(&agent.tool("game_connect", json!({"brief": true})));
+    assert_eq!(greeting["commands"][0], "manage_gameobject(…)");
+    assert_eq!(greeting["commands"][1], "manage_scene(action …)");
+    let listed = data(&agent.tool("commands_list", json!({"filter": "manage_gameobject"})));
+    assert!(listed["commands"][0]["description"].as_str().unwrap().contains("not listed here"));
+}
+
 fn compiling_and_importing_count_as_a_scan(package: Package) {
     let bench = Bench::new();
     let _editor = open(&bench, "work", package, "");

@@ -11,6 +11,8 @@ mod init;
 mod jobs;
 mod launch;
 mod names;
+#[cfg(target_os = "linux")]
+mod pictures;
 mod ports;
 mod wire;
 #[cfg(unix)]
