@@ -1,12 +1,17 @@
-//! What an agent is taught: the server's instructions, `gmcp guide`, and the skill that points to it.
+//! What an agent is taught: the server's instructions, `gmcp guide`, and a skill file.
 
 /// The same over MCP and on the command line.
-const LOOP: &str = r#"Play a game that has the commands `snapshot` and `act` in a loop:
-1. `snapshot` is the screen as text: what can be read or pressed, each with a ref such as e3, then the actors and the input actions. It needs no display, and costs far less than a picture or the tree.
-2. `act` sends inputs, runs for `frames` or `until` a condition, and reports, in one call. The game then stands still while you think.
+const LOOP: &str = r#"If a game has `snapshot` and `act`, play it in a loop:
+1. `snapshot` is the screen as text: what can be read or pressed, each with a ref such as e3,
+   then the actors and the input actions. It needs no display, and costs far less than a picture
+   or the tree.
+2. `act` sends inputs, runs for `frames` or `until` a condition, and reports, in one call. The
+   game then stands still while you think.
    {"inputs":[{"click":{"ref":"e3"}}],"until":{"text":"Level 1"},"snapshot":true}
-   {"inputs":[{"action":"ui_right"}],"frames":30,"report":[{"name":"Player","properties":["position"]}],"snapshot":"changes"}
-3. Read the report, and act again. Give one act as many inputs as you can foresee, and let `until` wait: do not poll."#;
+   {"inputs":[{"action":"ui_right"}],"frames":30,"snapshot":"changes",
+    "report":[{"name":"Player","properties":["position"]}]}
+3. Read the report, and act again. Give one act as many inputs as you can foresee, and let
+   `until` wait: do not poll."#;
 
 const ERRORS: &str = "BUSY and TIMEOUT mean that nothing ran: try again. OUTCOME_UNKNOWN means \
 that the command may have run: look before you repeat it. After LEASE_LOST or INSTANCE_GONE, read \
@@ -29,7 +34,9 @@ pub fn page() -> String {
     format!(
         r#"# Driving a game with gmcp
 
-gmcp drives running games and game editors, which other agents and tests may be using too. Choose a name that no other agent uses, and give it to every command as `--as NAME`, or as GMCP_HOLDER. That name keeps its instance, its scene and its lease while you think.
+gmcp drives running games and game editors, which other agents and tests may be using too.
+Choose a name that no other agent uses, and give it to every command as `--as NAME`, or as
+GMCP_HOLDER. That name keeps its instance, its scene and its lease while you think.
 
     gmcp ls                              # what is running, and who holds it
     gmcp run --detach                    # start the project's game, unless it runs
@@ -44,7 +51,8 @@ gmcp drives running games and game editors, which other agents and tests may be 
     gmcp call --as NAME --text snapshot
     gmcp call --as NAME --text act inputs='[{{"click":{{"ref":"e3"}}}}]' frames=10 snapshot=true
 
-`--text` prints a snapshot as lines, and not as a JSON string. Notes on stderr tell of the game's errors, and of an old build.
+`--text` prints a snapshot as lines, and not as a JSON string. Notes on stderr tell of the
+game's errors, and of an old build.
 
 ## After an edit
 
@@ -61,11 +69,15 @@ gmcp drives running games and game editors, which other agents and tests may be 
     gmcp run --detach --kind editor      # this takes --display virtual too
     gmcp call --as NAME --kind editor scene_open file_path=SCENE
 
-Later commands go to the instance that you used last, until you select another with `--kind` or `-i`.
+Later commands go to the instance that you used last, until you select another with `--kind` or
+`-i`.
 
 ## Taking turns
 
-After a command that changes a game, it is yours until you have been silent for 2 minutes, or another client has waited that long. An editor passes on within seconds. For steps that must not be interleaved with another client's, take a lease. Release whatever you have when you are done, since others wait meanwhile.
+After a command that changes a game, it is yours until you have been silent for 2 minutes, or
+another client has waited that long. An editor passes on within seconds. For steps that must not
+be interleaved with another client's, take a lease. Release whatever you have when you are done,
+since others wait meanwhile.
 
     gmcp lease acquire --as NAME
     gmcp lease release --as NAME
@@ -78,8 +90,9 @@ After a command that changes a game, it is yours until you have been silent for 
 pub const SKILL: &str = "\
 ---
 name: gmcp
-description: Runs, plays and inspects this project's game or its editor with the gmcp command line. \
-Use it to see what is on screen, send input, check a change in the running game, or edit scenes.
+description: Runs, plays and inspects this project's game or its editor with the gmcp command \
+line. Use it to see what is on screen, send input, check a change in the running game, or edit \
+scenes.
 ---
 
 Run `gmcp guide` and follow it. It is one page, and fits the gmcp that is installed.

@@ -1,4 +1,4 @@
-//! How much of a caller lasts from one request to the next, and the lease that a shell's name keeps.
+//! How much of a caller lasts from one request to the next, and the lease that a name keeps.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -251,12 +251,11 @@ impl<'a> Errand<'a> {
             return Ok(held);
         }
         let ask = Ask::only(instance, Purpose::Implicit, self.until.left(), context);
+        let is_named = self.client.caller == Caller::NamedShell;
         let granted = tokio::select! {
             biased;
             granted = self.client.queue_implicit(ask, instance.identity().kind, queued) => granted,
-            kept = self.client.await_kept(instance), if self.client.caller == Caller::NamedShell => {
-                return kept;
-            }
+            kept = self.client.await_kept(instance), if is_named => return kept,
         };
         match granted {
             Ok(held) => Ok(leases.keep_implicit(instance, held)),

@@ -25,7 +25,8 @@ impl Errand<'_> {
         self.client.caller == Caller::Shell && self.target.lease.is_none()
     }
 
-    /// Refuses an edit in `open` that may be meant for another scene. A read is told where it ran.
+    /// Refuses an edit in `open` that may be meant for another scene. Of a read, or the start of a
+    /// playtest, the caller is told where it ran.
     pub(super) async fn check_is_meant(&self, open: &str, effect: Effect) -> Result<()> {
         let (client, instance) = (self.client, &self.target.instance);
         let way_out = match client.caller {
@@ -42,8 +43,8 @@ impl Errand<'_> {
             (_, Some(last)) if last != open => format!("the last command worked in {last}"),
             _ => return Ok(()),
         };
-        if !effect.access.is_mutation() {
-            client.notify(format!("this was read in {open}, which is open; {doubt}, so {way_out}"));
+        if !effect.access.is_mutation() || effect.ends_playtest {
+            client.notify(format!("this ran in {open}, which is open; {doubt}, so {way_out}"));
             return Ok(());
         }
         let message = format!("{instance} shows {open}, which may not be your scene: {doubt}");

@@ -3,7 +3,7 @@
 use super::Holder;
 use super::stays::{self, Stay};
 use crate::client::{Caller, Target};
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::lease::Handle;
 use crate::protocol::{Released, Request, Response};
 use crate::registry::{Instance, Resource, Selector};
@@ -162,8 +162,8 @@ impl Recalled {
             new.push(self.stay_with(holder, &target).await);
         }
         // By now it has been told of the end, or has followed a restart.
-        let is_settled = !new.is_empty()
-            || matches!(outcome, Err(it) if [Code::InstanceGone, Code::LeaseLost].contains(&it.code));
+        let tells_of_end = |it: &Error| matches!(it.code, Code::InstanceGone | Code::LeaseLost);
+        let is_settled = !new.is_empty() || outcome.as_ref().is_err_and(tells_of_end);
         let ended = self.chosen.as_ref().filter(|it| is_settled && context.is_dead(it.process));
         stays::change(context, |all| {
             all.retain(|it| Some(it) != ended);

@@ -43,8 +43,8 @@ pub fn plan_for(settings: &Settings, name: Option<&str>, kind: Option<Kind>) -> 
             let wanted = kind.map(|kind| format!(" of the kind {kind}")).unwrap_or_default();
             let hint = match kind.filter(|_| settings.profiles.contains_key(name)) {
                 Some(kind) => format!(
-                    "leave out `instance`, and pass `display` if it has to draw; a profile for that \
-                     needs kind = \"{kind}\" and a command that starts one"
+                    "leave out `instance`, and pass `display` if it has to draw; a profile for \
+                     that needs kind = \"{kind}\" and a command that starts one"
                 ),
                 None => "name one of its profiles as `instance`, or leave that out".into(),
             };

@@ -151,7 +151,7 @@ fn a_shell_without_a_name_must_name_its_scene_once_another_has_opened_one() {
             .fails(2, &["theirs.tscn", "other", "--scene", "--as"]);
     }
     let read = sandbox.gmcp("call scene_tree");
-    read.fails(0, &["this was read in res://theirs.tscn"]);
+    read.fails(0, &["this ran in res://theirs.tscn"]);
     assert_eq!(read.json()["nodes"], json!([]));
     let added = sandbox.json("call --scene res://mine.tscn node_add name=second");
     assert_eq!(added["nodes"], json!(["first", "second"]));

@@ -19,7 +19,8 @@ fn game(sandbox: &Sandbox, more_commands: usize) -> Fake {
         });
         let command = |name: String| {
             json!({"name": name, "description": "Types", "access": "read",
-                "args": {"text": {"type": "string"}, "button": {"optional": true}, "value": {"optional": true}},
+                "args": {"text": {"type": "string"}, "button": {"optional": true},
+                    "value": {"optional": true}},
                 "schema": {"type": "object", "properties": properties, "required": ["text"]}})
         };
         let names = (0..more_commands).map(|n| format!("fill{n}")).chain(["fill".into()]);
@@ -92,7 +93,8 @@ fn an_agent_is_told_each_argument_once_and_of_many_commands_only_the_names() {
     let sandbox = Sandbox::new();
     let _game = game(&sandbox, 30);
     let mut agent = sandbox.agent("agent");
-    let short = json!({"name": "fill0", "access": "read", "description": "Types", "args": "text button? value?"});
+    let short = json!({"name": "fill0", "access": "read", "description": "Types",
+        "args": "text button? value?"});
     assert_eq!(data(&agent.tool("commands_list", json!({})))["commands"][0], short);
     assert_eq!(data(&agent.tool("game_connect", json!({})))["commands"][0], short);
     let one = data(&agent.tool("commands_list", json!({"filter": "fill"})))["commands"].to_string();

@@ -1,4 +1,4 @@
-//! What gmcp's imports of a checkout have made, and of what, so that another checkout can borrow it.
+//! What gmcp's imports of a checkout have made, and of what, so that another can borrow it.
 //!
 //! It lists only what gmcp has seen made. Of what an editor wrote, nobody knows the engine or the
 //! sources.

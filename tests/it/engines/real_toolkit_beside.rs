@@ -100,7 +100,7 @@ fn the_toolkits_edits_are_their_senders_and_are_kept(sandbox: &Sandbox) {
     for command in ["scene.close", "scene.delete", "file.delete"] {
         sandbox.gmcp(&call("", command, &file)).fails(1, &["OTHERS_WORK", "ada"]);
     }
-    sandbox.gmcp("call game.start").fails(1, &["OTHERS_WORK", "ada"]);
+    sandbox.gmcp("call --scene res://A.tscn game.start").fails(1, &["OTHERS_WORK", "ada"]);
 
     let by_hand = saved(sandbox, "A") + "\n; changed on disk\n";
     sandbox.write("work/A.tscn", &by_hand);
