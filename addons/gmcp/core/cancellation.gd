@@ -7,6 +7,11 @@ extends RefCounted
 
 signal requested
 
+## Whether the call is under the game's lease. Only then may a read change the game or run it.
+var is_holders := false
+## Set by a handler that only watches, and so is no reason for a held game to run.
+var is_passive := false
+
 ## Reads what the caller has sent since the last frame.
 var _listen: Callable
 var _is_requested := false

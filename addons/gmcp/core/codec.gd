@@ -22,6 +22,8 @@ const PART_DEPTH := 2
 const MAX_PART_VALUES := 2_000_000
 ## Of the protocol's 64 MiB. The rest is for names, small values and placeholders.
 const MAX_PARTS_BYTES := 63 << 20
+## How many objects within one another show their fields. They often refer to each other.
+const MAX_OPEN_OBJECTS := 2
 const UNSENDABLE := "Unsendable"
 const SPECIAL_FLOATS := {"inf": INF, "-inf": -INF, "nan": NAN}
 
@@ -34,6 +36,7 @@ var _has_parts := false
 var _is_in_part := false
 var _part_values := 0
 var _parts_bytes := 0
+var _open_objects := 0
 
 
 func _init(engine: GmcpEngineState) -> void:
@@ -104,7 +107,7 @@ func _encode_any(value: Variant, depth: int) -> Variant:
 		TYPE_DICTIONARY:
 			return _encode_dictionary(value, depth)
 		TYPE_OBJECT:
-			return _encode_object(value) if is_instance_valid(value) else _encode_absent(value)
+			return _encode_object(value, depth) if is_instance_valid(value) else _encode_absent(value)
 	return value if value is float and is_finite(value) else _encode_tagged(value, depth)
 
 
@@ -152,14 +155,21 @@ func _encode_dictionary(dictionary: Dictionary, depth: int) -> Dictionary:
 	return {TAG: "Dictionary", "value": _encode_list(pairs, depth + 1)}
 
 
-func _encode_object(object: Object) -> Dictionary:
+func _encode_object(object: Object, depth: int) -> Dictionary:
 	var fields := {TAG: "Object", "class": object.get_class()}
 	if object is Node:
 		fields[TAG] = "Node"
 		fields["path"] = path_of(object as Node, _engine.scene_root())
-	elif object is Resource:
+		return fields
+	if object is Resource:
 		fields[TAG] = "Resource"
 		fields["path"] = (object as Resource).resource_path
+	if object.get_script() and _open_objects < MAX_OPEN_OBJECTS:
+		fields["script"] = object.get_script().resource_path
+		_open_objects += 1
+		var variables := Properties.read_all(object, PROPERTY_USAGE_SCRIPT_VARIABLE)
+		fields["fields"] = _encode_dictionary(variables, depth + 1)
+		_open_objects -= 1
 	return fields
 
 
@@ -180,6 +190,8 @@ func _encode_tagged(value: Variant, depth: int) -> Dictionary:
 
 func _decode_tagged(json: Dictionary) -> Variant:
 	var tag := str(json[TAG])
+	if tag == "Resource" and json.has("fields"):
+		return _decode_shown_resource(json)
 	var fields := decode_fields(json)
 	fields.erase(TAG)
 	match tag:
@@ -219,6 +231,20 @@ func _decode_pairs(pairs: Variant) -> Variant:
 			return _fail('a tagged Dictionary needs a "value" of [key, value] pairs')
 		dictionary[pair[0]] = pair[1]
 	return dictionary
+
+
+## One that a client has read, and sends back.
+func _decode_shown_resource(json: Dictionary) -> Variant:
+	var resource: Variant = _decode_resource({"path": json.get("path")})
+	if resource and _as_text(encode(resource).get("fields")) != _as_text(json["fields"]):
+		var cause := '%s has other fields than these. Send only its path, or set "property:field"'
+		return _fail(cause % json["path"])
+	return resource
+
+
+## The same for 1 and 1.0, and for any order of keys.
+static func _as_text(json: Variant) -> String:
+	return JSON.stringify(JSON.parse_string(JSON.stringify(json)))
 
 
 ## One to load, by its path, or a new one, by its class and properties.

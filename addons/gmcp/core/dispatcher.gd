@@ -133,7 +133,8 @@ func must_wait(request: Dictionary) -> bool:
 func needs_frames() -> bool:
 	for job in _running:
 		# A mutation that has begun to act runs to its end even if its client has gone.
-		if not job.abandoned and (job.ticket != 0 or job.connection.is_open()):
+		var is_awaited := job.ticket != 0 or job.connection.is_open()
+		if is_awaited and not job.abandoned and not job.cancellation.is_passive:
 			return true
 	return _engine.is_undoing()
 
@@ -222,6 +223,7 @@ func _admit(request: Dictionary) -> GmcpReply:
 		for job in _running:
 			if job.ticket == 0 and job.fence != null and job.fence < fence:
 				job.abandoned = true
+				job.cancellation.is_holders = false
 		_holders.note(fence, str(request["lease"]) if request.get("lease") else "")
 	return null
 
@@ -365,6 +367,7 @@ func _start(job: GmcpCall, handler: Callable, args: Dictionary, command: String)
 	job.is_reader = job.fence == null and is_aside and _engine.kind() == "game"
 	job.started_game_ms = _engine.stepped_ms()
 	job.cancellation = GmcpCancellation.new(listen.bind(job.connection))
+	job.cancellation.is_holders = job.fence != null or job.ticket != 0
 	job.connection.running += 1
 	_running.append(job)
 	_note_readers()

@@ -30,8 +30,8 @@ static func set_schema() -> Dictionary:
 
 
 static func no_node(engine: GmcpEngineState, path: String) -> GmcpReply:
-	if Properties.is_malformed(path):
-		return Properties.malformed(path)
+	if ":" in path:
+		return Properties.not_a_node(path)
 	if engine.scene_root() == null:
 		var hint := "Open one with scene_open." if engine.kind() == "editor" else "Try again."
 		return GmcpReply.fail("NO_SCENE", "no scene is open", hint)

@@ -22,11 +22,17 @@ static func malformed(path: String) -> GmcpReply:
 	return GmcpReply.invalid('"%s" is not a valid path, as it has "::"' % path, hint)
 
 
+## Godot would take "Enemy:stats" for the node Enemy, and drop the rest.
+static func not_a_node(path: String) -> GmcpReply:
+	var hint := 'What follows the colon belongs in the property, as in "stats:speed".'
+	return GmcpReply.invalid('"%s" is not a valid path of a node, as it has ":"' % path, hint)
+
+
 ## What the inspector shows, and the script's variables.
-static func read_all(object: Object) -> Dictionary:
+static func read_all(object: Object, usage: int = SHOWN) -> Dictionary:
 	var values := {}
 	for property in object.get_property_list():
-		if property["usage"] & SHOWN and not property["usage"] & HEADINGS:
+		if property["usage"] & usage and not property["usage"] & HEADINGS:
 			values[property["name"]] = object.get(property["name"])
 	return values
 

@@ -43,6 +43,10 @@ static func take_now(viewport: Viewport, scale: float) -> GmcpReply:
 		return GmcpReply.fail("COMMAND_FAILED", "the renderer returned no picture")
 	if viewport.use_hdr_2d and _is_linear():
 		image = _to_srgb(image)
+	return scaled(image, scale)
+
+
+static func scaled(image: Image, scale: float) -> GmcpReply:
 	if scale != 1.0:
 		var size := Vector2i((Vector2(image.get_size()) * scale).round()).maxi(1)
 		image.resize(size.x, size.y, Image.INTERPOLATE_LANCZOS)

@@ -133,7 +133,7 @@ func scene_root() -> Node:
 ## Never one of the editor's own nodes, which share the tree with the scene.
 func find_node(path: String) -> Node:
 	var root := scene_root()
-	var node := root.get_node_or_null(path) if root else null
+	var node := root.get_node_or_null(path) if root and ":" not in path else null
 	return node if node and (node == root or root.is_ancestor_of(node)) else null
 
 

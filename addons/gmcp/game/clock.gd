@@ -3,7 +3,7 @@
 @warning_ignore_start("unsafe_method_access", "unsafe_property_access")
 extends RefCounted
 ## Holds the main loop, and serves clients from there: between commands under the stepped clock, and
-## under the real one while a pool's game waits for its next holder or a client has it stand still.
+## under the real one while a pool's game waits for its next holder or a client has paused it.
 ##
 ## It holds in a deferred call that follows `process_frame`. A handler that awaits that signal
 ## therefore answers with the very state that is then held, and input sent from the hold is new to
@@ -25,6 +25,8 @@ const MAX_SETTLES_A_FRAME := 10_000
 ## A reset may have asked for a change of scene, which takes place at the end of the frame.
 const FRAMES_AFTER_RESET := GmcpGameState.START_FRAMES + 1
 const NEVER := 1 << 62
+## The audio server takes no speed of 0.
+const HALTED := 1.0 / (1 << 30)
 
 var _game: GmcpGameState
 var _dispatcher: GmcpDispatcher
@@ -38,14 +40,6 @@ var _settled_changes := 0
 var _settles := 0
 ## The process frame from which the loop is held.
 var _holds_from := 0
-## The game's own limit of physics frames to a process frame while that is lowered, or else 0.
-var _usual_steps := 0
-
-
-## To be called before the main scene loads.
-static func prepare() -> void:
-	if OS.get_environment(GmcpGameState.CLOCK_VARIABLE) == "stepped":
-		load(GmcpGameState.REPEATABLE).prepare()
 
 
 func _init(game: GmcpGameState, dispatcher: GmcpDispatcher, serve: Callable) -> void:
@@ -66,12 +60,16 @@ func _init(game: GmcpGameState, dispatcher: GmcpDispatcher, serve: Callable) -> 
 func _on_frame() -> void:
 	_close_requested = false
 	_settles = 0
-	if _usual_steps > 0:
-		Engine.max_physics_steps_per_frame = _usual_steps
-		_usual_steps = 0
-	_game.poll()
-	if _game.is_ready() and _may_hold():
-		(_hold.bind(0) if _game.is_stepped or _game.stands_still else _wait).call_deferred()
+	if _game.is_ready():
+		# A command that this frame ends may yet pause the game.
+		_hold_or_wait.call_deferred()
+
+
+func _hold_or_wait() -> void:
+	if _game.is_still():
+		_hold(0)
+	elif _may_hold():
+		_wait()
 
 
 func _on_needed() -> void:
@@ -83,7 +81,7 @@ func _on_reset() -> void:
 
 
 func _may_hold() -> bool:
-	var is_due := _game.stands_still or Engine.get_process_frames() >= _holds_from
+	var is_due := _game.is_still() or Engine.get_process_frames() >= _holds_from
 	return is_due and not (_game.is_quitting or _close_requested)
 
 
@@ -99,9 +97,8 @@ func _wait() -> void:
 
 ## The engine would make up for it with up to this many steps, and a delta to match.
 func _forget_lost_time() -> void:
-	if _usual_steps == 0 and not _game.is_stepped:
-		_usual_steps = Engine.max_physics_steps_per_frame
-		Engine.max_physics_steps_per_frame = 1
+	if not _game.is_stepped:
+		_game.frames.limit(1)
 
 
 ## The engine ends, or the game decides not to, in the rest of the frame.
@@ -138,6 +135,11 @@ func _serve_or_nap(is_running: bool) -> void:
 
 
 func _nap(idle_usec: int) -> void:
+	# A sound would otherwise play on. Commands run between naps, and so see the game's own speed.
+	var speed := AudioServer.playback_speed_scale
+	if _game.is_still() and not _game.is_stepped:
+		AudioServer.playback_speed_scale = HALTED
 	OS.delay_usec(clampi(int(idle_usec / NAP_DIVISOR), SHORTEST_NAP_USEC, LONGEST_NAP_USEC))
+	AudioServer.playback_speed_scale = speed
 	if _has_window:
 		DisplayServer.process_events()

@@ -13,6 +13,7 @@ const Lazy := preload("../core/lazy.gd")
 const NodeReads := preload("../core/node_reads.gd")
 const Paging := preload("../core/paging.gd")
 const Schema := preload("../core/schema.gd")
+const Screenshot := preload("../core/screenshot.gd")
 const Deadline := preload("find/deadline.gd")
 const GmcpGameState := preload("game_state.gd")
 const Arguments := preload("input_arguments.gd")
@@ -20,10 +21,12 @@ const GmcpNodeCommands := preload("node_commands.gd")
 const GmcpRunCommands := preload("run_commands.gd")
 const GmcpWatchCommands := preload("watch_commands.gd")
 
+const ACTS := "game/act/act_commands.gd"
 const CLICKS := "game/find/click_commands.gd"
 const DEVICES := "game/devices.gd"
 const FINDS := "game/find_commands.gd"
 const INPUTS := "game/input_commands.gd"
+const PICTURES := "game/picture_commands.gd"
 const WAITS := "game/find/wait_commands.gd"
 ## A command's handler is the method of its name in this script.
 const SCRIPTS := {
@@ -33,7 +36,10 @@ const SCRIPTS := {
 	"node_fill": CLICKS,
 	"wait_for": WAITS,
 	"signal_watch": WAITS,
+	"act": ACTS,
+	"screenshot": PICTURES,
 }
+const OBJECTS := {"items": {"type": "object"}}
 
 var _game: GmcpGameState
 var _errors: GmcpErrorLog
@@ -44,6 +50,8 @@ var _runs: GmcpRunCommands
 var _watches: GmcpWatchCommands
 ## The one object of each script that has been loaded, by its path.
 var _loaded := {}
+## Those of the commands in SCRIPTS, which a project may replace in the catalog.
+var _schemas := {}
 
 
 func _init(game: GmcpGameState, errors: GmcpErrorLog, catalog: GmcpCatalog) -> void:
@@ -62,6 +70,10 @@ func register(mcp: Node) -> void:
 	_describe_find()
 	_describe_clicks()
 	_describe_waits()
+	_describe_act()
+	_describe_screenshot()
+	for command: String in SCRIPTS:
+		_schemas[command] = _catalog.find_command(command)["listing"]["schema"]
 	_runs.register(mcp)
 	_watches.register(mcp)
 
@@ -126,6 +138,15 @@ func _describe_waits() -> void:
 		"has_text": Schema.field("string", "Wait until this is all of the node's text."),
 		"property": NodeReads.PROPERTY,
 		"equals": {"description": "Wait until the property has this value."},
+		"method": Schema.field("string", "Judge its result, not a property. It needs the lease."),
+		"args": Schema.field("array", "The method's arguments.", {"items": {}}),
+		"above": Schema.field("number", "Wait until the value is more than this."),
+		"below": Schema.field("number", "Wait until the value is less than this."),
+		"value_contains": {"description": "A part of the value, or else of the node's text."},
+		"value_matches": Schema.field("string", "The same, as a regular expression."),
+		"negate": Schema.field("boolean", "Wait until the condition is false."),
+		"any_of": Schema.field("array", "Conditions. `which` tells the one met.", OBJECTS),
+		"query": Schema.field("object", "The query, if it has a `visible` of its own."),
 		"signal": signal_name,
 		"watch": Schema.field("integer", "What signal_watch returned, in place of a query."),
 		"timeout_ms": Deadline.TIMEOUT,
@@ -143,6 +164,46 @@ func _describe_waits() -> void:
 		"signal_watch",
 		"Start to listen for a signal, before the action that emits it. Give wait_for the watch.",
 		_query({"signal": signal_name}, ["signal"]),
+		_handler,
+		{"access": "read"}
+	)
+
+
+func _describe_act() -> void:
+	var inputs := (
+		"Each is arguments of input, or one of {click|hover|fill|drag: QUERY} and {wait: CONDITION}. "
+		+ "It begins in its `frame`, from 0, or else after those before it."
+	)
+	var frames := {"minimum": 1, "maximum": _runs.most_frames()}
+	var snapshot := {"description": 'Add one at the end. "changes" gives the lines that differ.'}
+	var arguments := {
+		"inputs": Schema.field("array", inputs, OBJECTS),
+		"frames": Schema.field("integer", "Physics frames to run; with until, at most.", frames),
+		"until": Schema.field("object", "A condition of wait_for, judged after the last input."),
+		"report": Schema.field("array", "Queries of node_find, answered at the end.", OBJECTS),
+		"snapshot": snapshot.merged({"enum": [true, false, "changes"]}),
+		"timeout_ms": Deadline.TIMEOUT,
+	}
+	_catalog.add_lazy_command(
+		"act",
+		"Send inputs, run for some frames or until a condition, and report. The game is then paused.",
+		Schema.object(arguments),
+		_handler,
+		{"timeout_ms": Deadline.CALL_TIMEOUT_MS}
+	)
+
+
+func _describe_screenshot() -> void:
+	var arguments := {
+		"scale": Screenshot.SCALE,
+		"mask": Schema.field("array", "Queries, whose matches are painted over.", OBJECTS),
+		"steady": Schema.field("boolean", "Wait until the picture has stopped changing."),
+		"timeout_ms": Deadline.TIMEOUT,
+	}
+	_catalog.add_lazy_command(
+		"screenshot",
+		"Take a picture of the game's window, or of the one visible match of a query.",
+		_query(arguments),
 		_handler,
 		{"access": "read"}
 	)
@@ -184,5 +245,9 @@ func _object(path: String) -> RefCounted:
 		CLICKS:
 			_loaded[path] = script.new(_game, _object(DEVICES), _host)
 		WAITS:
-			_loaded[path] = script.new(_game, _errors, _host)
+			_loaded[path] = script.new(_game, _errors, _host, _schemas)
+		ACTS:
+			_loaded[path] = script.new(_game, _host, _schemas, _handler)
+		PICTURES:
+			_loaded[path] = script.new(_game, _host)
 	return _loaded[path]

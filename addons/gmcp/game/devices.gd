@@ -14,14 +14,10 @@ const GmcpInputState := preload("input_state.gd")
 var state: GmcpInputState
 
 var _game: GmcpGameState
-## What was sent while a client had the game paused. A paused node would never get it.
+## What was sent while a client had the game paused, which is not to change until it runs.
 var _queued: Array[Callable] = []
-## Actions released just before a client's pause, which no frame has polled yet.
-var _unseen_releases: Array[StringName] = []
 ## Counts undos. A gesture that outlasts one must not go on under the next holder.
 var _undos := 0
-## The game's own limit of physics frames to a process frame while that is lowered, or else 0.
-var _usual_steps := 0
 
 
 func _init(game: GmcpGameState) -> void:
@@ -79,9 +75,10 @@ func send(step: Callable) -> bool:
 	if _game.is_held:
 		_queued.append(step)
 		if not _game.tree.process_frame.is_connected(_catch_up):
-			# The game may also lift the pause by itself.
-			_game.tree.process_frame.connect(_catch_up)
+			# A wait or a call may also run the game.
+			_game.tree.process_frame.connect(_catch_up, CONNECT_ONE_SHOT)
 		return false
+	_catch_up()
 	step.call()
 	return true
 
@@ -96,49 +93,28 @@ func perform(steps: Array, exact := false) -> void:
 	var undos := _undos
 	if Engine.is_in_physics_frame():
 		await _game.frames.next()
-	# The game's own pause stays, as its menu may need that.
-	var lifts_pause := _game.is_held
-	if lifts_pause:
-		_game.resume()
-	var pressed: Array[StringName] = []
-	for step: Variant in steps if lifts_pause and exact else steps + [1]:
+	var was_paused := _game.is_paused
+	_game.resume()
+	for step: Variant in steps if was_paused and exact else steps + [1]:
 		if undos != _undos or _game.frames.have_ended:
 			return
 		if step is Callable:
 			(step as Callable).call()
 		else:
 			await _run(step, undos)
-			pressed.assign(InputMap.get_actions().filter(Input.is_action_pressed))
-	if lifts_pause and undos == _undos:
-		_unseen_releases = pressed
+	if was_paused and undos == _undos:
 		_game.hold()
 
 
-## Returns as the process frame after exactly [param frames] physics frames begins.
+## Like [method GmcpFrames.wait], but an undo ends it.
 func _run(frames: int, undos: int) -> void:
 	var end := Engine.get_physics_frames() + frames
 	while Engine.get_physics_frames() < end and undos == _undos and not _game.frames.have_ended:
-		# An engine that is behind would run past the end to catch up.
-		var left := end - Engine.get_physics_frames()
-		if left < Engine.max_physics_steps_per_frame and _usual_steps == 0:
-			_usual_steps = Engine.max_physics_steps_per_frame
-			Engine.max_physics_steps_per_frame = left
+		_game.frames.limit(end - Engine.get_physics_frames())
 		await _game.frames.next()
-		if _usual_steps > 0:
-			Engine.max_physics_steps_per_frame = _usual_steps
-			_usual_steps = 0
 
 
 func _catch_up() -> void:
-	if _game.tree.paused:
-		return
-	if _game.tree.process_frame.is_connected(_catch_up):
-		_game.tree.process_frame.disconnect(_catch_up)
-	for action in _unseen_releases:
-		# This dates the release anew, and sends no second event.
-		if InputMap.has_action(action) and not Input.is_action_pressed(action):
-			Input.action_release(action)
-	_unseen_releases = []
 	while _queued:
 		(_queued.pop_front() as Callable).call()
 
@@ -146,11 +122,4 @@ func _catch_up() -> void:
 func _undo() -> void:
 	_undos += 1
 	_queued.clear()
-	_unseen_releases = []
-	# A node that keeps track of what is held has to see it released.
-	var was_held := _game.is_held
-	if was_held:
-		_game.tree.paused = false
 	state.release_all()
-	if was_held:
-		_game.tree.paused = true

@@ -7,18 +7,18 @@ extends RefCounted
 
 signal ended
 signal framed
-signal ticked
 
 ## No frame will pass any more, so nothing may begin to wait for one.
 var have_ended := false
 
 var _tree: SceneTree
-var _is_stepped: bool
+## The game's own limit of physics frames to a process frame while that is lowered, or else 0.
+var _usual_steps := 0
 
 
-func _init(tree: SceneTree, is_stepped: bool) -> void:
+func _init(tree: SceneTree) -> void:
 	_tree = tree
-	_is_stepped = is_stepped
+	tree.process_frame.connect(_lift_limit)
 
 
 ## To await in place of `process_frame`.
@@ -26,18 +26,22 @@ func next() -> Signal:
 	return _relay(_tree.process_frame, framed)
 
 
-## Waits out exactly [param count] physics frames, and returns at the start of the next, before any
-## node has processed it. Call it outside a physics frame, where handlers start.
-## Under the stepped clock it returns where the clock holds, just after the last of those frames.
+## Lets at most [param steps] physics frames come before the next process frame. An engine that is
+## behind would run more, to catch up.
+func limit(steps: int) -> void:
+	if steps < Engine.max_physics_steps_per_frame:
+		if _usual_steps == 0:
+			_usual_steps = Engine.max_physics_steps_per_frame
+		Engine.max_physics_steps_per_frame = steps
+
+
+## Returns as the process frame after exactly [param count] physics frames begins, which is where
+## the clock holds. Call it outside a physics frame, where handlers start.
 func wait(count: int) -> void:
-	if _is_stepped and count > 0:
-		var last := Engine.get_physics_frames() + count
-		while Engine.get_physics_frames() < last and not have_ended:
-			await next()
-		return
-	for _frame in count + 1:
-		if not have_ended:
-			await _relay(_tree.physics_frame, ticked)
+	var last := Engine.get_physics_frames() + count
+	while Engine.get_physics_frames() < last and not have_ended:
+		limit(last - Engine.get_physics_frames())
+		await next()
 
 
 func end() -> void:
@@ -46,9 +50,14 @@ func end() -> void:
 	var prints_errors := Engine.print_error_messages
 	Engine.print_error_messages = false
 	ended.emit()
-	ticked.emit()
 	framed.emit()
 	Engine.print_error_messages = prints_errors
+
+
+func _lift_limit() -> void:
+	if _usual_steps > 0:
+		Engine.max_physics_steps_per_frame = _usual_steps
+		_usual_steps = 0
 
 
 ## Connects only now, so that what the game already awaits runs first.

@@ -9,8 +9,9 @@ extends "../core/engine_state.gd"
 signal undoing
 ## A client has lifted the pause.
 signal resumed
+## The sockets are about to be read, which goes on while no frame passes.
+signal polled
 
-const Properties := preload("../core/properties.gd")
 const GmcpClosing := preload("closing.gd")
 const GmcpFrames := preload("frames.gd")
 const GmcpLaunchState := preload("launch_state.gd")
@@ -30,8 +31,12 @@ const FRAMES_TIMEOUT_MS := 90_000
 const START_FRAMES := 1
 
 var tree: SceneTree
-## Whether a client paused the tree, and not the game itself, as it does under a menu.
-var is_held := false
+## Whether a client has paused the game. The clock then holds it, and the tree knows nothing of it.
+var is_paused := false
+## Whether that is the only pause, and the game has not paused its tree too, as under a menu.
+var is_held: bool:
+	get:
+		return is_paused and not tree.paused
 var is_quitting := false
 var frames: GmcpFrames
 var seeder: GmcpSeeder
@@ -55,7 +60,7 @@ func _init(scene_tree: SceneTree, scene_seeder: GmcpSeeder) -> void:
 	# Nobody would tell a Godot that the game starts to begin.
 	OS.unset_environment(WAITS_VARIABLE)
 	tree = scene_tree
-	frames = GmcpFrames.new(tree, is_stepped)
+	frames = GmcpFrames.new(tree)
 	seeder = scene_seeder
 	seeder.watch(tree)
 	_first_scene = scene_path()
@@ -90,8 +95,7 @@ func is_undoing() -> bool:
 ## Puts back what clients changed, except for the scene, which is the caller's to load.
 func undo() -> void:
 	undoing.emit()
-	if is_held:
-		resume()
+	is_paused = false
 	if _time_scale_before != null:
 		Engine.time_scale = _time_scale_before
 	_time_scale_before = null
@@ -102,7 +106,7 @@ func undo() -> void:
 ## Ends the game's own pause, slow motion and mouse capture too, which would outlive their scene.
 ## A change of scene is to follow at once.
 func run_as_at_launch() -> void:
-	resume()
+	tree.paused = false
 	at_launch.restore()
 	await _clear_stage()
 
@@ -166,18 +170,21 @@ func close() -> bool:
 
 
 func poll() -> void:
-	is_held = is_held and tree.paused
+	polled.emit()
 
 
-## Pauses for a client. If the game has paused itself, that pause stays the game's.
+## Whether frames pass only while a command needs them.
+func is_still() -> bool:
+	return is_stepped or stands_still or is_paused
+
+
+## Pauses for a client. Call it as a process frame begins, or the rest of the frame still runs.
 func hold() -> void:
-	is_held = is_held or not tree.paused
-	tree.paused = true
+	is_paused = true
 
 
 func resume() -> void:
-	is_held = false
-	tree.paused = false
+	is_paused = false
 	resumed.emit()
 
 
@@ -198,7 +205,7 @@ func scene_root() -> Node:
 
 func find_node(path: String) -> Node:
 	var base: Node = tree.root if path.begins_with("/") else tree.current_scene
-	return base.get_node_or_null(path) if base and not Properties.is_malformed(path) else null
+	return base.get_node_or_null(path) if base and ":" not in path else null
 
 
 func labels() -> Dictionary:

@@ -41,6 +41,9 @@ const GAMEPAD_BUTTONS: Array[String] = [
 const GAMEPAD_AXES: Array[String] = [
 	"left_x", "left_y", "right_x", "right_y", "trigger_left", "trigger_right"
 ]
+## The keys of a US keyboard that have a sign, and what each gives with Shift.
+const SIGNS := "`1234567890-=[]\\;',./"
+const SHIFTED_SIGNS := '~!@#$%^&*()_+{}|:"<>?'
 const KINDS: Array[String] = [
 	"action", "key", "mouse_button", "text", "gamepad_button", "gamepad_axis", "touch"
 ]
@@ -94,7 +97,7 @@ static func error_in(args: Dictionary) -> GmcpReply:
 	if args.has("action") and not InputMap.has_action(args["action"]):
 		var hint := "Besides ui_*, the input map has: %s." % ", ".join(own_actions())
 		return GmcpReply.invalid('there is no action "%s"' % args["action"], hint)
-	if args.has("key") and not _is_key(args["key"]):
+	if args.has("key") and keycode(args["key"]) == KEY_NONE:
 		var hint := 'Try "A", "Enter" or "Left", after any of "Ctrl+", "Shift+", "Alt+" and "Meta+".'
 		return GmcpReply.invalid('there is no key "%s"' % args["key"], hint)
 	if args.get("strength", 1) < 0 and args.get("gamepad_axis", "trigger").begins_with("trigger"):
@@ -107,10 +110,34 @@ static func given(args: Dictionary, names: Array) -> Array:
 	return names.filter(func(name: String) -> bool: return args.has(name))
 
 
+## The key that [param name] ends in, with the masks of the modifiers before it, or KEY_NONE.
+static func keycode(name: String) -> int:
+	var start := name.left(-1).rfind("+") + 1
+	var code := _bare_keycode(name.substr(start))
+	if code == KEY_NONE:
+		return KEY_NONE
+	for modifier in name.left(start).split("+", false):
+		# Godot skips a modifier that it does not know, which would press another shortcut.
+		var mask := OS.find_keycode_from_string(modifier + "+A") & ~KEY_A
+		if mask == 0:
+			return KEY_NONE
+		code |= mask
+	return code
+
+
 static func own_actions() -> Array:
 	return InputMap.get_actions().filter(
 		func(action: String) -> bool: return not action.begins_with("ui_")
 	)
+
+
+## Godot knows "," only as "Comma".
+static func _bare_keycode(name: String) -> int:
+	if name.length() != 1:
+		return OS.find_keycode_from_string(name) if name and "+" not in name else KEY_NONE
+	if name in SHIFTED_SIGNS:
+		return SIGNS.unicode_at(SHIFTED_SIGNS.find(name)) | KEY_MASK_SHIFT
+	return name.unicode_at(0) if name in SIGNS else OS.find_keycode_from_string(name)
 
 
 static func _misfit(args: Dictionary) -> String:
@@ -136,12 +163,3 @@ static func _misfit(args: Dictionary) -> String:
 
 static func _is_given(args: Dictionary, name: String) -> bool:
 	return args.get(name, false) if name == "double" else args.has(name)
-
-
-## Godot skips a modifier that it does not know, which would press another shortcut.
-static func _is_key(name: String) -> bool:
-	var parts := name.split("+")
-	for modifier in parts.slice(0, -1):
-		if OS.find_keycode_from_string(modifier + "+A") == KEY_A:
-			return false
-	return OS.find_keycode_from_string(name) & KEY_CODE_MASK != KEY_NONE

@@ -44,12 +44,20 @@ func input(args: Dictionary) -> GmcpReply:
 			await _devices.perform([])
 	else:
 		var points := args.has("mouse_button") or args.has("touch")
-		var exact := not (points and _game.is_held and Targets.has_pickers(_game.tree.root))
+		var exact := not (points and _game.is_paused and Targets.has_pickers(_game.tree.root))
 		await _devices.perform(_steps(args), exact)
 	var moves := not Arguments.given(args, ["position", "relative", "to"]).is_empty()
 	if moves and not args.has("touch") and _state.pointer.is_stale():
 		return GmcpReply.ok({"warning": STALE_POINTER})
 	return GmcpReply.ok({})
+
+
+## What [method input] would do now, as steps for [method GmcpDevices.perform] in the reply's data.
+func plan(args: Dictionary) -> GmcpReply:
+	var error := _missing_target(args)
+	if error:
+		return error
+	return GmcpReply.ok([_press_or_release.bind(args)] if args.has("pressed") else _steps(args))
 
 
 func _missing_target(args: Dictionary) -> GmcpReply:
@@ -152,7 +160,7 @@ func _events(args: Dictionary, second := false) -> Array[InputEvent]:
 		var has_mouse := _state.pointer.is_placed or args.has("position") or args.has("relative")
 		events = Events.action(args["action"], strength, has_mouse)
 	elif args.has("key"):
-		events = Events.chord(OS.find_keycode_from_string(args["key"]))
+		events = Events.chord(Arguments.keycode(args["key"]))
 	elif args.has("mouse_button"):
 		events = Events.mouse_button(Arguments.MOUSE_BUTTONS[args["mouse_button"]], second)
 	elif args.has("gamepad_button"):

@@ -6,14 +6,16 @@ extends RefCounted
 ##
 ## The keyboard has the US layout, so that a test means the same on every machine.
 
+const Arguments := preload("input_arguments.gd")
+
 const MODIFIERS := {
 	KEY_CTRL: KEY_MASK_CTRL,
 	KEY_SHIFT: KEY_MASK_SHIFT,
 	KEY_ALT: KEY_MASK_ALT,
 	KEY_META: KEY_MASK_META,
 }
-const PLAIN := "`1234567890-=[]\\;',./abcdefghijklmnopqrstuvwxyz"
-const SHIFTED := '~!@#$%^&*()_+{}|:"<>?ABCDEFGHIJKLMNOPQRSTUVWXYZ'
+const PLAIN := Arguments.SIGNS + "abcdefghijklmnopqrstuvwxyz"
+const SHIFTED := Arguments.SHIFTED_SIGNS + "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 const KEYPAD := {
 	KEY_KP_ADD: "+",
 	KEY_KP_SUBTRACT: "-",

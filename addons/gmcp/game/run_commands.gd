@@ -24,12 +24,15 @@ func _init(game: GmcpGameState) -> void:
 func register(mcp: Node) -> void:
 	var paused := Schema.field("boolean", "False resumes.", {"default": true})
 	mcp.register_command(
-		"pause", "Pause or resume the scene tree.", Schema.object({"paused": paused}), _pause
+		"pause",
+		"Stop the game, timers and all, but for the frames that a command needs. Or resume it.",
+		Schema.object({"paused": paused}),
+		_pause
 	)
 	var on := Schema.field("boolean", "False lets it run again.", {"default": true})
 	mcp.register_command(
 		"stand_still",
-		"Let frames pass only while a command needs them. Unlike a pause, it stops every node.",
+		"Like pause, for a debugger: it outlasts reset_game and a resume.",
 		Schema.object({"on": on}),
 		_stand_still
 	)
@@ -72,10 +75,14 @@ func register(mcp: Node) -> void:
 	mcp.register_command("quit", "End the game.", Schema.object({"exit_code": code}), _quit)
 
 
+## In one command.
+func most_frames() -> int:
+	return MAX_STEPPED_FRAMES if _game.is_stepped else GmcpGameState.MAX_FRAMES
+
+
 func _register_step(mcp: Node) -> void:
 	var is_stepped := _game.is_stepped
-	var most := MAX_STEPPED_FRAMES if is_stepped else GmcpGameState.MAX_FRAMES
-	var limits := {"minimum": 1, "maximum": most, "default": 1}
+	var limits := {"minimum": 1, "maximum": most_frames(), "default": 1}
 	var pause := "False keeps the pause as it is, as the stepped clock always does."
 	var arguments := {
 		"frames": Schema.field("integer", "How many.", limits),
@@ -85,55 +92,48 @@ func _register_step(mcp: Node) -> void:
 		"step",
 		"Run exactly this many physics frames" + ("." if is_stepped else ", then pause."),
 		Schema.object(arguments),
-		_step_clock if is_stepped else _step,
+		_step,
 		{"timeout_ms": STEPPED_TIMEOUT_MS if is_stepped else GmcpGameState.FRAMES_TIMEOUT_MS}
 	)
 
 
 func _pause(args: Dictionary) -> Dictionary:
 	if args["paused"]:
+		await _reach_hold()
 		_game.hold()
 	else:
 		_game.resume()
-	return {"paused": _game.tree.paused}
+	return _with_pauses({})
 
 
 func _stand_still(args: Dictionary) -> Dictionary:
-	if not _game.is_stepped and _game.stands_still != args["on"]:
-		_game.stands_still = args["on"]
-		if _game.stands_still:
-			# The clock holds there, so nothing moves after the answer.
-			await _game.frames.next()
+	if args["on"]:
+		await _reach_hold()
+	_game.stands_still = args["on"] and not _game.is_stepped
 	return {"on": args["on"]}
 
 
+## Returns where the clock holds, so that nothing moves after the answer.
+func _reach_hold() -> void:
+	if not _game.is_still():
+		await _game.frames.next()
+
+
+## A step is only time passing, so a pause that the game made stays in force.
 func _step(args: Dictionary) -> Dictionary:
-	if not args["pause"]:
-		return await _step_clock(args)
-	var is_games_pause := _game.tree.paused and not _game.is_held
+	var pauses: bool = _game.is_paused or (args["pause"] and not _game.is_stepped)
 	_game.resume()
 	await _game.frames.wait(args["frames"])
-	if is_games_pause:
-		_game.tree.paused = true
-	else:
+	if pauses:
 		_game.hold()
-	return {"frames": args["frames"], "paused": true}
+	return _with_pauses({"frames": args["frames"]})
 
 
-## Here a step is only time passing, so a pause that the game made stays in force.
-func _step_clock(args: Dictionary) -> Dictionary:
-	var frames: int = args["frames"]
-	var was_held := _game.is_held
-	if was_held:
-		_game.resume()
-	var first := Engine.get_physics_frames()
-	await _game.frames.wait(frames)
-	if was_held:
-		_game.hold()
-	if _game.is_stepped:
-		# More than were asked for, if the game has raised its tick rate above the frame rate.
-		frames = Engine.get_physics_frames() - first
-	return {"frames": frames, "paused": _game.tree.paused}
+func _with_pauses(data: Dictionary) -> Dictionary:
+	data["paused"] = _game.is_paused or _game.tree.paused
+	if _game.tree.paused:
+		data["paused_by_game"] = true
+	return data
 
 
 func _time_scale(args: Dictionary) -> Dictionary:

@@ -2,14 +2,13 @@
 @warning_ignore_start("shadowed_global_identifier", "unsafe_call_argument", "unsafe_cast")
 @warning_ignore_start("unsafe_method_access", "unsafe_property_access")
 extends RefCounted
-## The commands that observe a game: its picture, figures, errors and files.
+## The commands that observe a game: its figures, errors and files.
 
 const GmcpErrorLog := preload("../core/error_log.gd")
 const FileReads := preload("../core/file_reads.gd")
 const Paging := preload("../core/paging.gd")
 const GmcpReply := preload("../core/reply.gd")
 const Schema := preload("../core/schema.gd")
-const Screenshot := preload("../core/screenshot.gd")
 const GmcpGameState := preload("game_state.gd")
 
 const READ := {"access": "read"}
@@ -41,13 +40,6 @@ func _init(game: GmcpGameState, errors: GmcpErrorLog) -> void:
 
 func register(mcp: Node) -> void:
 	mcp.register_command(
-		"screenshot",
-		"Take a picture of the game's window.",
-		Schema.object({"scale": Screenshot.SCALE}),
-		_screenshot,
-		READ
-	)
-	mcp.register_command(
 		"performance",
 		"Read frame times, memory, object counts and the game's custom monitors.",
 		Schema.object(),
@@ -64,24 +56,15 @@ func register(mcp: Node) -> void:
 	FileReads.register_save_read(mcp)
 
 
-func _screenshot(args: Dictionary) -> GmcpReply:
-	var scale: float = args["scale"]
-	if not (_game.is_stepped or _game.stands_still):
-		return await Screenshot.take(_game.tree.root, scale)
-	if not Screenshot.is_headless():
-		# The renderer otherwise learns of a moved camera or 3D node only in the next frame.
-		_game.tree.root.propagate_call("force_update_transform")
-	return Screenshot.take_now(_game.tree.root, scale)
-
-
 func _performance(_args: Dictionary) -> Dictionary:
 	var figures := {
 		"process_ms": Performance.get_monitor(Performance.TIME_PROCESS) * 1000.0,
 		"physics_ms": Performance.get_monitor(Performance.TIME_PHYSICS_PROCESS) * 1000.0,
 		"process_frames": Engine.get_process_frames(),
 		"physics_frames": Engine.get_physics_frames(),
+		"ticks_per_second": Engine.physics_ticks_per_second,
 		"uptime_ms": Time.get_ticks_msec(),
-		"paused": _game.tree.paused,
+		"paused": _game.is_paused or _game.tree.paused,
 		"custom": {},
 	}
 	for figure: String in COUNTS:

@@ -308,3 +308,21 @@ def test_a_pointer_that_may_not_be_moved_is_reported(project, monkeypatch):
     assert "does not follow" in game.call("input", mouse_button="left", position=BUTTON)["warning"]
     assert ask(game, "take")["seen"]["button"] == 1
     assert ask(game, "state")["mouse"] == home
+
+
+def test_a_key_may_be_named_by_its_sign(project):
+    main = """extends Node
+var keys := []
+func _input(event):
+	if event.pressed and event.keycode < KEY_SPECIAL: keys.append(event.as_text_keycode())
+"""
+    game = project({"main.gd": main})
+    game.start()
+    for key in ("Ctrl+,", "Ctrl+Comma", "/", "?", "Ctrl++", "a"):
+        game.call("input", key=key)
+    expected = ["Ctrl+Comma", "Ctrl+Comma", "Slash", "Shift+Slash", "Ctrl+Shift+Equal", "A"]
+    assert [sorted(it.split("+")) for it in game.get("keys")] == [
+        sorted(it.split("+")) for it in expected
+    ]
+    for key in ("Ctrl+", "Crtl+,", "", ",,"):
+        assert "no key" in game.refused("input", key=key)["message"]

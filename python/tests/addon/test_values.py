@@ -43,3 +43,47 @@ def test_unsendable_values_become_placeholders(project):
     assert game.get("gone") == values["gone"]
     sent_back = game.refused("node_set", path=".", property="gone", value=values["gone"])
     assert "placeholder" in sent_back["message"]
+
+
+STATS = """extends Resource
+@export var speed := 1
+var rival: Resource
+"""
+ENEMY = """extends Node
+var speed := 50
+var stats = load("res://fast.tres")
+var spare: Resource
+func _ready():
+	stats.rival = stats.duplicate()
+	stats.rival.rival = stats
+"""
+FAST = """[gd_resource type="Resource" format=3]
+[ext_resource type="Script" path="res://stats.gd" id="1"]
+[resource]
+script = ExtResource("1")
+speed = 9
+"""
+
+
+def test_a_custom_resource_shows_its_fields_and_is_no_node(project):
+    game = project({"main.gd": ENEMY, "stats.gd": STATS, "fast.tres": FAST})
+    game.start()
+    stats = game.get("stats")
+    assert (stats["script"], stats["fields"]["speed"]) == ("res://stats.gd", 9)
+    back = {"$type": "Resource", "class": "Resource", "path": "res://fast.tres"}
+    assert stats["fields"]["rival"]["fields"] == {"speed": 9, "rival": back}
+    game.call("node_set", path=".", property="spare", value=stats)
+    assert game.get("spare:speed") == 9
+    stats["fields"]["speed"] = 2
+    edited = game.refused("node_set", path=".", property="spare", value=stats)
+    assert "other fields" in edited["message"]
+
+    for command, args in [
+        ("node_get", {"property": "speed"}),
+        ("node_set", {"property": "speed", "value": 7}),
+        ("node_call", {"method": "get_class"}),
+        ("scene_tree", {}),
+        ("wait_for", {"count": 0}),
+    ]:
+        assert game.refused(command, path=".:stats", **args)["code"] == "INVALID_PARAMS", command
+    assert game.get("speed") == 50

@@ -2,78 +2,84 @@
 @warning_ignore_start("shadowed_global_identifier", "unsafe_call_argument", "unsafe_cast")
 @warning_ignore_start("unsafe_method_access", "unsafe_property_access")
 extends RefCounted
-## What one wait_for waits for, and what it last saw.
+## One thing that a wait asks of a query's matches, and what it last saw.
+##
+## A look finds it true, false or open. It is open while there is no one node or no fitting value to
+## judge, and then its negation is not met either.
 
+enum Truth { OPEN, FALSE, TRUE }
+
+const GmcpCancellation := preload("../../core/cancellation.gd")
 const Codec := preload("../../core/codec.gd")
+const GmcpErrorLog := preload("../../core/error_log.gd")
 const Properties := preload("../../core/properties.gd")
 const GmcpReply := preload("../../core/reply.gd")
 const GmcpGameState := preload("../game_state.gd")
 const Appearance := preload("appearance.gd")
-const Equality := preload("equality.gd")
+const GmcpComparison := preload("comparison.gd")
+const Methods := preload("methods.gd")
 const GmcpQuery := preload("query.gd")
 const GmcpSignalWatch := preload("signal_watch.gd")
 
-## The arguments that are about a single node.
-const OF_ONE: Array[String] = ["property", "has_text", "signal"]
 const LONGEST_SHOWN := 400
 
 ## Whether the last look found several matches where one is needed.
 var is_ambiguous := false
 
 var _game: GmcpGameState
+var _errors: GmcpErrorLog
+var _caller: GmcpCancellation
 var _query: GmcpQuery
 var _args: Dictionary
-var _needs_one: bool
+var _comparison: GmcpComparison
+## Whether it is about a value or a signal of a single node.
+var _is_of_one: bool
 ## Empty if nothing matched.
 var _seen := ""
+## The answer, should the last look have met it.
+var _data := {}
+## What ends the wait in failure, or null.
+var _fault: GmcpReply
 var _watch: GmcpSignalWatch
 
 
-func _init(game: GmcpGameState, query: GmcpQuery, args: Dictionary) -> void:
+func _init(game: GmcpGameState, errors: GmcpErrorLog, query: GmcpQuery, args: Dictionary) -> void:
 	_game = game
+	_errors = errors
+	_caller = game.cancellation
 	_query = query
 	_args = args
-	_needs_one = args.get("one", false) or args.keys().any(OF_ONE.has)
+	_comparison = GmcpComparison.new(args)
+	_is_of_one = _has_any(["property", "method", "has_text", "signal"]) or not _comparison.is_empty()
 
 
 ## Why the arguments cannot go together, or null.
 func refusal() -> GmcpReply:
-	if Properties.is_malformed(str(_args.get("property"))):
+	if "::" in str(_args.get("property")):
 		return Properties.malformed(_args["property"])
-	var cause := ""
-	if _args.has("equals") and not _args.has("property"):
-		cause = "equals needs a property"
-	elif _args.has("count") and _needs_one:
-		cause = "count cannot go with one, property, has_text or signal, which need one match"
-	elif _args.has("count") and _args.has("index") and _args["count"] > 1:
-		cause = "a query with an index has one match at most, so count cannot be above 1"
-	elif _args.has("signal") and (_args.has("property") or _args.has("has_text")):
-		cause = "signal cannot go with property or has_text"
-	elif not _args.get("visible", true) and (_args.has("count") or _args.keys().any(OF_ONE.has)):
-		cause = "visible: false is met by no match, so it takes no other condition"
+	if _args.has("method") and not _caller.is_holders:
+		return _needs_lease()
+	if _comparison.problem():
+		return GmcpReply.invalid(_comparison.problem())
+	var cause := _conflict()
 	return GmcpReply.invalid(cause, "Wait for one thing at a time.") if cause else _query.refusal()
+
+
+## Starts to listen, if it is about a signal.
+func listen() -> void:
+	if _args.has("signal"):
+		look()
 
 
 ## The reply that ends the wait, or null.
 func look() -> GmcpReply:
 	if _watch and _watch.has_fired:
-		return _watch.result()
-	var found := _query.matches()
-	is_ambiguous = false
-	_seen = GmcpQuery.describe_several(found) if found else ""
-	if found.is_empty() and _watch:
-		_seen = _watch.describe_silence()
-	if not _args.has("visible"):
-		return _look_at(found)
-	if found and found.all(_has_no_look):
-		var cause := "%s is a %s, which is neither visible nor hidden"
-		return GmcpReply.invalid(cause % [found[0].path, found[0].node.get_class()])
-	var shown: Array[GmcpQuery.GmcpMatch] = found.filter(_is_shown)
-	if found:
-		_seen = "visible, " + GmcpQuery.describe_several(shown) if shown else "hidden, " + _seen
-	if _args["visible"]:
-		return _look_at(shown)
-	return null if shown else GmcpReply.ok(_summary(found))
+		return _watch.look()
+	var truth := _judge(_query.matches())
+	if _fault:
+		return _fault
+	var wanted := Truth.FALSE if _args.get("negate") else Truth.TRUE
+	return GmcpReply.ok(_data) if truth == wanted else null
 
 
 func describe() -> String:
@@ -84,66 +90,152 @@ func describe() -> String:
 		goals.append("be visible" if _args["visible"] else "be hidden or gone")
 	if _args.has("has_text"):
 		goals.append("have the text " + _shown(_args["has_text"]))
-	if _args.has("equals"):
-		goals.append("have %s equal to %s" % [_args["property"], _shown(_args["equals"])])
+	var subject: String = _args["method"] + "()" if _args.has("method") else "a text"
+	if not _comparison.is_empty():
+		goals.append("have %s %s" % [_args.get("property", subject), _comparison.describe(_shown)])
 	elif _args.has("property"):
 		goals.append("have the property " + _args["property"])
+	elif _args.has("method"):
+		goals.append("have %s equal to true" % subject)
 	if _args.has("signal"):
 		goals.append("emit " + _args["signal"])
 	if goals.is_empty():
-		goals.append("match one node" if _needs_one else "exist")
-	return "%s to %s" % [_query.describe(), " and ".join(goals)]
+		goals.append("match one node" if _args.get("one") else "exist")
+	var to := "not to" if _args.get("negate") else "to"
+	return "%s %s %s" % [_query.describe(), to, " and ".join(goals)]
 
 
 func last_seen() -> String:
 	return _seen if _seen else _query.describe_absence()
 
 
-func _look_at(found: Array[GmcpQuery.GmcpMatch]) -> GmcpReply:
+func _conflict() -> String:
+	var cause := ""
+	if _has_any(["equals", "above", "below"]) and not _has_any(["property", "method"]):
+		cause = "equals, above or below needs a property or a method"
+	elif _args.has("property") and _args.has("method"):
+		cause = "give a property or a method, not both"
+	elif _args.has("args") and not _args.has("method"):
+		cause = "args needs a method"
+	elif _args.has("count") and (_is_of_one or _args.get("one")):
+		cause = "count cannot go with one, or with a value, text or signal, which need one match"
+	elif _args.has("count") and _args.has("index") and _args["count"] > 1:
+		cause = "a query with an index has one match at most, so count cannot be above 1"
+	elif _args.has("signal") and _args.get("negate"):
+		cause = "signal cannot go with negate, which would be met at once"
+	elif _args.has("signal") and (_has_any(["property", "method", "has_text"]) or _compares()):
+		cause = "signal cannot go with a value or a text"
+	elif not _args.get("visible", true) and (_args.has("count") or _is_of_one):
+		cause = "visible: false is met by no match, so it takes no other condition"
+	return cause
+
+
+func _judge(found: Array[GmcpQuery.GmcpMatch]) -> Truth:
+	is_ambiguous = false
+	_data = _summary(found)
+	_seen = GmcpQuery.describe_several(found) if found else ""
+	if found.is_empty() and _watch:
+		_seen = _watch.last_seen()
+	if not _args.has("visible"):
+		return _judge_matches(found)
+	if found and found.all(_has_no_look):
+		var cause := "%s is a %s, which is neither visible nor hidden"
+		_fault = GmcpReply.invalid(cause % [found[0].path, found[0].node.get_class()])
+	var shown: Array[GmcpQuery.GmcpMatch] = found.filter(_is_shown)
+	if found:
+		_seen = "visible, " + GmcpQuery.describe_several(shown) if shown else "hidden, " + _seen
+	if not _args["visible"]:
+		return _truth(shown.is_empty())
+	_data = _summary(shown)
+	return _judge_matches(shown)
+
+
+func _judge_matches(found: Array[GmcpQuery.GmcpMatch]) -> Truth:
 	if _args.has("count"):
-		return GmcpReply.ok(_summary(found)) if found.size() == _args["count"] else null
-	is_ambiguous = _needs_one and found.size() > 1
-	if found.is_empty() or is_ambiguous:
-		return null
+		return _truth(found.size() == _args["count"])
+	is_ambiguous = (_is_of_one or _args.get("one", false)) and found.size() > 1
+	if is_ambiguous or (_is_of_one and found.is_empty()):
+		return Truth.OPEN
+	if not _is_of_one:
+		return _truth(not found.is_empty())
 	if _args.has("signal"):
-		return _listen(found[0])
-	var data := _summary(found)
-	if _args.has("has_text"):
-		data["value"] = found[0].text
-		if not Appearance.reads_as(found[0].text, _args["has_text"]):
-			_seen = "%s shows no text" % found[0].path
-			if found[0].text != null:
-				_seen = "%s on %s" % [_shown(found[0].text), found[0].path]
-			return null
-	return _read(found[0], data) if _args.has("property") else GmcpReply.ok(data)
+		_listen_to(found[0])
+		return Truth.OPEN
+	return _judge_node(found[0])
 
 
-func _read(hit: GmcpQuery.GmcpMatch, data: Dictionary) -> GmcpReply:
-	var read := Properties.read(hit.node, _args["property"])
+func _judge_node(hit: GmcpQuery.GmcpMatch) -> Truth:
+	var is_of_text := not _has_any(["property", "method"])
+	if is_of_text or _args.has("has_text"):
+		if hit.text == null:
+			_seen = "%s shows no text" % hit.path
+			return Truth.OPEN
+		_note(hit, hit.text)
+		if _args.has("has_text") and not Appearance.reads_as(hit.text, _args["has_text"]):
+			return Truth.FALSE
+	if is_of_text:
+		return _compare(hit.text)
+	var read := _call(hit) if _args.has("method") else Properties.read(hit.node, _args["property"])
 	if read.code:
 		_seen = "%s: %s" % [hit.path, read.message]
-		return null
-	if _args.has("equals") and not Equality.holds(read.data, _args["equals"]):
-		_seen = "%s on %s" % [_shown(read.data), hit.path]
-		return null
-	data["value"] = read.data
-	return GmcpReply.ok(data)
+		return Truth.OPEN if _compares() or _args.has("method") else Truth.FALSE
+	_note(hit, read.data)
+	return _compare(read.data)
+
+
+func _compare(value: Variant) -> Truth:
+	var is_test := _args.has("method") and not _compares()
+	var misfit := "no bool" if is_test and not value is bool else _comparison.misfit(value)
+	if misfit:
+		_seen += ", which is " + misfit
+		return Truth.OPEN
+	return _truth(value if is_test else _comparison.holds(value))
+
+
+## Any failure ends the wait, which would otherwise repeat it at every look.
+func _call(hit: GmcpQuery.GmcpMatch) -> GmcpReply:
+	var reply := _needs_lease()
+	if _caller.is_holders:
+		reply = Methods.call_now(hit.node, _args["method"], _args.get("args", []), _errors)
+	if reply.code:
+		_fault = reply
+	return reply
+
+
+func _note(hit: GmcpQuery.GmcpMatch, value: Variant) -> void:
+	_data["value"] = value
+	_seen = "%s on %s" % [_shown(value), hit.path]
 
 
 ## Follows the query, so that a node which replaces the first is heard too.
-func _listen(hit: GmcpQuery.GmcpMatch) -> GmcpReply:
+func _listen_to(hit: GmcpQuery.GmcpMatch) -> void:
 	if _watch == null or _watch.node_id != hit.node.get_instance_id():
-		var refused := GmcpSignalWatch.refusal(hit.node, hit.path, _args["signal"])
-		if refused:
-			return refused
-		_watch = GmcpSignalWatch.new(hit.node, hit.path, _args["signal"])
+		_fault = GmcpSignalWatch.refusal(hit.node, hit.path, _args["signal"])
+		if _fault == null:
+			_watch = GmcpSignalWatch.new(hit.node, hit.path, _args["signal"])
 	_seen = "no emission from " + hit.path
-	return null
+
+
+func _compares() -> bool:
+	return not _comparison.is_empty()
+
+
+func _has_any(keys: Array) -> bool:
+	return keys.any(func(key: String) -> bool: return _args.has(key))
 
 
 func _shown(value: Variant) -> String:
 	var text := JSON.stringify(Codec.new(_game).encode(value), "", false, true)
 	return text if text.length() <= LONGEST_SHOWN else text.left(LONGEST_SHOWN) + "..."
+
+
+static func _needs_lease() -> GmcpReply:
+	var cause := "a method may change the game, so only the holder of its lease may wait for one"
+	return GmcpReply.invalid(cause, "Take the lease, or give the condition to act as until.")
+
+
+static func _truth(holds: bool) -> Truth:
+	return Truth.TRUE if holds else Truth.FALSE
 
 
 static func _summary(found: Array[GmcpQuery.GmcpMatch]) -> Dictionary:

@@ -21,6 +21,8 @@ const TIMEOUT := {
 }
 ## For register_command: the longest wait, and time to act after it.
 const CALL_TIMEOUT_MS := MAX_MS + 10_000
+## How often a wait that passes no frames looks at a game that stands still.
+const STILL_LOOK_MS := 20
 
 ## Whether the game was handed on or reset meanwhile.
 var is_undone := false
@@ -31,6 +33,7 @@ var _cancellation: GmcpCancellation
 var _game: GmcpGameState
 var _timeout_ms: int
 var _start_ms: float
+var _next_still_look_ms := 0
 
 
 ## To be made before the handler first awaits.
@@ -44,6 +47,9 @@ func _init(game: GmcpGameState, timeout_ms: int) -> void:
 	game.frames.ended.connect(_cancel)
 	game.tree.physics_frame.connect(_tick)
 	game.tree.process_frame.connect(_on_frame)
+	if not _cancellation.is_holders:
+		_cancellation.is_passive = true
+		game.polled.connect(_on_poll)
 
 
 func is_over() -> bool:
@@ -78,8 +84,8 @@ func failure(expected: String, seen: String, is_ambiguous: bool = false) -> Gmcp
 	var hint := "node_find lists the matches, and timeout_ms allows more time."
 	if _game.is_stepped:
 		hint += " That is game time, in which a Thread or a socket hardly moves."
-	if _game.is_held:
-		hint = "The game is paused by gmcp, so little can change: resume it first."
+	if _cancellation.is_passive and _game.is_still():
+		hint = "The game is paused, and only its holder's wait runs it. Use act's until, or resume."
 	return GmcpReply.fail("WAIT_TIMEOUT", message, hint)
 
 
@@ -91,6 +97,12 @@ func _on_frame() -> void:
 	if _game.repeatable:
 		_game.repeatable.background.keep_pace()
 	_frame()
+
+
+func _on_poll() -> void:
+	if _game.is_still() and Time.get_ticks_msec() >= _next_still_look_ms:
+		_next_still_look_ms = Time.get_ticks_msec() + STILL_LOOK_MS
+		_frame()
 
 
 func _frame() -> void:

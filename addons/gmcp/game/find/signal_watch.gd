@@ -34,11 +34,16 @@ static func refusal(node: Node, node_path: String, watched: String) -> GmcpReply
 	return GmcpReply.fail("NOT_FOUND", cause, "It has: %s." % ", ".join(names))
 
 
-func result() -> GmcpReply:
-	return GmcpReply.ok({"path": path, "count": 1, "args": args})
+## The reply that ends a wait for it, or null.
+func look() -> GmcpReply:
+	return GmcpReply.ok({"path": path, "count": 1, "args": args}) if has_fired else null
 
 
-func describe_silence() -> String:
+func describe() -> String:
+	return "%s to emit %s" % [path, signal_name]
+
+
+func last_seen() -> String:
 	return "no emission" + ("" if is_instance_id_valid(node_id) else ", and the node was freed")
 
 
