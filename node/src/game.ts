@@ -6,8 +6,9 @@ import { dirname, resolve } from "node:path";
 import { GmcpError, invalid, messageOf, note, refuseOthers } from "./error.js";
 import type { Hold } from "./hold.js";
 import type { Link } from "./link.js";
-import { Locator, type Query, type WaitOptions, waitIn } from "./locator.js";
+import { Locator, type WaitOptions, waitIn } from "./locator.js";
 import type { Answer, Call, Granted, Lines } from "./protocol.js";
+import { narrowed, type Query } from "./query.js";
 
 /** The most that one `step` command takes on the real clock. */
 const FRAMES_IN_A_STEP = 3600;
@@ -31,6 +32,27 @@ export interface RestartOptions {
 
 export interface Frames {
   frames?: number | undefined;
+}
+
+export interface ActOptions {
+  /** Arguments of `input`, or `{ click: locator }` and the like. Each may have a `frame`. */
+  inputs?: Args[] | undefined;
+  frames?: number | undefined;
+  /** A locator that is to match, or arguments of `wait_for`. */
+  until?: Locator | Args | undefined;
+  report?: (Locator | Args)[] | undefined;
+  snapshot?: boolean | "changes" | undefined;
+  timeoutMs?: number | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface Acted {
+  frames: number;
+  /** What `wait_for` would answer, or null if `frames` ran out first. */
+  until?: Args | null;
+  report?: { nodes?: Args[]; error?: string }[];
+  snapshot?: string;
+  paused_by_game?: true;
 }
 
 export interface EngineError {
@@ -158,7 +180,18 @@ export class Game {
 
   /** The nodes that match all of `query`. They are looked up anew at each use. */
   find(query: Query): Locator {
-    return new Locator(this, query);
+    return new Locator(this, narrowed({}, query));
+  }
+
+  /** The screen as text: what a player can read or press, the actors, and the actions. */
+  async snapshot(args: { path?: string | undefined; limit?: number } = {}): Promise<string> {
+    return (await this.call<{ text: string }>("snapshot", args)).text;
+  }
+
+  /** Runs the command `act`. The game is then paused. */
+  async act({ until, timeoutMs, signal, ...args }: ActOptions = {}): Promise<Acted> {
+    const goal = until instanceof Locator ? until.subject : until;
+    return await this.call("act", { ...args, until: goal, timeout_ms: timeoutMs }, { signal });
   }
 
   /** Holds an input action for `frames` physics frames (1), and releases it. */
@@ -190,10 +223,12 @@ export class Game {
     action: () => unknown,
     options: WaitOptions = {},
   ): Promise<unknown[]> {
-    const { game, query } = locator;
-    const one = { ...query, one: true };
-    const { path } = await waitIn<{ path: string }>(game, "wait_for", one, options);
-    const { watch } = await game.call<{ watch: number }>("signal_watch", { path, signal: name });
+    const { game, query, subject } = locator;
+    await waitIn(game, "wait_for", { ...subject, one: true }, options);
+    const { watch } = await game.call<{ watch: number }>("signal_watch", {
+      ...query,
+      signal: name,
+    });
     await action();
     return (await waitIn<{ args: unknown[] }>(game, "wait_for", { watch }, options)).args;
   }

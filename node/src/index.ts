@@ -17,10 +17,28 @@ export type {
 } from "./client.js";
 export { Client } from "./client.js";
 export { GmcpError } from "./error.js";
-export { type Expectation, expect } from "./expect.js";
-export type { Args, CallOptions, EngineError, Frames, Game, RestartOptions } from "./game.js";
+export type {
+  Comparison,
+  Expectation,
+  GameExpectation,
+  ResultOptions,
+  SnapshotOptions,
+} from "./expect.js";
+export { expect } from "./expect.js";
+export type {
+  Acted,
+  ActOptions,
+  Args,
+  CallOptions,
+  EngineError,
+  Frames,
+  Game,
+  RestartOptions,
+} from "./game.js";
 export type { Lease } from "./lease.js";
-export type { ClickOptions, Locator, Query, WaitOptions } from "./locator.js";
+export type { Box, ClickOptions, Locator, WaitOptions } from "./locator.js";
+export type { PollExpectation } from "./poll.js";
+export type { Query, Text } from "./query.js";
 
 const shared = new Client();
 

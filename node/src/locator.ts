@@ -1,20 +1,22 @@
 /** Nodes of a Godot game. The finding and the waiting happen in the addon. */
 
-import { invalid, refuseOthers } from "./error.js";
-import type { Args, Game } from "./game.js";
+import { GmcpError, invalid, refuseOthers } from "./error.js";
+import type { Args, CallOptions, Game } from "./game.js";
+import { narrowed, type Query } from "./query.js";
 
-const DEFAULT_WAIT_MS = 5000;
+export const DEFAULT_WAIT_MS = 5000;
 
-export interface Query {
-  path?: string | undefined;
-  name?: string | undefined;
-  /** What a person would read on it. */
-  text?: string | undefined;
-  group?: string | undefined;
-  /** A class or a `class_name`. */
-  type?: string | undefined;
-  /** The nth match, from 0; negative from the end. */
-  index?: number | undefined;
+/** In the pixels of a screenshot. */
+export interface Box {
+  x: number;
+  y: number;
+  width: number;
+  height: number;
+}
+
+interface Found {
+  total_nodes: number;
+  nodes: { box?: [number, number, number, number] }[];
 }
 
 export interface WaitOptions {
@@ -37,17 +39,39 @@ export async function waitIn<T>(game: Game, command: string, args: Args, options
   return await game.call<T>(command, { ...args, timeout_ms: timeoutMs }, limits);
 }
 
-/** All but `count` wait until exactly one node matches. */
+/** All but `count` and `all` wait until exactly one node matches. */
 export class Locator {
   readonly game: Game;
-  readonly query: Readonly<Query>;
+  readonly query: Readonly<Args>;
 
   /** @internal */
-  constructor(game: Game, query: Query) {
-    const { path, name, text, group, type, index, ...others } = query;
-    refuseOthers(others, "path, name, text, group, type or index");
+  constructor(game: Game, query: Args) {
     this.game = game;
-    this.query = { path, name, text, group, type, index };
+    this.query = query;
+  }
+
+  /**
+   * Its query for `wait_for`, whose own `visible` is something to wait for.
+   * @internal
+   */
+  get subject(): Args {
+    return "visible" in this.query ? { query: this.query } : this.query;
+  }
+
+  /** In the arguments of a command, a locator is its query. */
+  toJSON(): Args {
+    return this.query;
+  }
+
+  /** The nodes below any of its matches that match all of `query`. */
+  find(query: Query): Locator {
+    return new Locator(this.game, narrowed({ within: this.query }, query));
+  }
+
+  /** Those of its own matches that match `query` too. */
+  filter(query: Query): Locator {
+    if ("index" in this.query) throw invalid("this locator is one match already");
+    return new Locator(this.game, narrowed(this.query, query));
   }
 
   get first(): Locator {
@@ -60,14 +84,30 @@ export class Locator {
 
   /** From 0; negative from the end. */
   nth(index: number): Locator {
-    if (this.query.index !== undefined) throw invalid("this locator is one match already");
-    return new Locator(this.game, { ...this.query, index });
+    return this.filter({ index });
   }
 
   /** How many match now. */
   async count(): Promise<number> {
-    const args = { ...this.query, limit: 1 };
-    return (await this.game.call<{ total_nodes: number }>("node_find", args)).total_nodes;
+    return (await this.#found()).total_nodes;
+  }
+
+  /** A locator for each position among the matches that there are now. */
+  async all(): Promise<Locator[]> {
+    const length = await this.count();
+    return Array.from({ length }, (_, index) => ("index" in this.query ? this : this.nth(index)));
+  }
+
+  /** Where it is, or null for a node without a place, such as a Timer. */
+  async box(options: WaitOptions = {}): Promise<Box | null> {
+    await waitIn(this.game, "wait_for", { ...this.subject, one: true }, options);
+    const { total_nodes, nodes } = await this.#found();
+    if (total_nodes !== 1) {
+      const message = "the matches changed while the box was being read";
+      throw new GmcpError({ code: "COMMAND_FAILED", message });
+    }
+    const box = nodes[0]?.box;
+    return box ? { x: box[0], y: box[1], width: box[2], height: box[3] } : null;
   }
 
   /** Waits until it is visible, enabled and uncovered, and clicks it. */
@@ -78,6 +118,21 @@ export class Locator {
   /** Waits as `click` does, and types `text` in place of what it has. */
   async fill(text: string, options: WaitOptions = {}): Promise<void> {
     await waitIn(this.game, "node_fill", { ...this.query, value: text }, options);
+  }
+
+  /** Waits as `click` does, and moves the mouse onto it. */
+  async hover(options: WaitOptions = {}): Promise<void> {
+    await waitIn(this.game, "node_hover", this.query, options);
+  }
+
+  /** Drags it with the mouse, to another node or to a pixel. */
+  async dragTo(to: Locator | readonly [number, number], options: WaitOptions = {}): Promise<void> {
+    await waitIn(this.game, "node_drag", { ...this.query, to }, options);
+  }
+
+  /** As the game's `screenshot`, of its box. */
+  async screenshot(path?: string, args: Args = {}, options: CallOptions = {}): Promise<Uint8Array> {
+    return await this.game.screenshot(path, { ...this.query, ...args }, options);
   }
 
   /** A property, or a part of one such as "position:x". */
@@ -95,10 +150,11 @@ export class Locator {
   }
 
   async #onNode<T>(command: string, args: Args, options: WaitOptions): Promise<T> {
-    const { game, query } = this;
-    const one = { ...query, one: true };
-    const { path } = await waitIn<{ path: string }>(game, "wait_for", one, options);
-    const { signal } = options;
-    return (await game.call<{ value: T }>(command, { path, ...args }, { signal })).value;
+    return (await waitIn<{ value: T }>(this.game, command, { ...this.query, ...args }, options))
+      .value;
+  }
+
+  async #found(): Promise<Found> {
+    return await this.game.call<Found>("node_find", { ...this.query, limit: 1 });
   }
 }

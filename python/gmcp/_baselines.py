@@ -1,5 +1,6 @@
-"""Screenshots that are kept beside a test file, and the comparison with them."""
+"""Screenshots and snapshots that are kept beside a test file, and the comparison with them."""
 
+import difflib
 import hashlib
 import io
 import itertools
@@ -7,20 +8,24 @@ import os
 import secrets
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gmcp._cli import GmcpError
+from gmcp._text import printable
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 __tracebackhide__ = True
 
-_FOLDER = "__screenshots__"
-_UPDATE = "If the new picture is right, run pytest with --gmcp-update-screenshots."
+#: Takes a baseline's file. Gives what is wrong, if anything, and perhaps a picture of that.
+Comparison = Callable[[Path], tuple[str | None, "Image | None"]]
+
+_SUFFIXES = {"screenshot": ".png", "snapshot": ".txt"}
 
 
 @dataclass
@@ -33,35 +38,36 @@ class Baselines:
     claims: Path | None
     written: list[Path] = field(default_factory=list)
 
-    def file_for(self, name: str) -> Path:
-        stem = name.removesuffix(".png")
+    def file_for(self, name: str, kind: str) -> Path:
+        stem = name.removesuffix(_SUFFIXES[kind])
         if not stem or any(it in stem for it in '/\\:*?"<>|'):
             raise ValueError(f'a baseline has a plain name such as "title", not {name!r}')
-        return self.test_file.parent / _FOLDER / self.test_file.stem / f"{stem}.png"
+        folder = self.test_file.parent / f"__{kind}s__" / self.test_file.stem
+        return folder / (stem + _SUFFIXES[kind])
 
-    def check(self, file: Path, png: bytes, tolerance: float, threshold: int) -> None:
-        """Raises `AssertionError` unless `png` matches `file`, or may replace it."""
-        actual = _decode(png)
-        fault, diff = _compare(file, actual, tolerance, threshold)
-        advice = _UPDATE
+    def check(self, file: Path, actual: bytes, compare: Comparison) -> None:
+        """Raises `AssertionError` unless `actual` matches `file`, or may replace it."""
+        fault, diff = compare(file)
+        what, kind = ("picture", "screenshot") if file.suffix == ".png" else ("text", "snapshot")
+        advice = f"If the new {what} is right, run pytest with --gmcp-update-{kind}s."
         if self.claims:
-            claim = self._claim(self.claims, file, png if fault else file.read_bytes())
+            claim = self._claim(self.claims, file, actual if fault else file.read_bytes())
             if claim is None:
                 if fault:
-                    self._write(file, png)
+                    self._write(file, actual)
                 return
-            fault, diff = _compare(claim / file.name, actual, tolerance, threshold)
+            fault, diff = compare(claim / file.name)
             rival = (claim / "test").read_text("utf-8")
-            advice = f"In this run, {rival} has another picture of that name. Rename one of them."
+            advice = f"In this run, {rival} has another {what} of that name. Rename one of them."
         if fault is None:
             return
         self.report_folder.mkdir(parents=True, exist_ok=True)
         # Another comparison, or an earlier attempt at the test, may have left its pictures.
         for number in itertools.count(1):
             stem = file.stem + (f"-{number}" if number > 1 else "")
-            if not (actual_file := self.report_folder / f"{stem}-actual.png").exists():
+            if not (actual_file := self.report_folder / f"{stem}-actual{file.suffix}").exists():
                 break
-        actual_file.write_bytes(png)
+        actual_file.write_bytes(actual)
         lines = [fault, f"baseline: {file}", f"actual:   {actual_file}"]
         if diff:
             diff_file = self.report_folder / f"{stem}-diff.png"
@@ -69,14 +75,14 @@ class Baselines:
             lines.append(f"diff:     {diff_file}")
         raise AssertionError("\n".join([*lines, advice]))
 
-    def _claim(self, claims: Path, file: Path, png: bytes) -> Path | None:
-        """Settles that `file` is to be `png`, or returns the folder of an earlier claim to it."""
+    def _claim(self, claims: Path, file: Path, actual: bytes) -> Path | None:
+        """Settles that `file` is to be `actual`, or returns the folder of an earlier claim to it."""
         # On the other systems, names that differ only in case are one file.
         path = f"{file}" if sys.platform == "linux" else f"{file}".casefold()
         claim = claims / hashlib.sha256(os.fsencode(path)).hexdigest()
         draft = claims / secrets.token_hex(8)
         draft.mkdir(parents=True)
-        (draft / file.name).write_bytes(png)
+        (draft / file.name).write_bytes(actual)
         (draft / "test").write_text(self.test, "utf-8", "backslashreplace")
         try:
             # Only one of several workers can do this, and its folder appears whole.
@@ -88,13 +94,13 @@ class Baselines:
             return claim
         return None
 
-    def _write(self, file: Path, png: bytes) -> None:
+    def _write(self, file: Path, actual: bytes) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)
         # Or Godot imports the baselines as textures, and puts them into exports.
         (file.parent.parent / ".gdignore").touch()
         # Another worker may be reading it.
         draft = file.with_suffix(f".{secrets.token_hex(4)}.tmp")
-        draft.write_bytes(png)
+        draft.write_bytes(actual)
         os.replace(draft, file)
         self.written.append(file)
 
@@ -107,18 +113,31 @@ def need_pillow() -> None:
         raise GmcpError("IO_ERROR", message, "pip install pillow") from None
 
 
+def compare_text(file: Path, actual: str) -> tuple[str | None, None]:
+    try:
+        expected = file.read_text("utf-8").splitlines()
+    except FileNotFoundError:
+        return f'the snapshot "{file.stem}" has no baseline yet', None
+    except (OSError, UnicodeError) as cause:
+        return f'the baseline of "{file.stem}" cannot be read as text: {cause}', None
+    changes = difflib.unified_diff(expected, actual.splitlines(), "baseline", "actual", lineterm="")
+    diff = printable("\n".join(changes))
+    return (f'the snapshot "{file.stem}" differs:\n{diff}' if diff else None), None
+
+
 def _decode(png: bytes) -> "Image":
     from PIL import Image
 
     return Image.open(io.BytesIO(png)).convert("RGBA")
 
 
-def _compare(
-    file: Path, actual: "Image", tolerance: float, threshold: int
+def compare_picture(
+    file: Path, png: bytes, tolerance: float, threshold: int
 ) -> tuple[str | None, "Image | None"]:
     """What is wrong, if anything, and a picture that has the differing pixels in red."""
     from PIL import Image, ImageChops
 
+    actual = _decode(png)
     try:
         expected = _decode(file.read_bytes())
     except FileNotFoundError:

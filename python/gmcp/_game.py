@@ -5,19 +5,23 @@ import binascii
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from gmcp._baselines import Baselines
 from gmcp._cli import GmcpError
 from gmcp._link import note
-from gmcp._locator import TIMEOUT, Locator, SignalWatch
+from gmcp._locator import TIMEOUT, Locator, SignalWatch, with_queries
 from gmcp._protocol import Answer, Call, Granted
+from gmcp._query import Filters, query
 from gmcp._request import Request
 from gmcp._route import Route
 from gmcp._time import millis
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 __tracebackhide__ = True
 
@@ -95,21 +99,30 @@ class Game:
         """The other machine that it runs on. It then has no `pid` here, and its address no port."""
         return self._process.granted.get("host")
 
-    def find(
-        self,
-        path: str | None = None,
-        *,
-        name: str | None = None,
-        text: str | None = None,
-        group: str | None = None,
-        type: str | None = None,
-    ) -> Locator:
+    def find(self, path: str | None = None, **filters: "Unpack[Filters]") -> Locator:
         """Describes the nodes that meet all of these. Nothing is looked for until it is used."""
-        asked = {"path": path, "name": name, "text": text, "group": group, "type": type}
-        query = {key: value for key, value in asked.items() if value is not None}
-        if not query:
-            raise TypeError("find takes at least one of path, name, text, group and type")
-        return Locator(self, query)
+        return Locator(self, query(path, filters, {}))
+
+    def snapshot(self, path: str | None = None, *, limit: int | None = None) -> str:
+        """The screen as text: what a player can read or press, the actors, and the actions."""
+        return str(self._call("snapshot", _given(path=path, limit=limit))["data"]["text"])
+
+    def act(
+        self,
+        inputs: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        frames: int | None = None,
+        until: Locator | Mapping[str, Any] | None = None,
+        report: Sequence[Locator | Mapping[str, Any]] | None = None,
+        snapshot: bool | str | None = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Runs the command `act`, and returns its answer. The game is then paused."""
+        if isinstance(until, Locator):
+            until = {"query": until}
+        args = _given(inputs=inputs, frames=frames, until=until, report=report, snapshot=snapshot)
+        args |= _given(timeout_ms=millis("timeout", timeout, least=0))
+        return self.call("act", **with_queries(args, self))
 
     def press(self, action: str, frames: int = 1) -> None:
         """Holds an action of the input map for so many physics frames, and releases it."""
@@ -155,7 +168,7 @@ class Game:
         if file and (os.path.isdir(file) or not os.path.isdir(file.parent)):
             message = f"{file} is not a file in a folder that exists"
             raise GmcpError("INVALID_PARAMS", message, "create the folder, or name another file")
-        return _picture(self._call("screenshot", args), file)
+        return _picture(self._call("screenshot", with_queries(args, self)), file)
 
     def restart(self, *, saves: str | os.PathLike[str] | None = None) -> None:
         """Closes the game as a player would, and starts it again with the saves that it has, or
@@ -190,6 +203,11 @@ class Game:
             lines = self._lines(instance=self.name, **self._route.scope)
         return "\n".join(lines)
 
+    def _look(self, command: str) -> Any:
+        """Reads as a bystander, who can change nothing, and whose errors are not the test's."""
+        params = {"instance": self.id, "command": command, "wait_ms": 0, "timeout_ms": 3000}
+        return self._route.link().ask(Request("call", params))["data"]
+
     def _lines(self, **selector: Any) -> Any:
         return self._route.link().ask(Request("logs", {"fence": self.fence, **selector}))["lines"]
 
@@ -208,6 +226,10 @@ class Game:
         for notice in reply["notices"]:
             note(notice)
         return reply
+
+
+def _given(**args: Any) -> dict[str, Any]:
+    return {key: value for key, value in args.items() if value is not None}
 
 
 def _picture(reply: Answer, file: Path | None) -> bytes:

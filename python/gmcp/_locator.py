@@ -1,14 +1,18 @@
 """Descriptions of nodes. The game does the finding and the waiting."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from gmcp._cli import GmcpError
+from gmcp._query import Filters, query
 from gmcp._text import printable
 from gmcp._time import millis
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from gmcp._game import Game
 
 __tracebackhide__ = True
@@ -17,21 +21,38 @@ __tracebackhide__ = True
 TIMEOUT = 5.0
 
 
+class Box(NamedTuple):
+    """In the pixels of a screenshot."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+
 @dataclass(frozen=True, repr=False)
 class Locator:
     """The nodes that match a query. They are looked for anew at each use."""
 
     _game: "Game"
-    _query: Mapping[str, str]
-    _index: int | None = None
+    _query: Mapping[str, Any]
 
     def __repr__(self) -> str:
-        words = ", ".join(f"{key}={value!r}" for key, value in self._query.items())
-        return f"find({words})" + ("" if self._index is None else f".nth({self._index})")
+        return _spelling(self._query)
 
     def __bool__(self) -> bool:
         # Or `assert game.find(text="Won")` would always pass.
         raise TypeError(f"{self} is neither true nor false; use expect(…).to_exist() or count()")
+
+    def find(self, path: str | None = None, **filters: "Unpack[Filters]") -> "Locator":
+        """The nodes below any of its matches that meet all of these."""
+        return replace(self, _query=query(path, filters, {"within": self._query}))
+
+    def filter(self, **filters: "Unpack[Filters]") -> "Locator":
+        """Those of its own matches that meet these too."""
+        if "index" in self._query:
+            raise TypeError(f"{self} is one match already; filter before first, last or nth")
+        return replace(self, _query=query(None, filters, self._query))
 
     @property
     def first(self) -> "Locator":
@@ -43,14 +64,27 @@ class Locator:
 
     def nth(self, index: int) -> "Locator":
         """One match, in the order of the tree. It counts from 0, or back from -1."""
-        if self._index is not None:
+        if "index" in self._query:
             raise TypeError(f"{self} is one match already")
-        return replace(self, _index=index)
+        return replace(self, _query={**self._query, "index": index})
 
     def count(self) -> int:
         """How many match now, without waiting."""
-        found = _looking(self._game).call("node_find", **self._arguments(), limit=1)
-        return int(found["total_nodes"])
+        return int(self._found()["total_nodes"])
+
+    def all(self) -> list["Locator"]:
+        """A locator for each position among the matches that there are now."""
+        count = self.count()
+        return [self] * count if "index" in self._query else [self.nth(i) for i in range(count)]
+
+    def box(self, *, timeout: float = TIMEOUT) -> Box | None:
+        """Where the one match is, or None for a node without a place, such as a Timer."""
+        _wait(_looking(self._game), "wait_for", timeout, **self._subject(), one=True)
+        found = self._found()
+        if found["total_nodes"] != 1:
+            raise GmcpError("COMMAND_FAILED", f"{self} changed while its box was being read")
+        box = found["nodes"][0].get("box")
+        return None if box is None else Box(*box)
 
     def click(
         self,
@@ -60,33 +94,45 @@ class Locator:
         timeout: float = TIMEOUT,
     ) -> None:
         """Waits until the one match is visible, enabled and uncovered, and clicks it."""
-        _wait(self._game, "node_click", timeout, **self._arguments(), button=button, double=double)
+        _wait(self._game, "node_click", timeout, **self._query, button=button, double=double)
 
     def fill(self, text: str, *, timeout: float = TIMEOUT) -> None:
         """Waits as `click` does, and types `text` in place of the field's own."""
-        _wait(self._game, "node_fill", timeout, **self._arguments(), value=text)
+        _wait(self._game, "node_fill", timeout, **self._query, value=text)
+
+    def hover(self, *, timeout: float = TIMEOUT) -> None:
+        """Waits as `click` does, and moves the mouse onto it."""
+        _wait(self._game, "node_hover", timeout, **self._query)
+
+    def drag_to(self, target: "Locator | Sequence[float]", *, timeout: float = TIMEOUT) -> None:
+        """Drags the one match with the mouse, to another or to a pixel."""
+        to = with_queries(target, self._game)
+        _wait(self._game, "node_drag", timeout, **self._query, to=to)
+
+    def screenshot(self, path: str | os.PathLike[str] | None = None, /, **args: Any) -> bytes:
+        """As the game's `screenshot`, of the one match's box."""
+        return self._game.screenshot(path, **self._query, **args)
 
     def get(self, property: str, *, timeout: float = TIMEOUT) -> Any:
         """A property of the one match, or a part of one, such as "position:x"."""
-        path = self._path(timeout)
-        return _looking(self._game).call("node_get", path=path, property=property)["value"]
+        game = _looking(self._game)
+        return _wait(game, "node_get", timeout, **self._query, property=property)["value"]
 
     def set(self, property: str, value: Any, *, timeout: float = TIMEOUT) -> None:
-        self._game.call("node_set", path=self._path(timeout), property=property, value=value)
+        _wait(self._game, "node_set", timeout, **self._query, property=property, value=value)
 
     def call(self, method: str, *args: Any, timeout: float = TIMEOUT) -> Any:
         """Calls a method of the one match, and returns its result once it has one."""
-        path = self._path(timeout)
-        reply = self._game.call("node_call", path=path, method=method, args=list(args))
+        reply = _wait(self._game, "node_call", timeout, **self._query, method=method, args=args)
         # Under `expect_exit`, the game may end without an answer.
         return reply["value"] if reply else None
 
-    def _arguments(self) -> dict[str, Any]:
-        return {**self._query, **({} if self._index is None else {"index": self._index})}
+    def _found(self) -> Any:
+        return _looking(self._game).call("node_find", **self._query, limit=1)
 
-    def _path(self, timeout: float) -> Any:
-        game = _looking(self._game)
-        return _wait(game, "wait_for", timeout, **self._arguments(), one=True)["path"]
+    def _subject(self) -> Mapping[str, Any]:
+        """Its query for `wait_for`, whose own `visible` is something to wait for."""
+        return {"query": self._query} if "visible" in self._query else self._query
 
 
 class SignalWatch:
@@ -101,8 +147,9 @@ class SignalWatch:
         self._timeout = timeout
 
     def __enter__(self) -> "SignalWatch":  # noqa: PYI034 - Python 3.10 has no Self
-        game, path = _looking(self._locator._game), self._locator._path(self._timeout)
-        self._watch = game.call("signal_watch", path=path, signal=self._name)["watch"]
+        locator, game = self._locator, _looking(self._locator._game)
+        _wait(game, "wait_for", self._timeout, **locator._subject(), one=True)
+        self._watch = game.call("signal_watch", **locator._query, signal=self._name)["watch"]
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
@@ -121,6 +168,23 @@ def wait_or_fail(game: "Game", claim: str, timeout: float, /, **args: Any) -> An
             raise
         hint = f"\nhint: {error.hint}" if error.hint else ""
         raise AssertionError(printable(f"{claim}: {error.message}{hint}")) from None
+
+
+def with_queries(value: Any, game: "Game") -> Any:
+    """The arguments of a command, with each locator in them as its query."""
+    if isinstance(value, Locator):
+        if value._game.id != game.id:
+            raise ValueError(f"{value} belongs to {value._game.name}, not to {game.name}")
+        return value._query
+    if isinstance(value, dict):
+        return {key: with_queries(it, game) for key, it in value.items()}
+    return [with_queries(it, game) for it in value] if isinstance(value, list | tuple) else value
+
+
+def _spelling(of: Mapping[str, Any]) -> str:
+    words = ", ".join(f"{key}={it!r}" for key, it in of.items() if key not in ("within", "index"))
+    before = f"{_spelling(of['within'])}." if "within" in of else ""
+    return f"{before}find({words})" + (f".nth({of['index']})" if "index" in of else "")
 
 
 def _looking(game: "Game") -> "Game":

@@ -78,8 +78,9 @@ def add_to(parser: pytest.Parser) -> None:
     )
     add(
         "--gmcp-update-screenshots",
+        "--gmcp-update-snapshots",
         action="store_true",
-        help="write the baselines of to_match_screenshot that are missing or do not match",
+        help="write the baselines, pictures and snapshots, that are missing or do not match",
     )
 
 
