@@ -30,7 +30,8 @@ func _init() -> void:
 		# This may read the log in user://, so it goes before that moves.
 		_errors.attach(true)
 		_seeder = GmcpSeeder.new()
-		GmcpClock.prepare()
+		if OS.get_environment(GmcpGameState.CLOCK_VARIABLE) == "stepped":
+			load(GmcpGameState.REPEATABLE).prepare()
 	Saves.secure()
 
 
