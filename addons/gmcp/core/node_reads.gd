@@ -82,6 +82,11 @@ func _node_get(args: Dictionary) -> GmcpReply:
 	var node := _engine.find_node(args["path"])
 	if node == null:
 		return no_node(_engine, args["path"])
+	return read(node, args)
+
+
+## The reply of node_get, once its node is found.
+func read(node: Node, args: Dictionary) -> GmcpReply:
 	if args.has("property"):
 		var reply := Properties.read(node, args["property"])
 		return reply if reply.code else GmcpReply.ok({"value": reply.data})

@@ -17,6 +17,7 @@ const Deadline := preload("find/deadline.gd")
 const GmcpGameState := preload("game_state.gd")
 const Arguments := preload("input_arguments.gd")
 const GmcpNodeCommands := preload("node_commands.gd")
+const QueryArguments := preload("query_arguments.gd")
 const GmcpRunCommands := preload("run_commands.gd")
 const GmcpWatchCommands := preload("watch_commands.gd")
 
@@ -29,8 +30,11 @@ const WAITS := "game/find/wait_commands.gd"
 const SCRIPTS := {
 	"input": INPUTS,
 	"node_find": FINDS,
+	"snapshot": FINDS,
 	"node_click": CLICKS,
 	"node_fill": CLICKS,
+	"node_hover": CLICKS,
+	"node_drag": CLICKS,
 	"wait_for": WAITS,
 	"signal_watch": WAITS,
 }
@@ -50,7 +54,7 @@ func _init(game: GmcpGameState, errors: GmcpErrorLog, catalog: GmcpCatalog) -> v
 	_game = game
 	_errors = errors
 	_catalog = catalog
-	_nodes = GmcpNodeCommands.new(game, errors)
+	_nodes = GmcpNodeCommands.new(game, errors, _object.bind(FINDS))
 	_runs = GmcpRunCommands.new(game)
 	_watches = GmcpWatchCommands.new(game, errors)
 
@@ -80,41 +84,58 @@ func _describe_input() -> void:
 
 
 func _describe_find() -> void:
+	var lines := {"minimum": 1, "maximum": 10000, "default": 120}
+	var scope := {
+		"path": Schema.field("string", "Only this node and those under it."),
+		"limit": Schema.field("integer", "The most things to list.", lines),
+	}
+	_catalog.add_lazy_command(
+		"snapshot",
+		"The screen as text: what can be read or pressed, the actors, and the input actions.",
+		Schema.object(scope),
+		_handler,
+		{"access": "read"}
+	)
+	var names := {"items": {"type": "string"}}
+	var reads := {"properties": Schema.field("array", "To read from every match.", names)}
 	_catalog.add_lazy_command(
 		"node_find",
-		"List the nodes that match all of path, name, text, group and type, in the whole tree.",
-		_query(Paging.with_list_arguments({}, 100)),
+		"List the nodes that match a query: all of the keys given, in the whole tree.",
+		QueryArguments.schema(Paging.with_list_arguments(reads, 100), [], true),
 		_handler,
 		{"access": "read"}
 	)
 
 
 func _describe_clicks() -> void:
-	var options := {"timeout_ms": Deadline.CALL_TIMEOUT_MS}
-	var buttons := {"enum": ["left", "right", "middle"], "default": "left"}
-	var click := {
-		"button": Schema.field("string", "A mouse button.", buttons),
-		"double": Schema.field("boolean", "Click twice.", {"default": false}),
-		"timeout_ms": Deadline.TIMEOUT,
+	var press := {
+		"button": {"type": "string", "enum": ["left", "right", "middle"], "default": "left"},
+		"touch": Schema.field("boolean", "With a finger."),
 	}
-	_catalog.add_lazy_command(
+	_describe_pointing(
 		"node_click",
-		"Wait until exactly one match is visible, enabled and uncovered, then click it.",
-		_query(click),
-		_handler,
-		options
+		"Wait until one match of a query is visible, enabled and uncovered, then click it.",
+		press.merged({"double": Schema.field("boolean", "Click twice.", {"default": false})})
 	)
-	var fill := {
-		"value": Schema.field("string", "The text that the field is to hold."),
-		"timeout_ms": Deadline.TIMEOUT,
-	}
-	_catalog.add_lazy_command(
+	_describe_pointing(
 		"node_fill",
 		"Click a LineEdit, TextEdit or SpinBox as node_click does, and type over its text.",
-		_query(fill, ["value"]),
-		_handler,
-		options
+		{"value": Schema.field("string", "The text that the field is to hold.")},
+		["value"]
 	)
+	_describe_pointing("node_hover", "Move the mouse onto the one match of a query.", {})
+	var to := {"type": ["object", "array"], "description": "A query, or a screenshot [x, y]."}
+	_describe_pointing(
+		"node_drag", "Drag the one match of a query.", press.merged({"to": to}), ["to"]
+	)
+
+
+func _describe_pointing(
+	command: String, description: String, more: Dictionary, required: Array = []
+) -> void:
+	var schema := _query(more.merged({"timeout_ms": Deadline.TIMEOUT}), required)
+	var options := {"timeout_ms": Deadline.CALL_TIMEOUT_MS}
+	_catalog.add_lazy_command(command, description, schema, _handler, options)
 
 
 func _describe_waits() -> void:
@@ -150,16 +171,7 @@ func _describe_waits() -> void:
 
 ## The schema of a command that takes a query and [param more].
 static func _query(more: Dictionary, required: Array = []) -> Dictionary:
-	var arguments := {
-		"path": Schema.field("string", 'A node path from the scene\'s root, which is ".".'),
-		"name": Schema.field("string", "The node's name."),
-		"text": Schema.field("string", "All of the text on the node, or on a tab or item of it."),
-		"group": Schema.field("string", "A group that the node is in."),
-		"type": Schema.field("string", "The node's class or class_name, or a base of either."),
-		"index": Schema.field("integer", "Only the nth match, from 0. Negative is from the end."),
-	}
-	arguments.merge(more)
-	return Schema.object(arguments, required)
+	return QueryArguments.schema(more, required)
 
 
 func _handler(command: String) -> Callable:
@@ -180,7 +192,7 @@ func _object(path: String) -> RefCounted:
 		INPUTS:
 			_loaded[path] = script.new(_game, _object(DEVICES))
 		FINDS:
-			_loaded[path] = script.new(_game, _host)
+			_loaded[path] = script.new(_game, _errors, _host)
 		CLICKS:
 			_loaded[path] = script.new(_game, _object(DEVICES), _host)
 		WAITS:

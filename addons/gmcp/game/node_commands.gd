@@ -7,18 +7,24 @@ extends RefCounted
 const Coercion := preload("../core/coercion.gd")
 const Coroutines := preload("../core/coroutines.gd")
 const GmcpErrorLog := preload("../core/error_log.gd")
+const Lazy := preload("../core/lazy.gd")
 const GmcpNodeReads := preload("../core/node_reads.gd")
 const Properties := preload("../core/properties.gd")
 const GmcpReply := preload("../core/reply.gd")
 const Schema := preload("../core/schema.gd")
+const Deadline := preload("find/deadline.gd")
 const GmcpGameState := preload("game_state.gd")
+const QueryArguments := preload("query_arguments.gd")
 
 var _game: GmcpGameState
 var _errors: GmcpErrorLog
 var _reads: GmcpNodeReads
+var _finder: Callable
 
 
-func _init(game: GmcpGameState, errors: GmcpErrorLog) -> void:
+## [param finder] loads find_commands.gd and returns its object, or null.
+func _init(game: GmcpGameState, errors: GmcpErrorLog, finder: Callable) -> void:
+	_finder = finder
 	_game = game
 	_errors = errors
 	_reads = GmcpNodeReads.new(game)
@@ -26,26 +32,52 @@ func _init(game: GmcpGameState, errors: GmcpErrorLog) -> void:
 
 func register(mcp: Node) -> void:
 	_reads.register(mcp)
+	# In place of the one that the editor has too, which takes only a path.
 	mcp.register_command(
-		"node_set", "Set a property of a node.", GmcpNodeReads.set_schema(), _node_set
+		"node_get",
+		"Read one property of a node, or all of them. Takes a query, as node_find does.",
+		_schema({"property": GmcpNodeReads.PROPERTY}, []),
+		_on_node.bind(_reads.read),
+		{"access": "read"}
+	)
+	var set_arguments := {"property": GmcpNodeReads.PROPERTY, "value": GmcpNodeReads.VALUE}
+	mcp.register_command(
+		"node_set",
+		"Set a property of a node. Takes a query.",
+		_schema(set_arguments, set_arguments.keys()),
+		_on_node.bind(_node_set)
 	)
 	var call_arguments := {
-		"path": GmcpNodeReads.PATH,
 		"method": Schema.field("string", "The method's name."),
 		"args": Schema.field("array", "Its arguments, in order.", {"items": {}, "default": []}),
 	}
 	mcp.register_command(
 		"node_call",
-		"Call a method of a node, wait for it if it awaits, and return its result.",
-		Schema.object(call_arguments, ["path", "method"]),
-		_node_call
+		"Call a method of a node, wait for it if it awaits, and return its result. Takes a query.",
+		_schema(call_arguments, ["method"]),
+		_on_node.bind(_node_call)
 	)
 
 
-func _node_set(args: Dictionary) -> GmcpReply:
-	var node := _game.find_node(args["path"])
-	if node == null:
-		return GmcpNodeReads.no_node(_game, args["path"])
+static func _schema(more: Dictionary, required: Array) -> Dictionary:
+	var wait := "How long to wait for one match: 5000, or not at all for a path alone."
+	var timeout := Schema.field("integer", wait, {"minimum": 0, "maximum": Deadline.MAX_MS})
+	return QueryArguments.schema(more.merged({"timeout_ms": timeout}), required)
+
+
+## Gives the one match to [param action] in the step in which it was found.
+func _on_node(args: Dictionary, action: Callable) -> GmcpReply:
+	if QueryArguments.among(args).keys() == ["path"] and not args.has("timeout_ms"):
+		var node := _game.find_node(args["path"])
+		return await action.call(node, args) if node else GmcpNodeReads.no_node(_game, args["path"])
+	var finder: RefCounted = _finder.call()
+	if finder == null:
+		return GmcpReply.fail("COMMAND_FAILED", "cannot load the code for queries", Lazy.HINT)
+	var found: GmcpReply = await finder.one_node(args)
+	return found if found.code else await action.call(found.data, args)
+
+
+func _node_set(node: Node, args: Dictionary) -> GmcpReply:
 	var first_error := _errors.total()
 	var failure := Properties.assign_all(node, {args["property"]: args["value"]})
 	var setter_error := _errors.script_error(first_error)
@@ -54,13 +86,11 @@ func _node_set(args: Dictionary) -> GmcpReply:
 	return failure if failure else GmcpReply.ok({"value": node.get_indexed(args["property"])})
 
 
-func _node_call(args: Dictionary) -> GmcpReply:
-	var node := _game.find_node(args["path"])
-	if node == null:
-		return GmcpNodeReads.no_node(_game, args["path"])
+func _node_call(node: Node, args: Dictionary) -> GmcpReply:
 	var method: String = args["method"]
 	if not node.has_method(method):
-		return GmcpReply.fail("NOT_FOUND", '%s has no method "%s"' % [args["path"], method])
+		var path: String = args.get("path", node.name)
+		return GmcpReply.fail("NOT_FOUND", '%s has no method "%s"' % [path, method])
 	var typed := _typed_arguments(node, method, args["args"])
 	if typed.code:
 		return typed

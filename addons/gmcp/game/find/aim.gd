@@ -7,23 +7,27 @@ extends RefCounted
 const Codec := preload("../../core/codec.gd")
 const GmcpGameState := preload("../game_state.gd")
 const Appearance := preload("appearance.gd")
+const Boxes := preload("boxes.gd")
 const GmcpHitTest := preload("hit_test.gd")
 const Items := preload("items.gd")
+const Layouts := preload("layouts.gd")
+const Listeners := preload("listeners.gd")
 const GmcpQuery := preload("query.gd")
 const Shapes := preload("shapes.gd")
-
-## Controls that are there to be operated, so that a click which passes through one has missed.
-const OPERATED: Array[String] = [
-	"BaseButton", "LineEdit", "TextEdit", "Slider", "SpinBox", "TabBar", "ItemList", "Tree"
-]
 
 var hit: GmcpQuery.GmcpMatch
 ## Empty if the match can be clicked.
 var obstacle := ""
 ## Whether scrolling could remove the obstacle.
 var needs_scroll := false
-## In the root viewport's coordinates.
+## Whether it is disabled, paused or deaf to the mouse. That is no obstacle to hovering.
+var is_inactive := false
+## The game's window, or the other one of the system's that the match is in.
+var window: Window
+## In the coordinates of that window's viewport.
 var point: Vector2
+## The same in those of the match's own.
+var inner_point: Vector2
 ## The control that the mouse meets first there, or null.
 var hovered: Control
 ## The node that has to get the click, or null if that goes to the game at large.
@@ -32,14 +36,21 @@ var receiver: Node
 var _game: GmcpGameState
 var _test: GmcpHitTest
 var _node: Node
+var _presses: bool
 
 
-func _init(game: GmcpGameState, test: GmcpHitTest, target: GmcpQuery.GmcpMatch) -> void:
+## Unless it [param presses], the mouse only has to rest on the match.
+func _init(
+	game: GmcpGameState, test: GmcpHitTest, target: GmcpQuery.GmcpMatch, presses: bool
+) -> void:
+	_presses = presses
 	_game = game
 	_test = test
 	hit = target
 	_node = target.node
 	obstacle = _state_obstacle()
+	if obstacle.is_empty():
+		obstacle = _unless_hovering(_inactive_obstacle())
 	if obstacle.is_empty():
 		obstacle = _viewport_obstacle()
 	if obstacle.is_empty():
@@ -62,42 +73,46 @@ func scroll() -> void:
 
 func _state_obstacle() -> String:
 	var has_place := _node is Control or _node is Node2D or _node is Node3D
-	if not has_place and not (_node is PopupMenu and hit.item != null):
+	if _node is Window:
+		has_place = hit.item != null or (_node.is_embedded() and not _node.borderless)
+	if not has_place:
 		return "a %s, which cannot be clicked" % _node.get_class()
-	if not Appearance.is_visible(_node):
+	if not Appearance.is_shown(_node):
 		var cause := _node
 		while cause.get_parent() and not is_same(cause.get("visible"), false):
 			cause = cause.get_parent()
-		return "hidden" if cause == _node else "hidden with " + _path(cause)
+		return (
+			"hidden" if cause == _node or not cause.get_parent() else "hidden with " + _path(cause)
+		)
+	return "transparent" if Appearance.is_transparent(_node) else ""
+
+
+func _inactive_obstacle() -> String:
 	if hit.item != null and Items.is_disabled(_node, hit.item):
 		return "disabled"
-	if _node is Control and OPERATED.any(_node.is_class):
+	if _node is Control and (hit.item != null or Listeners.OPERATED.any(_node.is_class)):
 		if GmcpHitTest.filter_of(_node as Control) == Control.MOUSE_FILTER_IGNORE:
 			return "set to ignore the mouse"
-	if _listens_for_picking() and not _is_pickable():
+	var is_area := _node is Area2D or _node is Area3D
+	if _is_body(_node) and (is_area or Listeners.has_handler(_node)) and not _is_pickable():
 		return "disabled (not pickable, on no collision layer, or in a viewport without picking)"
 	return _inactivity(_node)
+
+
+func _unless_hovering(inactivity: String) -> String:
+	is_inactive = is_inactive or inactivity != ""
+	return inactivity if _presses else ""
 
 
 func _inactivity(node: Node) -> String:
 	if node is BaseButton and (node as BaseButton).disabled:
 		return "disabled"
+	if node is Slider and not (node as Slider).editable:
+		return "disabled"
 	# A click lifts gmcp's own pause.
 	if node.can_process() or _game.is_held:
 		return ""
 	return "paused" if _game.tree.paused else "disabled by its process_mode"
-
-
-func _listens_for_picking() -> bool:
-	if _is_body(_node):
-		var is_connected_to := not _node.get_signal_connection_list("input_event").is_empty()
-		return (
-			_node is Area2D
-			or _node is Area3D
-			or is_connected_to
-			or _node.has_method("_input_event")
-		)
-	return false
 
 
 static func _is_body(node: Node) -> bool:
@@ -113,25 +128,17 @@ func _is_pickable() -> bool:
 
 func _viewport_obstacle() -> String:
 	var viewport := _node.get_viewport()
-	var window: Window = null
-	while true:
+	var modal := GmcpHitTest.modal_over(viewport)
+	if modal:
+		return "covered by the modal popup " + _path(modal)
+	while viewport:
 		if viewport.gui_disable_input:
 			return "in %s, which has its input disabled" % _path(viewport)
-		for over in GmcpHitTest.windows_over(viewport, window):
-			# A click outside a popup only closes it, unless it is on the menu that opened it.
-			var is_submenu := window is PopupMenu and window.is_ancestor_of(over)
-			if (over.exclusive or over.popup_window) and not is_submenu:
-				return "covered by the modal popup " + _path(over)
-		if viewport == _game.tree.root:
-			break
-		var outer := GmcpHitTest.outer_of(viewport)
-		if outer == null:
-			var kind := (
-				"a window of its own" if viewport is Window else "in no SubViewportContainer"
-			)
-			return "out of the mouse's reach, as %s is %s" % [_path(viewport), kind]
-		window = viewport as Window
-		viewport = outer
+		viewport = GmcpHitTest.outer_of(viewport)
+	var outermost := GmcpHitTest.outermost(_node.get_viewport())
+	window = outermost as Window
+	if window == null:
+		return "out of the mouse's reach, as %s is in no SubViewportContainer" % _path(outermost)
 	return ""
 
 
@@ -151,14 +158,17 @@ func _choose_point() -> String:
 
 
 func _points() -> PackedVector2Array:
-	if _node is PopupMenu:
-		# Which entry is where shows only once the mouse is over the menu.
-		return Shapes.spread(_node.get_viewport().get_visible_rect(), Transform2D.IDENTITY)
+	if hit.pixel != null:
+		return [Boxes.viewport_to_pixels(_node).affine_inverse() * (hit.pixel as Vector2)]
+	if _node is Window:
+		var is_bar := hit.item == null
+		var part := Layouts.window_bar(_node, false) if is_bar else Items.rect_of(_node, hit.item)
+		return Shapes.spread(part, Transform2D.IDENTITY)
 	if not _node is Control:
 		return Shapes.of_world_node(_node)
 	var control := _node as Control
 	var placed := control.get_global_transform_with_canvas()
-	var rect := Items.handle_of(control) if hit.item == null else Items.rect_of(control, hit.item)
+	var rect := Layouts.handle(control) if hit.item == null else Items.rect_of(control, hit.item)
 	# A control may be much larger than what shows of it.
 	var shown := placed * rect
 	var above := GmcpHitTest.parent_of(control)
@@ -176,16 +186,18 @@ func _points() -> PackedVector2Array:
 	return points
 
 
-## Follows a point of the node's viewport out to the root's. Returns what is in the way, or "".
+## Follows a point of the node's viewport out to its window's. Returns what is in the way, or "".
 func _try(start: Vector2) -> String:
 	var viewport := _node.get_viewport()
 	var inner := _node
 	point = start
+	inner_point = start
 	while true:
-		var problem := _edge_at(viewport, inner)
-		if problem.is_empty():
+		# A title bar is outside its window's viewport, and a menu has only its entries.
+		var problem := "" if viewport == _node else _edge_at(viewport, inner)
+		if problem.is_empty() and viewport != _node:
 			problem = _cover_at(viewport, inner)
-		if problem or viewport == _game.tree.root:
+		if problem or viewport == window:
 			return problem
 		point = GmcpHitTest.to_outer(viewport) * point
 		inner = viewport if viewport is Window else viewport.get_parent()
@@ -209,10 +221,11 @@ func _edge_at(viewport: Viewport, inner: Node) -> String:
 
 ## [param inner] is the node, or the window or container that holds it in [param viewport].
 func _cover_at(viewport: Viewport, inner: Node) -> String:
-	for window in GmcpHitTest.windows_over(viewport, inner as Window):
-		if GmcpHitTest.frame_of(window).has_point(point):
-			return "covered by " + _path(window)
-	if inner is Window:
+	for over in GmcpHitTest.windows_over(viewport, inner as Window):
+		if GmcpHitTest.frame_of(over).has_point(point):
+			return "covered by " + _path(over)
+	# A TouchScreenButton gets a touch before any control does.
+	if inner is Window or inner is TouchScreenButton:
 		return ""
 	var top := _test.control_at(viewport, point)
 	if inner != _node:
@@ -243,7 +256,7 @@ func _cover_of_control() -> String:
 		return ""
 	if not is_own and GmcpHitTest.is_before(hovered, control):
 		return "covered by " + _path(hovered)
-	var problem := _inactivity(hovered)
+	var problem := _unless_hovering(_inactivity(hovered))
 	return "on %s, which is %s" % [_path(hovered), problem] if problem else ""
 
 
@@ -255,8 +268,9 @@ func _cover_in_world() -> String:
 	var picked := receiver
 	if receiver is CollisionObject3D:
 		picked = Shapes.picked_3d(_node.get_viewport(), point)
-	elif receiver and not Shapes.is_on_body(receiver as CollisionObject2D, point):
-		picked = null
+	elif receiver:
+		var layer := (receiver as Node2D).get_canvas_layer_node()
+		picked = picked if picked in Shapes.picked_2d(_node.get_viewport(), point, layer) else null
 	if picked == receiver:
 		return ""
 	return "covered by " + _path(picked) if picked else "without an enabled collision shape there"

@@ -4,21 +4,92 @@
 extends RefCounted
 ## What a person sees of a node: whether it shows, and the text on it.
 
+## Of a node with its children: they draw nothing, nothing that a player sees, or something.
+enum Sight { NOTHING, UNSEEN, SEEN }
 
-## True or false, or null for a node that has no look, such as a Timer.
+const Boxes := preload("boxes.gd")
+const GmcpHitTest := preload("hit_test.gd")
+
+## An alpha that nobody can see.
+const CLEAR := 0.01
+
+
+## As [method is_visible], or null for a node that has no look, such as a Timer.
 static func visibility(node: Node) -> Variant:
-	var is_shown: bool
-	if node is CanvasItem or node is Node3D:
-		is_shown = node.call("is_visible_in_tree")
-	elif node is CanvasLayer or node is Window:
-		is_shown = node.get("visible")
-	else:
-		return null
-	return is_shown and _is_viewport_shown(node.get_viewport())
+	return is_visible(node) if _has_look(node) else null
 
 
+## As a player would judge: it is shown, and some of it is on screen and not transparent.
 static func is_visible(node: Node) -> bool:
-	return is_same(visibility(node), true)
+	if not is_shown(node) or opacity_of(node) <= CLEAR:
+		return false
+	var sight := _sight(node, true)
+	if sight != Sight.NOTHING:
+		return sight == Sight.SEEN
+	var place: Variant = Boxes.place(node)
+	return place == null or Boxes.on_screen(node, place) != null
+
+
+## Whether neither it nor anything that it is in is hidden.
+static func is_shown(node: Node) -> bool:
+	if not _has_look(node):
+		return false
+	var is_in_tree := node is CanvasItem or node is Node3D
+	var shows: bool = node.call("is_visible_in_tree") if is_in_tree else node.get("visible")
+	if node is TouchScreenButton and not DisplayServer.is_touchscreen_available():
+		shows = shows and node.get("visibility_mode") == TouchScreenButton.VISIBILITY_ALWAYS
+	return shows and _is_viewport_shown(node.get_viewport())
+
+
+## The alpha that the node shares with its children.
+static func opacity_of(node: Node) -> float:
+	var alpha := 1.0
+	var item := node as CanvasItem
+	while item:
+		alpha *= item.modulate.a
+		item = GmcpHitTest.parent_of(item)
+	var container := node.get_viewport().get_parent() as SubViewportContainer
+	return alpha * opacity_of(container) * container.self_modulate.a if container else alpha
+
+
+## Whether it draws something, with its children, and all of that is transparent.
+static func is_transparent(node: Node) -> bool:
+	if opacity_of(node) <= CLEAR:
+		return true
+	return Boxes.drawn(node) != null and is_clear(node) and not _has_paint(node)
+
+
+## Whether what the node itself draws is transparent, whatever its children show.
+static func is_clear(node: Node) -> bool:
+	var alpha := opacity_of(node)
+	if node is GeometryInstance3D:
+		alpha *= 1.0 - (node as GeometryInstance3D).transparency
+		alpha *= node.get("modulate").a if node is Label3D or node is SpriteBase3D else 1.0
+	# A button that only hides its own face is a hotspot on the picture behind it.
+	elif node is CanvasItem and not (node is BaseButton and not text_of(node)):
+		alpha *= (node as CanvasItem).self_modulate.a
+	if node is ColorRect and (node as ColorRect).material == null:
+		alpha *= (node as ColorRect).color.a
+	elif node is Label:
+		var label := node as Label
+		var settings := label.label_settings
+		alpha *= (settings.font_color if settings else label.get_theme_color("font_color")).a
+	if node is Label or node is RichTextLabel:
+		alpha *= float(node.get("visible_characters") != 0 or not text_of(node))
+	return alpha <= CLEAR
+
+
+## All that the node takes up in its viewport, as a Rect2, or null if it has no place. One that
+## draws nothing itself takes up what its children do.
+static func extent_of(node: Node) -> Variant:
+	var rect: Variant = _drawn_extent(node)
+	return Boxes.place(node) if rect == null else rect
+
+
+## [method extent_of] in the pixels of a screenshot.
+static func box_of(node: Node) -> Variant:
+	var rect: Variant = extent_of(node)
+	return null if rect == null else Boxes.viewport_to_pixels(node) * (rect as Rect2)
 
 
 ## A String, or null for a node that shows no text.
@@ -50,11 +121,58 @@ static func reads_as(shown: Variant, wanted: String) -> bool:
 	return shown != null and (shown == wanted or _words(shown) == _words(wanted))
 
 
+## The same, for any part of [param shown].
+static func reads_in(shown: String, wanted: String) -> bool:
+	return wanted in shown or (wanted.strip_edges() and one_line(wanted) in one_line(shown))
+
+
+static func one_line(text: String) -> String:
+	return " ".join(_words(text))
+
+
 ## The prompt that an empty field shows, or "".
 static func placeholder_of(node: Node) -> String:
 	if (node is LineEdit or node is TextEdit) and node.get("text") == "":
 		return node.atr(str(node.get("placeholder_text"))).strip_edges()
 	return ""
+
+
+static func _has_look(node: Node) -> bool:
+	return node is CanvasItem or node is Node3D or node is CanvasLayer or node is Window
+
+
+static func _sight(node: Node, is_parent_shown: bool) -> Sight:
+	var shows: bool = is_parent_shown and node.get("visible")
+	var sight := Sight.NOTHING
+	var rect: Variant = Boxes.drawn(node)
+	if rect != null:
+		if shows and rect.has_area() and not is_clear(node) and Boxes.on_screen(node, rect) != null:
+			return Sight.SEEN
+		sight = Sight.UNSEEN
+	for child in node.get_children(true):
+		if sight == Sight.SEEN or (sight == Sight.UNSEEN and not shows):
+			break
+		if child is CanvasItem or child is Node3D:
+			sight = maxi(sight, _sight(child, shows)) as Sight
+	return sight
+
+
+static func _has_paint(node: Node) -> bool:
+	for child in node.get_children(true):
+		if (child is CanvasItem or child is Node3D) and child.get("visible"):
+			if (Boxes.drawn(child) != null and not is_clear(child)) or _has_paint(child):
+				return true
+	return false
+
+
+static func _drawn_extent(node: Node) -> Variant:
+	var rect: Variant = Boxes.drawn(node)
+	if rect == null:
+		for child in node.get_children():
+			if (child is CanvasItem or child is Node3D) and child.get("visible"):
+				var part: Variant = _drawn_extent(child)
+				rect = rect if is_same(part, Boxes.OUT_OF_SIGHT) else Boxes.merged(rect, part)
+	return rect
 
 
 static func _words(text: String) -> PackedStringArray:
@@ -71,4 +189,4 @@ static func _is_viewport_shown(viewport: Viewport) -> bool:
 	if viewport is Window:
 		return (viewport as Window).visible
 	var container := viewport.get_parent() as SubViewportContainer
-	return container == null or is_visible(container)
+	return container == null or is_shown(container)

@@ -6,15 +6,21 @@ extends RefCounted
 ##
 ## It keeps the controls that it has listed, so use one for one look.
 
-## By viewport, the controls that take the mouse.
+const EVERYWHERE := Rect2(-1e9, -1e9, 2e9, 2e9)
+
+## By viewport, the controls that are shown, and the rectangle outside which each has no point.
 var _controls := {}
+var _rects := {}
 
 
-## The viewport that shows [param viewport], or null if a player cannot point into it.
+## The viewport that shows [param viewport], or null for a window of the system's and for a
+## SubViewport in no container.
 static func outer_of(viewport: Viewport) -> Viewport:
 	var parent := viewport.get_parent()
 	if viewport is SubViewport:
 		return parent.get_viewport() if parent is SubViewportContainer else null
+	if parent == null or not (viewport as Window).is_embedded():
+		return null
 	while parent and not parent.get_viewport().gui_embed_subwindows:
 		parent = parent.get_viewport().get_parent()
 	return parent.get_viewport() if parent else null
@@ -28,6 +34,16 @@ static func to_outer(viewport: Viewport) -> Transform2D:
 	var zoom := Vector2.ONE * (container.stretch_shrink if container.stretch else 1)
 	var placed := container.get_global_transform_with_canvas()
 	return placed * viewport.get_final_transform().scaled(zoom)
+
+
+static func outermost(viewport: Viewport) -> Viewport:
+	var outer := outer_of(viewport)
+	return outermost(outer) if outer else viewport
+
+
+static func to_outermost(viewport: Viewport) -> Transform2D:
+	var outer := outer_of(viewport)
+	return to_outermost(outer) * to_outer(viewport) if outer else Transform2D.IDENTITY
 
 
 ## The windows that [param viewport] shows in front of [param behind], or all if that is null.
@@ -103,20 +119,71 @@ static func is_before(front: Control, back: Control) -> bool:
 
 ## The control that takes the mouse at a point of [param viewport], or null.
 func control_at(viewport: Viewport, point: Vector2) -> Control:
-	if not _controls.has(viewport):
-		_controls[viewport] = viewport.find_children("*", "Control", true, false).filter(
-			_takes_mouse.bind(viewport)
-		)
 	var top: Control = null
-	for control: Control in _controls[viewport]:
-		if has_point(control, point) and clipper(control, point) == null:
+	for control in controls_at(viewport, point):
+		if _takes_mouse(control) and has_point(control, point):
 			top = control if top == null or is_before(control, top) else top
 	return top
 
 
-static func _takes_mouse(control: Control, viewport: Viewport) -> bool:
-	if not control.is_visible_in_tree() or control.get_viewport() != viewport:
-		return false
+## The controls that are shown around a point of [param viewport], and not clipped there.
+func controls_at(viewport: Viewport, point: Vector2) -> Array[Control]:
+	if not _controls.has(viewport):
+		_list(viewport)
+	var rects: Array[Rect2] = _rects[viewport]
+	var found: Array[Control] = []
+	for i in rects.size():
+		if rects[i].has_point(point) and clipper(_controls[viewport][i], point) == null:
+			found.append(_controls[viewport][i])
+	return found
+
+
+## The popup that keeps the mouse from [param viewport], or null.
+static func modal_over(viewport: Viewport) -> Window:
+	var window: Window = null
+	while true:
+		var others := windows_over(viewport, window)
+		var outer := outer_of(viewport)
+		if outer == null and viewport is Window:
+			window = viewport as Window
+			others += _native_windows_over(window)
+		for over in others:
+			# A click outside a popup only closes it, unless it is on the menu that opened it.
+			var is_submenu := window is PopupMenu and window.is_ancestor_of(over)
+			if (over.exclusive or over.popup_window) and not is_submenu:
+				return over
+		if outer == null:
+			break
+		window = viewport as Window
+		viewport = outer
+	return null
+
+
+static func _native_windows_over(behind: Window) -> Array[Window]:
+	var windows: Array[Window] = []
+	for id in DisplayServer.get_window_list():
+		var window := instance_from_id(DisplayServer.window_get_attached_instance_id(id)) as Window
+		# Ids rise, and a window gets a new one each time that it is shown.
+		if window and id > behind.get_window_id() and not window.mouse_passthrough:
+			windows.append(window)
+	return windows
+
+
+func _list(viewport: Viewport) -> void:
+	var controls: Array[Control] = []
+	var rects: Array[Rect2] = []
+	for control: Control in viewport.find_children("", "Control", true, false):
+		if control.is_visible_in_tree() and control.get_viewport() == viewport:
+			var rect := (
+				control.get_global_transform_with_canvas() * Rect2(Vector2.ZERO, control.size)
+			)
+			controls.append(control)
+			rects.append(EVERYWHERE if control.has_method("_has_point") else rect.grow(1.0))
+	_controls[viewport] = controls
+	_rects[viewport] = rects
+
+
+static func _takes_mouse(control: Control) -> bool:
 	# This lies over all of a graph, but takes the mouse only at its ports.
 	if control.is_class("GraphEditFilter"):
 		return false

@@ -7,58 +7,73 @@ extends RefCounted
 const Codec := preload("../../core/codec.gd")
 const Properties := preload("../../core/properties.gd")
 const GmcpReply := preload("../../core/reply.gd")
+const Schema := preload("../../core/schema.gd")
 const GmcpGameState := preload("../game_state.gd")
+const QueryArguments := preload("../query_arguments.gd")
 const Appearance := preload("appearance.gd")
+const Boxes := preload("boxes.gd")
+const GmcpCandidates := preload("candidates.gd")
+const Equality := preload("equality.gd")
 const Items := preload("items.gd")
+const Layers := preload("layers.gd")
+const GmcpQuery := preload("query.gd")
+const GmcpRefs := preload("refs.gd")
+const Wording := preload("wording.gd")
 
-const FILTERS: Array[String] = ["path", "name", "text", "group", "type"]
-const MOST_NAMED := 5
-const LEAST_SIMILARITY := 0.4
+const OF_TEXT: Array[String] = ["text", "contains", "matches"]
 
 
-## A node that matches, or the item of it that has the text.
+## A node that matches, or the item of it that does.
 class GmcpMatch:
 	var node: Node
 	var path: String
 	## As in items.gd, or null for the node itself.
 	var item: Variant
 	var text: Variant
+	## The query's `at`, as a Vector2, or null.
+	var pixel: Variant
 
 
 var _game: GmcpGameState
 var _host: Node
-var _filters := {}
+var _filters: Dictionary
 var _index: Variant
+var _refusal: GmcpReply
+var _asks_text: bool
+var _asks_words: bool
+var _pattern := RegEx.new()
+var _within: GmcpQuery
+var _candidates: GmcpCandidates
+var _has_searched := false
 
 
 ## [param host] is gmcp's own node, which no search finds.
 func _init(game: GmcpGameState, host: Node, args: Dictionary) -> void:
 	_game = game
 	_host = host
-	_index = args.get("index")
-	for key in FILTERS:
-		if args.has(key):
-			_filters[key] = str(args[key]).strip_edges() if key == "text" else args[key]
+	_filters = QueryArguments.among(args)
+	_index = _filters.get("index")
+	_filters.erase("index")
+	_asks_text = OF_TEXT.any(_filters.has)
+	_asks_words = _asks_text or _filters.has("tooltip")
+	var name: String = _filters.get("name", "")
+	_candidates = GmcpCandidates.new(game.tree, name, _filters.get("type", ""), _asks_words)
+	_refusal = _prepare()
+
+
+## What is wrong with a query that is the argument [param where], which no schema has checked.
+static func misfit(args: Dictionary, where: String) -> GmcpReply:
+	var error := Schema.check(args, QueryArguments.schema(), where)
+	return GmcpReply.invalid(error) if error else null
 
 
 ## Why this is no usable query, or null.
 func refusal() -> GmcpReply:
-	if _filters.is_empty():
-		return GmcpReply.invalid("the query is empty", "Give any of %s." % ", ".join(FILTERS))
-	for key: String in _filters:
-		if key != "text" and _filters[key] == "":
-			return GmcpReply.invalid("%s is empty" % key, "Give it a value, or leave it out.")
-	if Properties.is_malformed(str(_filters.get("path"))):
-		return Properties.malformed(_filters["path"])
-	# A misspelt type would otherwise satisfy every wait for something to be gone.
-	if _filters.has("type") and not ClassDB.class_exists(_filters["type"]):
-		var known := Array(ClassDB.get_inheriters_from_class("Node"))
-		for global in ProjectSettings.get_global_class_list():
-			known.append(str(global["class"]))
-		if _filters["type"] not in known:
-			var cause := 'neither Godot nor the project has a class "%s"' % _filters["type"]
-			return GmcpReply.invalid(cause + _nearest(_filters["type"], known))
-	return null
+	if _refusal or not _filters.has("ref") or _by_ref():
+		return _refusal if _refusal or _within == null else _within.refusal()
+	var is_known := GmcpRefs.of(_game).is_known(_filters["ref"])
+	var cause := "what ref %s named has gone" if is_known else "this game has given no ref %s"
+	return GmcpReply.fail("NOT_FOUND", cause % _filters["ref"], "Take a new snapshot.")
 
 
 ## In the order of the tree.
@@ -75,7 +90,10 @@ func matches() -> Array[GmcpMatch]:
 func describe() -> String:
 	var parts: PackedStringArray = []
 	for key: String in _filters:
-		parts.append("%s=%s" % [key, JSON.stringify(_filters[key])])
+		if key == "within":
+			parts.append("within=(%s)" % _within.describe())
+		else:
+			parts.append("%s=%s" % [key, JSON.stringify(_filters[key])])
 	if _index != null:
 		parts.append("index=%d" % _index)
 	return " ".join(parts)
@@ -83,19 +101,20 @@ func describe() -> String:
 
 ## Says that nothing matches, and what comes close. It is slow, so call it once, on failure.
 func describe_absence() -> String:
+	if _filters.has("ref") and _by_ref().is_empty():
+		return "no match, as what the ref named has gone"
+	if _within and _within.matches().is_empty():
+		return "for within, " + _within.describe_absence()
 	var without_index := _search().size()
 	if without_index > 0:
 		return "no match (%d without the index)" % without_index
-	for key: String in _filters:
-		var known := _known(key)
-		var wanted: String = _filters[key].get_file() if key == "path" else _filters[key]
-		if key == "path" and _game.find_node(_filters[key]) == null:
-			var named := _everything().filter(func(node: Node) -> bool: return node.name == wanted)
-			if named:
-				return "no match; near: " + _listed(named.map(path_of))
-		if key != "type" and wanted not in known:
-			return "no match" + _nearest(wanted, known, key == "text")
-	return "no match"
+	for key: String in ["visible", "where", "within", "at"]:
+		var wider := _filters.duplicate()
+		if wider.erase(key) and wider:
+			var found := GmcpQuery.new(_game, _host, wider).matches()
+			if found:
+				return "no match; without %s, %s" % [key, describe_several(found)]
+	return "no match" + _describe_near()
 
 
 func path_of(node: Node) -> String:
@@ -104,76 +123,193 @@ func path_of(node: Node) -> String:
 
 static func describe_several(found: Array[GmcpMatch]) -> String:
 	var paths := found.map(func(each: GmcpMatch) -> String: return each.path)
-	return "%d %s: %s" % [found.size(), "match" if found.size() == 1 else "matches", _listed(paths)]
+	var noun := "match" if found.size() == 1 else "matches"
+	return "%d %s: %s" % [found.size(), noun, Wording.listed(paths)]
+
+
+## The stepped clock holds such a node in the tree until the next frame.
+static func is_being_freed(node: Node) -> bool:
+	while node and not node.is_queued_for_deletion():
+		node = node.get_parent()
+	return node != null
+
+
+## Returns what is wrong with the filters, or null.
+func _prepare() -> GmcpReply:
+	if _filters.is_empty():
+		var keys := ", ".join(QueryArguments.KEYS.keys().slice(0, -1))
+		return GmcpReply.invalid("the query is empty", "Give any of %s." % keys)
+	for key: String in _filters:
+		if key not in ["text", "visible"] and _filters[key].is_empty():
+			return GmcpReply.invalid("%s is empty" % key, "Give it a value, or leave it out.")
+	for path: Variant in _filters.get("where", {}).keys() + [_filters.get("path")]:
+		if Properties.is_malformed(str(path)):
+			return Properties.malformed(str(path))
+	var cause := _unknown_type()
+	if _filters.has("at") and _filters["at"].size() != 2:
+		cause = "at must be [x, y]"
+	if _filters.has("matches") and _pattern.compile(_filters["matches"], false) != OK:
+		cause = "matches is no regular expression: " + Wording.quoted(_filters["matches"])
+	if cause or not _filters.has("within"):
+		return GmcpReply.invalid(cause) if cause else null
+	var error := misfit(_filters["within"], "within")
+	if error == null:
+		_within = GmcpQuery.new(_game, _host, _filters["within"])
+	return error
+
+
+## A misspelt type would otherwise satisfy every wait for something to be gone.
+func _unknown_type() -> String:
+	var type: String = _filters.get("type", "Node")
+	if ClassDB.class_exists(type):
+		return ""
+	var known := Array(ClassDB.get_inheriters_from_class("Node"))
+	for global in ProjectSettings.get_global_class_list():
+		known.append(str(global["class"]))
+	if type in known:
+		return ""
+	return 'neither Godot nor the project has a class "%s"%s' % [type, Wording.nearest(type, known)]
 
 
 func _search() -> Array[GmcpMatch]:
+	var holders := {}
+	if _within:
+		for holder in _within.matches():
+			holders[holder.node] = true
+	var parts := {}
+	for node in _nodes():
+		var own := _parts_of(node)
+		if own and _passes(node) and (_within == null or _is_within(node, own[0][0], holders)):
+			parts[node] = own
+	var nodes := parts.keys()
+	if _has_searched:
+		nodes.sort_custom(func(one: Node, other: Node) -> bool: return other.is_greater_than(one))
+	_has_searched = true
 	var found: Array[GmcpMatch] = []
-	for node in _candidates():
-		if not _passes(node):
-			continue
-		var text: Variant = Appearance.text_of(node)
-		var parts := _parts_with_text(node, text) if _filters.has("text") else [[null, text]]
-		if parts.is_empty() or not _is_searched(node):
-			continue
-		for part: Array in parts:
+	for node: Node in nodes:
+		for part: Array in parts[node]:
 			var hit := GmcpMatch.new()
 			hit.node = node
 			hit.path = path_of(node)
 			hit.item = part[0]
 			hit.text = part[1]
-			found.append(hit)
-	return found
+			if not _filters.has("visible") or _is_seen(hit) == _filters["visible"]:
+				found.append(hit)
+	return _in_front(found) if _filters.has("at") else found
 
 
-## A wait searches twice a frame, so the engine narrows the search where it can.
-func _candidates() -> Array[Node]:
-	var root := _game.tree.root
+func _nodes() -> Array[Node]:
 	var nodes: Array[Node] = []
-	if _filters.has("path"):
+	if _filters.has("ref"):
+		nodes.assign(_by_ref().slice(0, 1))
+	elif _filters.has("path"):
 		var node := _game.find_node(_filters["path"])
-		if node:
-			nodes.append(node)
-		return nodes
-	if _filters.has("group"):
-		return _game.tree.get_nodes_in_group(_filters["group"])
-	var type: String = _filters.get("type", "")
-	nodes.append(root)
-	nodes.append_array(
-		root.find_children(
-			_filters.get("name", "*"), type if ClassDB.class_exists(type) else "", true, false
-		)
-	)
+		nodes.assign([node] if node else [])
+	elif _filters.has("group"):
+		nodes = _game.tree.get_nodes_in_group(_filters["group"])
+	else:
+		nodes = _candidates.nodes()
 	return nodes
 
 
+func _by_ref() -> Array:
+	var found := GmcpRefs.of(_game).find(_filters["ref"])
+	return [] if found and is_being_freed(found[0]) else found
+
+
 func _passes(node: Node) -> bool:
-	if _filters.has("name") and node.name != _filters["name"]:
-		return false
 	if _filters.has("group") and not node.is_in_group(_filters["group"]):
 		return false
-	if not _filters.has("type") or node.is_class(_filters["type"]):
-		return true
-	var script: Script = node.get_script()
-	while script and script.get_global_name() != _filters["type"]:
-		script = script.get_base_script()
-	return script != null
+	if _filters.has("path") and node != _game.find_node(_filters["path"]):
+		return false
+	if not _candidates.fits(node):
+		return false
+	for property: Variant in _filters.get("where", {}):
+		var value: Variant = node.get_indexed(str(property))
+		if not Equality.holds(value, _filters["where"][property]):
+			return false
+		if typeof(value) == TYPE_NIL and Properties.read(node, str(property)).code:
+			return false
+	return _is_searched(node)
 
 
-func _parts_with_text(node: Node, text: Variant) -> Array:
-	var wanted: String = _filters["text"]
-	if wanted and Appearance.reads_as(Appearance.placeholder_of(node), wanted):
+## An item is within its own node too.
+static func _is_within(node: Node, item: Variant, holders: Dictionary) -> bool:
+	var above := node.get_parent() if item == null else node
+	while above and not holders.has(above):
+		above = above.get_parent()
+	return above != null
+
+
+## The node itself or its items, each as [item, text], if they have the words that are asked for.
+func _parts_of(node: Node) -> Array:
+	var text: Variant = Appearance.text_of(node)
+	var named: Variant = _by_ref()[1] if _filters.has("ref") else null
+	if named != null:
+		return [named].filter(_has_words.bind(node))
+	if not _asks_words:
 		return [[null, text]]
-	if Appearance.reads_as(text, wanted):
+	var prompt := Appearance.placeholder_of(node)
+	if prompt and _has_words([null, prompt], node):
+		return [[null, text]]
+	var has_words := _has_words([null, text], node)
+	if node is RichTextLabel:
+		return _parts_of_rich_text(node, text, has_words)
+	if has_words:
 		return [] if _shows_text_for_parent(node, text) else [[null, text]]
-	return Items.list(node).filter(
-		func(part: Array) -> bool: return Appearance.reads_as(part[1], wanted)
-	)
+	return [] if _filters.has("ref") else Items.list(node).filter(_has_words.bind(node))
+
+
+## Looking for links is slow, so it is done only in a text that has the words somewhere.
+func _parts_of_rich_text(label: Node, text: String, has_words: bool) -> Array:
+	var is_in_part := _filters.has("text") and Appearance.reads_in(text, _filters["text"])
+	var links := Items.list(label).filter(_has_words.bind(label)) if has_words or is_in_part else []
+	if has_words:
+		# A click on the label is then meant for that link.
+		return [[links[0][0] if links.size() == 1 else null, text]]
+	return links
+
+
+func _has_words(part: Array, node: Node) -> bool:
+	var text: Variant = part[1]
+	if _asks_text and text == null:
+		return false
+	if _filters.has("text") and not Appearance.reads_as(text, _filters["text"]):
+		return false
+	if _filters.has("contains") and not Appearance.reads_in(text, _filters["contains"]):
+		return false
+	if _filters.has("matches") and _pattern.search(text) == null:
+		return false
+	if not _filters.has("tooltip"):
+		return true
+	return Appearance.reads_as(Items.tooltip_of(node, part[0]), _filters["tooltip"])
+
+
+static func _is_seen(hit: GmcpMatch) -> bool:
+	return Appearance.is_visible(hit.node) and Items.is_in_view(hit.node, hit.item)
+
+
+func _in_front(found: Array[GmcpMatch]) -> Array[GmcpMatch]:
+	var pixel := Vector2(_filters["at"][0], _filters["at"][1])
+	var there := {}
+	for hit in found:
+		var box: Variant = Items.box_of(hit.node, hit.item)
+		if box == null:
+			box = Boxes.drawn(hit.node)
+		if box == null:
+			box = Boxes.place(hit.node)
+		if box != null and Layers.shows_at(hit.node, box, pixel):
+			hit.pixel = pixel
+			there[hit.node] = hit
+	var front: Array[GmcpMatch] = []
+	if there:
+		front.append(there[Layers.frontmost(there.keys())])
+	return front
 
 
 ## A SpinBox's field, or the label in a graph node's title, would be a second match of one text.
-func _shows_text_for_parent(node: Node, text: String) -> bool:
-	if _filters.has("path"):
+func _shows_text_for_parent(node: Node, text: Variant) -> bool:
+	if _filters.has("path") or _filters.has("ref") or not _asks_text:
 		return false
 	while _is_internal(node):
 		node = node.get_parent()
@@ -185,18 +321,13 @@ func _shows_text_for_parent(node: Node, text: String) -> bool:
 ## Godot builds its controls from internal nodes. A person reads some, such as a dialog's buttons,
 ## but a count of timers or labels should not include them.
 func _is_searched(node: Node) -> bool:
-	if node == _host or _host.is_ancestor_of(node) or _is_being_freed(node):
+	if node == _host or _host.is_ancestor_of(node) or is_being_freed(node):
 		return false
-	if _filters.has("path") or _filters.has("group") or not _is_internal(node):
+	if _filters.has("path") or _filters.has("ref") or _filters.has("group"):
 		return true
-	return (_filters.has("text") or node is Window) and Appearance.is_visible(node)
-
-
-## The stepped clock holds such a node in the tree until the next frame.
-static func _is_being_freed(node: Node) -> bool:
-	while node and not node.is_queued_for_deletion():
-		node = node.get_parent()
-	return node != null
+	if not _is_internal(node):
+		return true
+	return (_asks_words or _filters.has("at") or node is Window) and Appearance.is_shown(node)
 
 
 static func _is_internal(node: Node) -> bool:
@@ -209,45 +340,47 @@ static func _is_internal(node: Node) -> bool:
 	return false
 
 
-func _everything() -> Array[Node]:
-	return _game.tree.root.find_children("*", "", true, false).filter(_is_searched)
+func _describe_near() -> String:
+	var all := _game.tree.root.find_children("*", "", true, false).filter(_is_searched)
+	if _filters.has("path") and _game.find_node(_filters["path"]) == null:
+		var last: String = _filters["path"].get_file()
+		var named := all.filter(func(node: Node) -> bool: return node.name == last)
+		if named:
+			return "; near: " + Wording.listed(named.map(path_of))
+	for key: String in ["path", "name", "text", "contains", "matches", "tooltip", "group"]:
+		if not _filters.has(key):
+			continue
+		var wanted: String = _filters[key].get_file() if key == "path" else _filters[key]
+		var known := _known(key, all)
+		if wanted.strip_edges() in known:
+			continue
+		var near := Wording.nearest(wanted, known)
+		if near or key not in OF_TEXT:
+			return near
+		var seen := _known(key, all.filter(_shows_text))
+		if seen:
+			return "; on screen: " + Wording.listed(seen.map(Wording.quoted))
+		return "; no text is on screen"
+	return ""
+
+
+static func _shows_text(node: Node) -> bool:
+	return (node is Control or node is Label3D or node is Window) and Appearance.is_visible(node)
 
 
 ## The values that the filter [param key] could have had.
-func _known(key: String) -> Array:
+static func _known(key: String, nodes: Array) -> Array:
 	var values := {}
-	for node in _everything():
+	for node: Node in nodes:
 		var own: Array = [node.name]
 		if key == "group":
 			own = node.get_groups()
-		elif key == "text":
+		elif key == "tooltip":
+			own = [Items.tooltip_of(node, null)]
+		elif key in OF_TEXT:
 			own = [Appearance.text_of(node), Appearance.placeholder_of(node)]
 			own += Items.list(node).map(func(part: Array) -> String: return part[1])
 		for value: Variant in own:
 			if value and not (key == "group" and str(value).begins_with("_")):
 				values[str(value)] = true
 	return values.keys()
-
-
-## With [param or_any], it names some of [param known] even if none is near.
-static func _nearest(wanted: String, known: Array, or_any: bool = false) -> String:
-	var lower := wanted.to_lower()
-	var scored := []
-	for value: String in known:
-		var score := value.to_lower().similarity(lower) + (1.0 if value.containsn(lower) else 0.0)
-		if score >= LEAST_SIMILARITY:
-			scored.append([-score, value])
-	scored.sort()
-	var near := scored.map(func(pair: Array) -> String: return pair[1])
-	if near:
-		return "; near: " + _listed(near.slice(0, MOST_NAMED).map(_quoted))
-	return "; there is: " + _listed(known.map(_quoted)) if or_any and known else ""
-
-
-static func _quoted(text: String) -> String:
-	return JSON.stringify(text if text.length() <= 60 else text.left(60) + "...")
-
-
-static func _listed(names: Array) -> String:
-	var more := names.size() - MOST_NAMED
-	return ", ".join(names.slice(0, MOST_NAMED)) + (" and %d more" % more if more > 0 else "")

@@ -5,6 +5,7 @@ extends RefCounted
 ## Where a node is in its viewport, as the points worth trying for a click, best first.
 
 const Appearance := preload("appearance.gd")
+const Boxes := preload("boxes.gd")
 
 ## Fractions of a width or a height.
 const STOPS: Array[float] = [0.5, 0.3, 0.7, 0.08, 0.92]
@@ -24,19 +25,32 @@ static func of_world_node(node: Node) -> PackedVector2Array:
 	var points := _of_2d(node as Node2D) if node is Node2D else _of_3d(node as Node3D)
 	for child in node.get_children():
 		if points.is_empty() and (child is Node2D or child is Node3D):
-			points = of_world_node(child) if Appearance.is_visible(child) else points
+			points = of_world_node(child) if Appearance.is_shown(child) else points
 	return points
 
 
-## Whether the engine's picking would find [param body] at a point of its viewport.
-static func is_on_body(body: CollisionObject2D, point: Vector2) -> bool:
+## The areas and bodies that the engine's picking would find at a point of [param viewport].
+static func picked(viewport: Viewport, point: Vector2) -> Array[Node]:
+	var found := picked_2d(viewport, point, null)
+	for layer: CanvasLayer in viewport.find_children("", "CanvasLayer", true, false):
+		found += picked_2d(viewport, point, layer)
+	var solid := picked_3d(viewport, point) if viewport.get_camera_3d() else null
+	if solid:
+		found.append(solid)
+	return found
+
+
+static func picked_2d(viewport: Viewport, point: Vector2, layer: CanvasLayer) -> Array[Node]:
 	var probe := PhysicsPointQueryParameters2D.new()
 	probe.collide_with_areas = true
-	probe.position = body.get_canvas_transform().affine_inverse() * point
-	var layer := body.get_canvas_layer_node()
+	var placed := layer.get_final_transform() if layer else viewport.canvas_transform
+	probe.position = placed.affine_inverse() * point
 	probe.canvas_instance_id = layer.get_instance_id() if layer else 0
-	var hits := body.get_world_2d().direct_space_state.intersect_point(probe, 64)
-	return hits.any(func(hit: Dictionary) -> bool: return hit["collider"] == body)
+	var found: Array[Node] = []
+	for hit in viewport.find_world_2d().direct_space_state.intersect_point(probe, 64):
+		if hit["collider"] is CollisionObject2D and hit["collider"].input_pickable:
+			found.append(hit["collider"])
+	return found
 
 
 ## The nearest pickable 3D object at a point of [param viewport], or null.
@@ -65,22 +79,9 @@ static func _of_2d(node: Node2D) -> PackedVector2Array:
 			for i in body.shape_owner_get_shape_count(id):
 				points += spread(body.shape_owner_get_shape(id, i).get_rect(), placed)
 		return points
-	if node is Sprite2D and (node as Sprite2D).texture:
-		return spread((node as Sprite2D).get_rect(), to_viewport)
-	if node is AnimatedSprite2D:
-		return spread(_frame_rect(node as AnimatedSprite2D), to_viewport)
 	if node is Polygon2D:
 		return _of_polygon(node as Polygon2D, to_viewport)
-	return PackedVector2Array()
-
-
-static func _frame_rect(sprite: AnimatedSprite2D) -> Rect2:
-	var frames := sprite.sprite_frames
-	if frames == null or not frames.has_animation(sprite.animation):
-		return Rect2()
-	var texture := frames.get_frame_texture(sprite.animation, sprite.frame)
-	var size := texture.get_size() if texture else Vector2.ZERO
-	return Rect2(sprite.offset - (size / 2.0 if sprite.centered else Vector2.ZERO), size)
+	return spread(Boxes.local(node), to_viewport)
 
 
 static func _of_polygon(shape: Polygon2D, to_viewport: Transform2D) -> PackedVector2Array:

@@ -1,0 +1,192 @@
+"""Links, the parts of controls, touches, hovering, dragging, and the system's own windows."""
+
+import re
+
+import pytest
+from test_find_clicks import BASE
+from wire import Wire
+
+LINKS = """extends "base.gd"
+func _ready():
+	var box = add(self, VBoxContainer.new(), "Box", {"size": Vector2(300, 0)})
+	for text in [
+		"[url=door]Open the door[/url]",
+		"The key? Ask about the [url=key][b]key[/b][/url] or [url=bye]leave[/url].",
+		"[center]Some words, and then [url=wrap]a link that goes on to the next line[/url][/center]",
+		"[ul]first\\n[url=item]second[/url][/ul]",
+		"[url=left]west[/url][url=right]east[/url]",
+		"line\\n".repeat(20) + "[url=end]The end[/url]",
+		"",
+	]:
+		var label = add(box, RichTextLabel.new(), "Text%d" % box.get_child_count())
+		label.bbcode_enabled = true
+		label.text = text
+		label.custom_minimum_size.y = 75
+		label.meta_clicked.connect(heard.append)
+	box.get_child(-1).append_text("You find [url=coin]a gold coin[/url] here.")
+"""
+PARTS = """extends "base.gd"
+func _ready():
+	var box = add(self, VBoxContainer.new(), "Box", {"size": Vector2(300, 0)})
+	var tabs = add(box, TabBar.new(), "Tabs", {"tab_close_display_policy": 2})
+	tabs.add_tab("One")
+	tabs.add_tab("Two")
+	tabs.tab_close_pressed.connect(heard.append)
+	var tree = add(box, Tree.new(), "Tree", {"column_titles_visible": true})
+	tree.custom_minimum_size.y = 200
+	tree.set_column_title(0, "Files")
+	var row = null
+	for title in ["Root", "Folder", "Leaf"]:
+		row = tree.create_item(row)
+		row.set_text(0, title)
+	var picture := PlaceholderTexture2D.new()
+	picture.size = Vector2(20, 20)
+	row.add_button(0, picture, 7, false, "Erase")
+	tree.button_clicked.connect(func(_row, _column, id, _button): heard.append(id))
+	tree.column_title_clicked.connect(func(_column, _button): heard.append("title"))
+	tree.item_collapsed.connect(func(it): heard.append(it.get_text(0)))
+	add(box, HSlider.new(), "Slider")
+	var split = add(box, HSplitContainer.new(), "Split", {"custom_minimum_size": Vector2(0, 40)})
+	add(split, Control.new(), "Left")
+	add(split, Control.new(), "Right")
+	var pad = add(self, TouchScreenButton.new(), "Pad", {"texture_normal": picture})
+	pad.position = Vector2(400, 0)
+	pad.pressed.connect(heard.append.bind("Pad"))
+	button(self, "Tap", Vector2(400, 50))
+	button(self, "Off", Vector2(400, 100), {"disabled": true})
+	$Off.mouse_entered.connect(heard.append.bind("over"))
+	add(self, Label.new(), "Idle", {"text": "idle", "position": Vector2(400, 150)})
+	add(self, Sprite2D.new(), "Rock", {"texture": picture, "position": Vector2(410, 200)})
+	var area = add(self, Area2D.new(), "Area", {"position": Vector2(410, 250)})
+	add(area, CollisionShape2D.new(), "Shape", {"shape": CircleShape2D.new()})
+	add(area, Sprite2D.new(), "Look", {"texture": picture})
+	listen(area)
+	for title in ["Card", "Slot", "Wall"]:
+		var made = cover(self, title, Vector2(500, 20 * get_child_count()), Vector2(50, 15))
+		if title != "Wall":
+			made.set_script(load("res://slot.gd"))
+	var window = add(self, Window.new(), "Tools", {"title": "Tools", "position": Vector2i(700, 90)})
+	window.close_requested.connect(window.hide)
+"""
+SLOT = """extends ColorRect
+func _get_drag_data(_at): return str(name)
+func _can_drop_data(_at, _data): return true
+func _drop_data(_at, data): get_parent().heard.append(data + " on " + name)
+"""
+NATIVE = """extends "base.gd"
+func _ready():
+	var ask = add(self, ConfirmationDialog.new(), "Ask", {"ok_button_text": "Yes"})
+	ask.confirmed.connect(heard.append.bind("Yes"))
+	add(ask, LineEdit.new(), "Why")
+	button(self, "Erase", Vector2(50, 50)).pressed.connect(ask.popup_centered)
+	var mode = add(self, OptionButton.new(), "Mode", {"position": Vector2(50, 150)})
+	mode.add_item("Easy")
+	mode.add_item("Hard")
+"""
+
+
+def start(project, main, settings="", window=False):
+    case = project({"base.gd": BASE, "main.gd": main, "slot.gd": SLOT}, settings)
+    game = Wire(case.start("--clock", "stepped", window=window)).hold(1)
+    game.call("step", frames=2)
+    return game
+
+
+def failure(game, command, **args):
+    reply = game.attempt(command, timeout_ms=50, **args)
+    return f"{reply['code']} {reply['error']}"
+
+
+def test_links(project):
+    game = start(project, LINKS)
+    wrapped = "a link that goes on to the next line"
+    texts = ["Open the door", "key", "leave", wrapped, "second", "west", "east", "a gold coin"]
+    metas = ["door", "key", "bye", "wrap", "item", "left", "right", "coin"]
+    listed = re.findall(r'- link "(.*)" \[ref=(\w+)', game.call("snapshot")["text"])
+    assert [text for text, _ in listed] == texts
+    for text, ref in listed:
+        game.call("node_click", text=text)
+        game.call("node_click", ref=ref)
+    game.call("node_click", text="The end")
+    game.call("node_click", contains="gold")
+    assert game.get("heard") == [it for it in metas for _ in "12"] + ["end", "coin"]
+    assert "nothing received" in failure(game, "node_click", name="Text0")
+    assert game.call("get_errors")["errors"] == []
+
+
+@pytest.mark.parametrize("touch", [False, True])
+def test_parts_and_drags(project, touch):
+    game = start(project, PARTS)
+    for query in [
+        {"tooltip": "Close Two"},
+        {"tooltip": "Erase"},
+        {"text": "Files"},
+        {"tooltip": "Collapse Folder"},
+        {"name": "Pad"},
+        {"text": "Tap"},
+        {"name": "Look"},
+    ]:
+        game.call("node_click", **query, touch=touch)
+    game.call("node_drag", name="Card", to={"name": "Slot"}, touch=touch)
+    assert game.get("heard") == [1, 7, "title", "Folder", "Pad", "Tap", "Area", "Card on Slot"]
+    refused = failure(game, "node_drag", name="Card", to={"name": "Wall"}, touch=touch)
+    assert "nothing there took the drop" in refused
+
+    x, y, width, _ = game.call("node_find", name="Slider")["nodes"][0]["box"]
+    game.call("node_click", at=[x + width / 4, y + 8], touch=touch)
+    assert 20 < game.get("value", "Box/Slider") < 30
+    game.call("node_drag", name="Slider", to=[x + width, y], touch=touch)
+    assert game.get("value", "Box/Slider") == 100
+    game.call("node_drag", name="Split", to=[100, 0], touch=touch)
+    assert 80 < game.get("size:x", "Box/Split/Left") < 110
+    game.call("node_drag", name="Tools", to=[900, 300], touch=touch)
+    assert game.get("position:y", "Tools") > 300
+    game.call("node_click", tooltip="Close Tools", touch=touch)
+    assert not game.get("visible", "Tools")
+    assert game.call("get_errors")["errors"] == []
+
+
+def test_hovering_and_what_nothing_receives(project):
+    game = start(project, PARTS)
+    assert game.call("node_hover", text="Off") == {"path": "Off"}
+    for name in ["Idle", "Rock", "Wall"]:
+        assert "INPUT_MISSED" in failure(game, "node_click", name=name)
+    for to, cause in [
+        ({"name": "Nobody"}, "can be dropped on"),
+        ({"label": "Slot"}, 'to has no "label"'),
+        ({}, "query is empty"),
+        ([1], "to must be"),
+        (["a", 1], "to must be"),
+        ([-1, 5], "outside"),
+    ]:
+        assert cause in failure(game, "node_drag", name="Tap", to=to)
+    assert "no right button" in failure(game, "node_click", name="Tap", touch=True, button="right")
+    assert game.get("heard") == ["over"]
+
+
+@pytest.mark.parametrize(
+    "listener",
+    [
+        "func _unhandled_input(event):\n\tif event.is_pressed(): heard = [1]",
+        "func _process(_delta):\n\tif Input.is_mouse_button_pressed(1): heard = [1]",
+    ],
+    ids=["events", "polling"],
+)
+def test_a_click_on_a_sprite_goes_to_the_game_at_large(project, listener):
+    game = start(project, PARTS + listener)
+    game.call("node_click", name="Rock")
+    assert game.get("heard") == [1]
+
+
+def test_windows_of_the_system(project):
+    settings = "[display]\nwindow/subwindows/embed_subwindows=false\n"
+    game = start(project, NATIVE, settings, window=True)
+    game.call("node_click", text="Erase")
+    assert not game.run("is_embedded", path="Ask")
+    assert "modal popup Ask" in failure(game, "node_click", name="Mode")
+    game.call("node_fill", name="Why", value="Old")
+    assert '  - button "Yes"' in game.call("snapshot")["text"]
+    for text in ["Yes", "Easy", "Hard", "Erase", "Cancel"]:
+        game.call("node_click", text=text)
+    assert game.get("heard") == ["Erase", "Yes", "Erase"]
+    assert game.get("selected", "Mode") == 1
