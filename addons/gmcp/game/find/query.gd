@@ -54,7 +54,7 @@ func _init(game: GmcpGameState, host: Node, args: Dictionary) -> void:
 	_filters = QueryArguments.among(args)
 	_index = _filters.get("index")
 	_filters.erase("index")
-	_asks_text = OF_TEXT.any(_filters.has)
+	_asks_text = _filters.keys().any(OF_TEXT.has)
 	_asks_words = _asks_text or _filters.has("tooltip")
 	var name: String = _filters.get("name", "")
 	_candidates = GmcpCandidates.new(game.tree, name, _filters.get("type", ""), _asks_words)

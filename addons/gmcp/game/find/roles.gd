@@ -132,7 +132,7 @@ static func states_of_item(node: Node, item: Variant) -> PackedStringArray:
 	elif node is Tree and item[2] == TreeItems.CELL:
 		states["selected"] = (item[0] as TreeItem).is_selected(item[1])
 		states["checked"] = (item[0] as TreeItem).is_checked(item[1])
-	return PackedStringArray(states.keys().filter(states.get))
+	return PackedStringArray(states.keys().filter(func(it: String) -> bool: return states[it]))
 
 
 static func quoted(text: String, longest: int) -> String:
