@@ -22,7 +22,7 @@ async function coinRun(t) {
 }
 
 test("Coin Run is played through locators", godot, async (t) => {
-  const { client, play } = await coinRun(t);
+  const { client, play, folder } = await coinRun(t);
   await play("--clock", "stepped", "--errors", "fail");
 
   await t.test("from its title to a coin", () =>
@@ -55,6 +55,43 @@ test("Coin Run is played through locators", godot, async (t) => {
       assert.equal(await timers.count(), 2);
       assert.equal(await timers.last.get("wait_time"), 2);
       assert.equal(await timers.first.call("is_stopped"), true);
+    }),
+  );
+
+  await t.test("with chains, patterns, comparisons and one act", () =>
+    client.withGame(async (game) => {
+      const [title, hud] = [game.find({ name: "Title" }), game.find({ name: "Hud" })];
+      const [root, soon] = [game.find({ path: "." }), { timeoutMs: 100 }];
+      const start = title.find({ text: /^sTART$/i }).filter({ type: "Button", visible: true });
+      const timedOut = { code: "WAIT_TIMEOUT" };
+      assert.equal((await start.all()).length, 1);
+      assert.ok((await start.box()).width > 0);
+      await start.hover();
+      await expect(start).toReturn("is_hovered", true);
+      await expect(title.find({ name: "Hud" })).not.toExist();
+
+      const file = join(folder, "tests/title.txt");
+      const matches = (options) =>
+        expect(game).toMatchSnapshot(file, { path: "Title", ...options });
+      await assert.rejects(matches(), { message: /does not exist/ });
+      await matches({ update: true });
+      await matches();
+      assert.match(await readFile(file, "utf8"), /- button "Start"\n/);
+
+      const inputs = [{ click: start }, { key: "D" }, { key: "D" }];
+      const acted = await game.act({ inputs, until: game.find({ contains: "10 pts" }) });
+      assert.equal(acted.until.path, "Hud");
+      await assert.rejects(matches(soon), { message: /differs/ });
+      await expect(start).not.toBeVisible();
+      await expect(hud).toContainText("P1: 10");
+      await expect(hud).not.toHaveText(/P1: 0/);
+      await assert.rejects(expect(hud).not.toContainText("P1", soon), timedOut);
+      await expect(root).toHave("ticks", expect.above(100));
+      await assert.rejects(expect(root).toHave("ticks", expect.below(100), soon), timedOut);
+      const ticks = expect.poll(() => root.get("ticks"), game);
+      await ticks.toBeAbove(200);
+      await assert.rejects(ticks.not.toBeAbove(200, soon), timedOut);
+      assert.throws(() => game.find({ name: /Hud/ }), { code: "INVALID_PARAMS" });
     }),
   );
 

@@ -193,7 +193,8 @@ func _describe_waits() -> void:
 func _describe_act() -> void:
 	var inputs := (
 		"Each is arguments of input, or one of {click|hover|fill|drag: QUERY} and {wait: CONDITION}. "
-		+ "It begins in its `frame`, from 0, or else after those before it."
+		+ "It begins in its `frame`, from 0, or else after those before it. "
+		+ "With `every`, an input repeats after that many frames, as to page through a dialogue."
 	)
 	var frames := {"minimum": 1, "maximum": _runs.most_frames()}
 	var snapshot := {"description": 'Add one at the end. "changes" gives the lines that differ.'}
@@ -205,12 +206,15 @@ func _describe_act() -> void:
 		"snapshot": snapshot.merged({"enum": [true, false, "changes"]}),
 		"timeout_ms": Deadline.TIMEOUT,
 	}
-	_catalog.add_lazy_command(
-		"act",
-		"Send inputs, run for some frames or until a condition, and report. The game is then paused.",
-		Schema.object(arguments),
-		_handler,
-		{"timeout_ms": Deadline.CALL_TIMEOUT_MS}
+	(
+		_catalog
+		. add_lazy_command(
+			"act",
+			"Send inputs, run for some frames or until a condition, and report. The game is then paused.",
+			Schema.object(arguments),
+			_handler,
+			{"timeout_ms": Deadline.CALL_TIMEOUT_MS}
+		)
 	)
 
 

@@ -124,7 +124,7 @@ func _is_in_window(node: Node) -> bool:
 
 
 static func _is_seen(hit: GmcpQuery.GmcpMatch) -> bool:
-	return Appearance.is_visible(hit.node)
+	return Appearance.is_visible(hit.node) and Items.is_in_view(hit.node, hit.item)
 
 
 ## All that it touches, so that nothing shows around a mask.

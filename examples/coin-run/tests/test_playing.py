@@ -28,7 +28,7 @@ def test_the_player_is_greeted_by_name(game):
     game.find(type="LineEdit").fill("Ada")
     game.find(text="Start").click()
     expect(game.find(name="Banner")).to_have_text("Go, Ada!")
-    assert game.find(path="/root/Profile").get("player_name") == "Ada"
+    expect(game.find("/root/Profile")).to_have("player_name", "Ada")
 
 
 def test_the_greeting_goes_by_itself(started):
@@ -44,4 +44,4 @@ def test_fireflies_come_out(started):
 def test_two_steps_right_collect_a_coin(started):
     started.press("move_right")
     started.key("D")
-    assert "P1: 10 pts" in started.find(name="Hud").get("text")
+    expect(started.find(name="Hud")).to_contain_text("P1: 10 pts")

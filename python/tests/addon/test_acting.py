@@ -33,6 +33,7 @@ func attack():
 	button.hide()
 	await get_tree().create_timer(0.3).timeout
 	button.show()
+func jump_count(): return jumps.size()
 func is_walking(): return Input.is_action_pressed("ui_right")
 """
 WALK, JUMP, ATTACK = {"action": "ui_right"}, {"action": "ui_page_up"}, {"text": "Attack"}
@@ -63,6 +64,9 @@ def test_inputs_keep_their_frames_and_the_game_then_stands(game):
     jumped = {"path": ".", "signal": "jumped"}
     assert game.call("act", inputs=[JUMP, WALK], until=jumped)["until"]["args"] == []
 
+    third = {"path": ".", "method": "jump_count", "equals": len(game.get("jumps")) + 3}
+    assert game.call("act", inputs=[JUMP | {"every": 5}], until=third)["frames"] == 11
+
     ticks = game.get("ticks")
     reply = game.attempt("act", until={"name": "Nobody"}, timeout_ms=100)
     assert (reply["code"], game.get("ticks")) == ("WAIT_TIMEOUT", ticks + 6)
@@ -77,11 +81,13 @@ def test_clicks_waits_and_snapshots(game):
     inputs = [{"click": ATTACK}, {"wait": again}, {"click": ATTACK}]
     changes = game.call("act", inputs=inputs, until=again, snapshot="changes")["snapshot"]
     assert ("Hit 3" in changes, "Attack" in changes) == (True, False)
+    changes = game.call("act", inputs=[{"click": ATTACK}], snapshot="changes")["snapshot"]
+    assert changes.splitlines()[-1].startswith("gone: e")
 
     missing = {"click": {"text": "Flee", "timeout_ms": 50}, "frame": 2}
     reply = game.attempt("act", inputs=[WALK | {"frames": 600}, missing, {"click": ATTACK}])
     assert (reply["code"], reply["error"][:10]) == ("WAIT_TIMEOUT", "inputs[1]:")
-    assert (game.get("clicks"), game.run("is_walking")) == (3, False)
+    assert (game.get("clicks"), game.run("is_walking")) == (4, False)
     assert game.get("ticks") == game.get("ticks")
 
 
@@ -96,6 +102,7 @@ def test_a_mistake_anywhere_sends_nothing(project):
         ({"inputs": [WALK, {"wait": {"path": ".", "above": 1}}]}, "needs a property"),
         ({"inputs": [WALK | {"frame": 9}], "frames": 9}, "when the act has ended"),
         ({"inputs": [WALK | {"frame": -1}]}, "the least is 0"),
+        ({"inputs": [WALK | {"every": 5}]}, "needs frames or until"),
         ({"inputs": [WALK], "until": {}}, "until: the query is empty"),
         ({"inputs": [WALK], "report": [{"nam": "x"}]}, "report[0] has no"),
     ]:

@@ -75,7 +75,7 @@ def test_a_click_that_timed_out_never_lands_and_the_pause_stays(project):
     game = Wire(case.start())
     game.call("pause")
     assert case.refused("node_click", "--timeout", "1s", **FIELD)["code"] == "OUTCOME_UNKNOWN"
-    assert case.call("node_call", path=".", method="can_process") == {"value": False}
+    assert case.call("performance")["paused"]
     assert_free_and_untouched(game)
 
 

@@ -31,7 +31,9 @@ def test_comparisons_and_their_negations(project):
 
     def truth(**args):
         """None if neither it nor its negation holds."""
-        replies = [game.attempt("wait_for", timeout_ms=0, negate=it, **args) for it in (False, True)]
+        replies = [
+            game.attempt("wait_for", timeout_ms=0, negate=it, **args) for it in (False, True)
+        ]
         codes = [it.get("code") for it in replies]
         assert set(codes) <= {None, "WAIT_TIMEOUT", "AMBIGUOUS_NODE"}, replies
         assert any(codes)

@@ -7,7 +7,7 @@ FILES = {
     "main.gd": """extends Node2D
 var score := 0
 func state():
-	return [get_tree().paused, Engine.time_scale, Input.is_action_pressed("ui_right")]
+	return [Engine.time_scale, Input.is_action_pressed("ui_right")]
 func pause_menu():
 	get_tree().paused = true
 	Engine.time_scale = 0.5
@@ -30,39 +30,43 @@ def game(project, request):
     return Wire(project(FILES).start("--clock", request.param))
 
 
+def state(game):
+    return [game.call("performance")["paused"], *game.run("state")]
+
+
 def meddle(game):
     assert game.call("step", frames=10, pause=False) == {"frames": 10, "paused": False}
     game.call("input", action="ui_right", pressed=True)
     game.call("time_scale", value=3)
     game.call("pause")
-    assert game.run("state") == [True, 3, True]
+    assert state(game) == [True, 3, True]
 
 
 def test_a_new_holder_inherits_nothing_unless_both_leases_are_implicit(game):
     meddle(game.hold(1))
-    assert game.hold(2).run("state") == UNTOUCHED
+    assert state(game.hold(2)) == UNTOUCHED
     meddle(game)
-    assert game.hold(3, None).run("state") == UNTOUCHED
+    assert state(game.hold(3, None)) == UNTOUCHED
     meddle(game)
-    assert game.hold(4, None).run("state") == [True, 3, True]
+    assert state(game.hold(4, None)) == [True, 3, True]
     assert game.call("change_scene", file_path="level.tscn") == {"scene": "res://level.tscn"}
     assert game.hold(5).get("name") == "Main"
-    assert game.run("state") == UNTOUCHED
+    assert state(game) == UNTOUCHED
 
 
 def test_a_reset_also_ends_the_games_own_pause(game):
     meddle(game.hold(1))
     game.call("change_scene", file_path="res://level.tscn")
     assert game.call("reset_game") == {"scene": "res://main.tscn"}
-    assert game.run("state") == UNTOUCHED
+    assert state(game) == UNTOUCHED
     game.call("node_set", path=".", property="score", value=5)
     game.run("pause_menu")
     assert game.hold(2).get("score") == 5
     game.call("reset_game")
-    assert (game.run("state"), game.get("score")) == (UNTOUCHED, 0)
+    assert (state(game), game.get("score")) == (UNTOUCHED, 0)
     game.run("pause_menu")
     game.hold(3, "reset").call("reload_scene")
-    assert game.hold(4).run("state") == UNTOUCHED
+    assert state(game.hold(4)) == UNTOUCHED
 
 
 def test_a_reset_frees_the_mouse_and_names_what_it_had_to_keep(project):
@@ -92,4 +96,5 @@ def test_a_pools_reset_leaves_no_pause_or_held_key(project):
     case.call("input", "--lease", first, action="ui_right", pressed=True)
     case.call("step", "--lease", first, frames=2)
     case.gmcp("lease", "release", first)
-    assert case.call("node_call", path=".", method="state")["value"] == UNTOUCHED
+    assert case.call("node_call", path=".", method="state")["value"] == UNTOUCHED[1:]
+    assert not case.call("performance")["paused"]

@@ -13,6 +13,7 @@ const GmcpGoal := preload("../find/goal.gd")
 const GmcpQuery := preload("../find/query.gd")
 const GmcpGameState := preload("../game_state.gd")
 const Arguments := preload("../input_arguments.gd")
+const Changes := preload("changes.gd")
 const GmcpTimeline := preload("timeline.gd")
 
 ## The entries of `inputs` that are not arguments of `input`, and whose arguments they hold.
@@ -23,7 +24,13 @@ const COMMANDS := {
 	"drag": "node_drag",
 	"wait": "wait_for",
 }
-const FRAME := {"properties": {"frame": {"type": "integer", "minimum": 0, "maximum": 216_000}}}
+const TIMING := {
+	"properties":
+	{
+		"frame": {"type": "integer", "minimum": 0, "maximum": 216_000},
+		"every": {"type": "integer", "minimum": 1},
+	}
+}
 const NO_END := 1 << 30
 
 var _game: GmcpGameState
@@ -52,6 +59,7 @@ func act(args: Dictionary) -> GmcpReply:
 	var pauses := _game.is_paused or not _game.is_stepped
 	if not _game.is_still():
 		await deadline.next_frame()
+	var before := _snapshot() if is_same(args.get("snapshot"), "changes") else ""
 	_game.resume()
 	var reply := await _run(timeline, made.data, args, deadline)
 	if deadline.is_undone:
@@ -61,7 +69,7 @@ func act(args: Dictionary) -> GmcpReply:
 	timeline.release()
 	if pauses:
 		_game.hold()
-	return reply if reply.code else _report(reply.data, args)
+	return reply if reply.code else _report(reply.data, args, before)
 
 
 ## Returns what is wrong with an entry, or null.
@@ -70,17 +78,23 @@ func _fill(timeline: GmcpTimeline, args: Dictionary) -> GmcpReply:
 	for index in inputs.size():
 		var where := "inputs[%d]" % index
 		var entry: Dictionary = inputs[index].duplicate()
-		var error := Schema.check(entry, FRAME, where)
+		var error := Schema.check(entry, TIMING, where)
 		if error:
 			return GmcpReply.invalid(error)
 		var frame: int = entry.get("frame", -1)
 		if frame >= args.get("frames", NO_END):
 			return GmcpReply.invalid("%s is for frame %d, when the act has ended" % [where, frame])
+		var every: int = entry.get("every", 0)
+		if every > 0 and not (args.has("frames") or args.has("until")):
+			return GmcpReply.invalid(where + " repeats, so the act needs frames or until")
+		if every > 0 and Arguments.given(entry, COMMANDS.keys()):
+			return GmcpReply.invalid(where + " cannot repeat; only arguments of input can")
 		entry.erase("frame")
+		entry.erase("every")
 		var begin := _beginning_of(entry, where, args["timeout_ms"])
 		if begin.code:
 			return begin
-		timeline.add(frame, begin.data)
+		timeline.add(frame, every, begin.data)
 	return null
 
 
@@ -97,7 +111,9 @@ func _beginning_of(entry: Dictionary, where: String, timeout_ms: int) -> GmcpRep
 	var kind: String = kinds[0]
 	if entry.size() > 1 or not entry[kind] is Dictionary:
 		var hint := 'Give one thing at a time, as in {"click": {"ref": "e3"}}.'
-		return GmcpReply.invalid("%s takes an object as %s, and else only a frame" % [where, kind], hint)
+		return GmcpReply.invalid(
+			"%s takes an object as %s, and else only a frame" % [where, kind], hint
+		)
 	var args: Dictionary = entry[kind].merged({"timeout_ms": timeout_ms})
 	var refusal := _misfit(args, COMMANDS[kind], where + "." + kind)
 	if refusal == null and kind == "wait":
@@ -132,7 +148,7 @@ func _goal_of(args: Dictionary) -> GmcpReply:
 	return _at("until", made) if made.code else made
 
 
-## The reply's data has the physics frame in which it began as `frames`.
+## In the reply's data, `frames` is still the physics frame in which it began.
 func _run(
 	timeline: GmcpTimeline, goal: GmcpGoal, args: Dictionary, deadline: GmcpDeadline
 ) -> GmcpReply:
@@ -145,42 +161,46 @@ func _run(
 		var is_between := not Engine.is_in_physics_frame()
 		# A physics frame is counted before it has run.
 		var now := Engine.get_physics_frames() - first - int(not is_between)
-		if is_between:
-			timeline.play(now)
-		if timeline.failure:
-			return timeline.failure
-		var looks := goal != null and timeline.is_sent(now)
-		var met := goal.look() if looks else null
+		var is_sent := timeline.is_sent(now)
+		var met := goal.look() if goal and is_sent else null
 		if met:
 			return met if met.code else GmcpReply.ok(data.merged({"until": met.data}))
 		if goal and end == NO_END and timeline.is_done(now):
 			end = now + ceili(args["timeout_ms"] * Engine.physics_ticks_per_second / 1000.0)
-		if is_between and now >= end and timeline.is_sent(now):
+		if is_between and now >= end and is_sent:
 			if goal and not args.has("frames"):
 				break
 			return GmcpReply.ok(data.merged({"until": null}) if goal else data)
+		if is_between:
+			timeline.play(now)
+			_game.frames.limit(1 if goal else maxi(timeline.next_due(now, end) - now, 1))
+		if timeline.failure:
+			return timeline.failure
 		if goal == null and end == NO_END and timeline.is_done(now):
 			return GmcpReply.ok(data)
-		if is_between:
-			_game.frames.limit(1 if looks else maxi(timeline.next_due(now, end) - now, 1))
 		await deadline.next_step()
 	if goal == null:
 		return deadline.failure("the end of the act", "")
 	return deadline.failure(goal.describe(), goal.last_seen(), goal.is_ambiguous())
 
 
-func _report(data: Dictionary, args: Dictionary) -> GmcpReply:
+func _report(data: Dictionary, args: Dictionary, before: String) -> GmcpReply:
 	data["frames"] = Engine.get_physics_frames() - data["frames"]
 	if _game.tree.paused:
 		data["paused_by_game"] = true
 	if args.has("report"):
 		data["report"] = args["report"].map(_ask.bind("node_find"))
 	if args.get("snapshot"):
-		var arguments := {}
-		Schema.check(arguments, _schemas["snapshot"], "snapshot")
-		var snapshot: Dictionary = _ask(arguments, "snapshot")
-		data["snapshot"] = snapshot.get("text", snapshot)
+		var after := _snapshot()
+		data["snapshot"] = Changes.between(before, after) if args["snapshot"] is String else after
 	return GmcpReply.ok(data)
+
+
+func _snapshot() -> String:
+	var defaults := {}
+	Schema.check(defaults, _schemas["snapshot"], "snapshot")
+	var data := _ask(defaults, "snapshot")
+	return data["text"] if data.has("text") else "no snapshot: " + data["error"]
 
 
 ## The inputs have been sent, so a part of the report that fails must not fail the act.

@@ -13,9 +13,13 @@ const GmcpGameState := preload("../game_state.gd")
 class GmcpTrack:
 	## The frame in which it begins, or -1 to follow all those before it.
 	var frame := -1
+	## After how many frames it begins again, or 0.
+	var every := 0
 	## Takes no arguments, and may await. Its reply's data is the steps to play, if it is an Array.
 	var begin: Callable
 	var has_begun := false
+	var has_repeated := false
+	var begun_in := 0
 	## Whether [member begin] has yet to return.
 	var is_busy := false
 	## Each is a Callable, or a number of frames to wait.
@@ -24,6 +28,9 @@ class GmcpTrack:
 	var due := 0
 
 	func is_done(now: int) -> bool:
+		return has_repeated or is_idle(now)
+
+	func is_idle(now: int) -> bool:
 		return has_begun and not is_busy and steps.is_empty() and due <= now
 
 
@@ -42,9 +49,10 @@ func _init(game: GmcpGameState) -> void:
 	_caller = game.cancellation
 
 
-func add(frame: int, begin: Callable) -> void:
+func add(frame: int, every: int, begin: Callable) -> void:
 	var track := GmcpTrack.new()
 	track.frame = frame
+	track.every = every
 	track.begin = begin
 	_tracks.append(track)
 
@@ -57,7 +65,8 @@ func play(now: int) -> void:
 	var is_turn := true
 	for track in _tracks:
 		var is_due := is_turn if track.frame < 0 else track.frame <= now
-		if is_due and not track.has_begun and failure == null:
+		var is_due_again := track.every > 0 and now >= track.begun_in + track.every
+		if failure == null and (is_due_again and track.is_idle(now) if track.has_begun else is_due):
 			_begin(track, now)
 			_advance(track, now)
 		is_turn = is_turn and track.is_done(now)
@@ -67,6 +76,8 @@ func play(now: int) -> void:
 func next_due(now: int, latest: int) -> int:
 	for track in _tracks:
 		var due := track.due if track.has_begun else track.frame
+		if track.every > 0 and track.is_idle(now):
+			due = track.begun_in + track.every
 		if due > now:
 			latest = mini(latest, due)
 	return latest
@@ -86,7 +97,7 @@ func is_sent(now: int) -> bool:
 	for track in _tracks:
 		if not track.has_begun or track.is_busy or _sends(track).size() > 1:
 			return false
-	return now > _last_begun
+	return failure == null and now > _last_begun
 
 
 ## Lets go of what is pressed for a number of frames. Of a longer gesture, that is its last step.
@@ -98,7 +109,9 @@ func release() -> void:
 
 
 func _begin(track: GmcpTrack, now: int) -> void:
+	track.has_repeated = track.has_begun
 	track.has_begun = true
+	track.begun_in = now
 	track.is_busy = true
 	_last_begun = now
 	# A command that waits takes its caller from there, as a handler does.

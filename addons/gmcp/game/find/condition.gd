@@ -17,6 +17,7 @@ const GmcpReply := preload("../../core/reply.gd")
 const GmcpGameState := preload("../game_state.gd")
 const Appearance := preload("appearance.gd")
 const GmcpComparison := preload("comparison.gd")
+const Items := preload("items.gd")
 const Methods := preload("methods.gd")
 const GmcpQuery := preload("query.gd")
 const GmcpSignalWatch := preload("signal_watch.gd")
@@ -50,12 +51,14 @@ func _init(game: GmcpGameState, errors: GmcpErrorLog, query: GmcpQuery, args: Di
 	_query = query
 	_args = args
 	_comparison = GmcpComparison.new(args)
-	_is_of_one = _has_any(["property", "method", "has_text", "signal"]) or not _comparison.is_empty()
+	_is_of_one = (
+		_has_any(["property", "method", "has_text", "signal"]) or not _comparison.is_empty()
+	)
 
 
 ## Why the arguments cannot go together, or null.
 func refusal() -> GmcpReply:
-	if "::" in str(_args.get("property")):
+	if Properties.is_malformed(str(_args.get("property"))):
 		return Properties.malformed(_args["property"])
 	if _args.has("method") and not _caller.is_holders:
 		return _needs_lease()
@@ -243,7 +246,7 @@ static func _summary(found: Array[GmcpQuery.GmcpMatch]) -> Dictionary:
 
 
 static func _is_shown(hit: GmcpQuery.GmcpMatch) -> bool:
-	return Appearance.is_visible(hit.node)
+	return Appearance.is_visible(hit.node) and Items.is_in_view(hit.node, hit.item)
 
 
 static func _has_no_look(hit: GmcpQuery.GmcpMatch) -> bool:
