@@ -109,16 +109,18 @@ def test_links(project):
         game.call("node_click", ref=ref)
     game.call("node_click", text="The end")
     game.call("node_click", contains="gold")
-    assert game.get("heard") == [it for it in metas for _ in "12"] + ["end", "coin"]
-    assert "nothing received" in failure(game, "node_click", name="Text0")
+    game.call("node_click", name="Text0")
+    assert game.get("heard") == [it for it in metas for _ in "12"] + ["end", "coin", "door"]
+    assert "nothing received" in failure(game, "node_click", name="Text4")
     assert game.call("get_errors")["errors"] == []
 
 
 @pytest.mark.parametrize("touch", [False, True])
 def test_parts_and_drags(project, touch):
     game = start(project, PARTS)
+    # Godot closes a tab only for a mouse, which has hovered first.
+    game.call("node_click", tooltip="Close Two")
     for query in [
-        {"tooltip": "Close Two"},
         {"tooltip": "Erase"},
         {"text": "Files"},
         {"tooltip": "Collapse Folder"},

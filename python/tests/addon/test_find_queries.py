@@ -46,13 +46,18 @@ func drop_rows():
 	$Music.free()
 	remove_child($Sound)
 """
-ROW = 'class_name Row\nextends HBoxContainer\nvar key := ""\nvar spare = null'
+BOX = "HBoxContainer"
+ROW = 'extends HBoxContainer\nvar key := ""\nvar spare = null'
+
+
+def start(project, row):
+    case = project({"base.gd": BASE, "main.gd": MAIN, "row.gd": row})
+    return Wire(case.start("--clock", "stepped")).hold(1)
 
 
 @pytest.fixture
 def game(project):
-    case = project({"base.gd": BASE, "main.gd": MAIN, "row.gd": ROW})
-    return Wire(case.start("--clock", "stepped")).hold(1)
+    return start(project, ROW)
 
 
 def paths(game, **query):
@@ -70,10 +75,10 @@ def test_filters(game):
     assert paths(game, contains="c level") == levels[:1]
     assert paths(game, contains="LEVEL") == paths(game, matches="^level") == []
     assert paths(game, tooltip="Mute Sound") == ["Sound/On"]
-    assert paths(game, type="Row", where={"key": "sound", "position:y": 100}) == ["Sound"]
+    assert paths(game, type=BOX, where={"key": "sound", "position:y": 100}) == ["Sound"]
     assert paths(game, where={"spare": None}) == ["Music", "Sound"]
-    assert paths(game, type="CheckBox", within={"type": "Row", "index": 1}) == ["Sound/On"]
-    assert paths(game, type="Row", within={"type": "Row"}) == []
+    assert paths(game, type="CheckBox", within={"type": BOX, "index": 1}) == ["Sound/On"]
+    assert paths(game, type=BOX, within={"type": BOX}) == []
     assert paths(game, name="On", within={"name": "Music", "within": {"path": "."}}) == ["Music/On"]
     assert paths(game, at=[705, 5]) == ["Front"]
     assert paths(game, at=[705, 5], type="ColorRect") == paths(game, at=[890, 90]) == ["Back"]
@@ -91,7 +96,7 @@ def test_filters(game):
         ({"where": {}}, "where is empty"),
         ({"where": {"a::b": 1}}, "not a valid path"),
         ({"name": "On", "within": {"label": "x"}}, 'within has no "label"'),
-        ({"name": "On", "within": {"type": "Rows"}}, 'near: "Row"'),
+        ({"name": "On", "within": {"type": "Buton"}}, 'near: "Button"'),
         ({"name": "On", "within": {"ref": "e1"}}, "NOT_FOUND"),
     ]:
         assert cause in failure(game, "node_find", **args)
@@ -111,7 +116,8 @@ def test_visible_is_what_a_player_sees(game):
     assert "transparent" in failure(game, "node_click", text="Error", timeout_ms=0)
 
 
-def test_a_wait_follows_the_changes_of_the_tree(game):
+def test_a_wait_follows_the_changes_of_the_tree(project):
+    game = start(project, "class_name Row\n" + ROW)
     game.run("later", "add_first")
     game.call("wait_for", type="Row", index=0, property="key", equals="new")
     game.run("later", "rename")
@@ -124,7 +130,7 @@ def test_a_wait_follows_the_changes_of_the_tree(game):
 
 def test_get_set_and_call_wait_for_one_match(game):
     game.run("later", "add_first")
-    new = {"type": "Row", "where": {"key": "new"}}
+    new = {"type": BOX, "where": {"key": "new"}}
     assert failure(game, "node_get", path="New").startswith("NOT_FOUND")
     assert failure(game, "node_get", **new, timeout_ms=0).startswith("WAIT_TIMEOUT")
     reader = Wire(game.entry)
@@ -138,5 +144,5 @@ def test_get_set_and_call_wait_for_one_match(game):
         ("node_set", {"property": "spare", "value": 1}),
         ("node_call", {"method": "hide"}),
     ]:
-        assert "AMBIGUOUS_NODE" in failure(game, command, type="Row", timeout_ms=50, **args)
+        assert "AMBIGUOUS_NODE" in failure(game, command, type=BOX, timeout_ms=50, **args)
         assert "query is empty" in failure(game, command, **args)

@@ -66,7 +66,8 @@ def test_queries(game):
         return [row["path"] for row in game.call("node_find", **query)["nodes"]]
 
     play = {"path": "Play", "name": "Play", "type": "Button", "text": "Play", "visible": True}
-    assert game.call("node_find", text=" Play ")["nodes"] == [play]
+    (row,) = game.call("node_find", text=" Play ")["nodes"]
+    assert (len(row.pop("box")), row) == (4, play)
     assert paths(text="KEY_PLAY") == paths(text="Pla") == paths(text="abc") == []
     assert paths(text="Once upon") == ["Story"]
     assert paths(text="GET READY") == paths(text="GET\nREADY") == ["Padded"]

@@ -48,6 +48,10 @@ func _init(
 	_test = test
 	hit = target
 	_node = target.node
+	if _node is RichTextLabel and hit.item == null:
+		# A label that is all one link is larger than it.
+		for link in Items.list(_node):
+			hit.item = link[0] if link[1] == Appearance.text_of(_node) else hit.item
 	obstacle = _state_obstacle()
 	if obstacle.is_empty():
 		obstacle = _unless_hovering(_inactive_obstacle())

@@ -12,6 +12,8 @@ const GmcpHitTest := preload("hit_test.gd")
 
 ## An alpha that nobody can see.
 const CLEAR := 0.01
+## In pixels. A control whose scale is 0 still has a trace of a size.
+const THINNEST := 0.05
 
 
 ## As [method is_visible], or null for a node that has no look, such as a Timer.
@@ -146,7 +148,8 @@ static func _sight(node: Node, is_parent_shown: bool) -> Sight:
 	var sight := Sight.NOTHING
 	var rect: Variant = Boxes.drawn(node)
 	if rect != null:
-		if shows and rect.has_area() and not is_clear(node) and Boxes.on_screen(node, rect) != null:
+		var has_size := minf(rect.size.x, rect.size.y) > THINNEST
+		if shows and has_size and not is_clear(node) and Boxes.on_screen(node, rect) != null:
 			return Sight.SEEN
 		sight = Sight.UNSEEN
 	for child in node.get_children(true):

@@ -93,6 +93,7 @@ func _move(to: Vector2) -> void:
 		_warp(_window.position + Vector2i(to.round()))
 	_pointer.position = to
 	motion.window_id = _window.get_window_id()
+	motion.velocity = Input.get_last_mouse_velocity()
 	motion.position = to
 	motion.global_position = to
 	motion.button_mask = Input.get_mouse_button_mask()

@@ -39,7 +39,7 @@ static func could_use(viewport: Viewport, point: Vector2, top: Control) -> bool:
 	var stopper := GmcpHitTest.stopper(top, null)
 	var item: CanvasItem = top
 	while item:
-		if item is Control and _responds(item as Control):
+		if item is Control and _responds(item as Control, point):
 			return true
 		item = null if item == stopper else GmcpHitTest.parent_of(item)
 	if stopper == null and viewport.physics_object_picking:
@@ -51,11 +51,16 @@ static func could_use(viewport: Viewport, point: Vector2, top: Control) -> bool:
 	return root.find_children("", "Node", true, false).any(_listens.bind(stopper == null))
 
 
-static func _responds(control: Control) -> bool:
+static func _responds(control: Control, point: Vector2) -> bool:
 	if GmcpHitTest.filter_of(control) == Control.MOUSE_FILTER_IGNORE:
 		return false
 	if has_handler(control) or (OPERATED + RESPONSIVE).any(control.is_class):
 		return true
+	if control is RichTextLabel:
+		var local := control.get_global_transform_with_canvas().affine_inverse() * point
+		var is_on_link := control.get_cursor_shape(local) == Control.CURSOR_POINTING_HAND
+		var is_followed := is_on_link and control.has_connections("meta_clicked")
+		return is_followed or (control as RichTextLabel).selection_enabled
 	return control.focus_mode in [Control.FOCUS_CLICK, Control.FOCUS_ALL]
 
 
