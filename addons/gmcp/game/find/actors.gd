@@ -7,8 +7,8 @@ extends RefCounted
 ## A sprite or a mesh belongs to the body that it is in, or to the scripted or instanced node
 ## that it stands on. One of those with parts elsewhere, such as a level, only holds actors.
 
-## The lower, the sooner it is listed.
-enum Rank { PRESSED, MOVING, SCRIPTED, SCENERY }
+## The lower, the sooner it is listed. The ground is not listed.
+enum Rank { PRESSED, MOVING, SCRIPTED, SCENERY, GROUND }
 
 const Appearance := preload("appearance.gd")
 const Boxes := preload("boxes.gd")
@@ -27,7 +27,7 @@ static func group(node: Node, inner: Array[GmcpActor], is_scene: bool) -> Array[
 	var rank := _rank(node)
 	var is_body := node is CollisionObject2D or node is CollisionObject3D
 	var own: Variant = null if node is Label3D else Boxes.drawn(node)
-	if own != null and Appearance.is_clear(node):
+	if own != null and not Appearance.is_seen_at(node, own):
 		own = null
 	var is_drawn := own != null
 	var apart: Array[GmcpActor] = []
@@ -55,6 +55,8 @@ static func group(node: Node, inner: Array[GmcpActor], is_scene: bool) -> Array[
 
 
 static func _rank(node: Node) -> Rank:
+	if node is TileMapLayer:
+		return Rank.GROUND
 	if node is TouchScreenButton or Listeners.has_handler(node):
 		return Rank.PRESSED
 	var is_static := node is StaticBody2D or node is StaticBody3D
@@ -64,7 +66,7 @@ static func _rank(node: Node) -> Rank:
 
 
 static func _stands_on(part: GmcpActor, node: Node) -> bool:
-	if part.node.get_viewport() != node.get_viewport() or part.node is TileMapLayer:
+	if part.node.get_viewport() != node.get_viewport() or part.rank == Rank.GROUND:
 		return false
 	var reach := part.rect.size[part.rect.size.max_axis_index()] / 2.0
 	return part.rect.grow(reach).has_point(Boxes.origin(node).position)

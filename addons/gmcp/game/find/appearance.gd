@@ -81,6 +81,12 @@ static func is_clear(node: Node) -> bool:
 	return alpha <= CLEAR
 
 
+## For a node that is shown, and itself draws [param rect].
+static func is_seen_at(node: Node, rect: Rect2) -> bool:
+	var has_size := minf(rect.size.x, rect.size.y) > THINNEST
+	return has_size and not is_clear(node) and Boxes.on_screen(node, rect) != null
+
+
 ## All that the node takes up in its viewport, as a Rect2, or null if it has no place. One that
 ## draws nothing itself takes up what its children do.
 static func extent_of(node: Node) -> Variant:
@@ -148,8 +154,7 @@ static func _sight(node: Node, is_parent_shown: bool) -> Sight:
 	var sight := Sight.NOTHING
 	var rect: Variant = Boxes.drawn(node)
 	if rect != null:
-		var has_size := minf(rect.size.x, rect.size.y) > THINNEST
-		if shows and has_size and not is_clear(node) and Boxes.on_screen(node, rect) != null:
+		if shows and is_seen_at(node, rect):
 			return Sight.SEEN
 		sight = Sight.UNSEEN
 	for child in node.get_children(true):

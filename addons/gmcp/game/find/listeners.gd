@@ -31,7 +31,10 @@ static func has_handler(node: Node) -> bool:
 	var is_scripted := node.get_script() != null
 	if is_scripted and (node.has_method("_gui_input") or node.has_method("_get_drag_data")):
 		return true
-	return node.has_connections("gui_input")
+	# A control that scrolls has connected its own bar.
+	return (node as Control).gui_input.get_connections().any(
+		func(it: Dictionary) -> bool: return not it["callable"].get_object() is ScrollBar
+	)
 
 
 ## For a click at a point of [param viewport], where the mouse meets [param top] or no control.

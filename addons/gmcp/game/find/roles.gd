@@ -88,8 +88,11 @@ static func name_of_item(node: Node, part: Array) -> String:
 	return quoted(part[1] if part[1] else Items.tooltip_of(node, part[0]), LONGEST_TEXT)
 
 
-## Its name or, where Godot made that up, the file of its picture or script.
+## Its name or, where Godot made that up, the file of its picture or script. A name that is only
+## its class gets its parent's too.
 static func own_name(node: Node) -> String:
+	if node.name == node.get_class() and node.get_parent():
+		return "%s/%s" % [own_name(node.get_parent()), node.name]
 	if not node.name.begins_with("@"):
 		return node.name
 	for property: String in ["icon", "texture_normal", "texture", "script"]:

@@ -18,10 +18,10 @@ const GmcpRefs := preload("refs.gd")
 const Roles := preload("roles.gd")
 const Shapes := preload("shapes.gd")
 
-## However many controls there are, the actors and the actions each get this share of the lines.
-const LEAST_SHARE := 0.15
-## Beyond this many, sprites and meshes without a script say little.
-const MOST_SCENERY := 10
+## Of the limit: the most that actions get, and the least that actors do.
+const SHARE := 0.2
+## The most that goes to sprites and meshes without a script, which say little.
+const SCENERY_SHARE := 0.1
 
 
 class GmcpLine:
@@ -54,18 +54,15 @@ func take(top: Node, limit: int) -> String:
 	var actors := _visit(top if top else _game.tree.root, 0, null)
 	var actions := PackedStringArray() if top else Actions.lines()
 	var ranked: Array[Actors.GmcpActor] = []
-	for rank: int in Actors.Rank.values():
-		ranked.append_array(
-			actors.filter(func(it: Actors.GmcpActor) -> bool: return it.rank == rank)
-		)
-	var scenery := actors.filter(
-		func(it: Actors.GmcpActor) -> bool: return it.rank == Actors.Rank.SCENERY
-	)
-	var wanted := ranked.size() - maxi(scenery.size() - MOST_SCENERY, 0)
-	var share := int(limit * LEAST_SHARE)
-	var of_lines := mini(_lines.size(), limit - mini(wanted, share) - mini(actions.size(), share))
-	var of_actors := mini(wanted, limit - of_lines - mini(actions.size(), share))
-	var of_actions := mini(actions.size(), limit - of_lines - of_actors)
+	var wanted := 0
+	for rank: int in Actors.Rank.GROUND:
+		var some := actors.filter(func(it: Actors.GmcpActor) -> bool: return it.rank == rank)
+		ranked.append_array(some)
+		var is_scenery := rank == Actors.Rank.SCENERY
+		wanted += mini(some.size(), ceili(limit * SCENERY_SHARE)) if is_scenery else some.size()
+	var of_actions := mini(actions.size(), int(limit * SHARE))
+	var of_lines := mini(_lines.size(), limit - of_actions - mini(wanted, int(limit * SHARE)))
+	var of_actors := mini(wanted, limit - of_lines - of_actions)
 	var text := _section("", _lines.slice(0, of_lines).map(_write), _lines.size())
 	text += _section("actors:", ranked.slice(0, of_actors).map(_write_actor), ranked.size())
 	text += _section("actions:", actions.slice(0, of_actions), actions.size())
@@ -98,6 +95,8 @@ func _visit(node: Node, depth: int, button: GmcpLine) -> Array[Actors.GmcpActor]
 			_add(node, part, Roles.of_item(node, part), depth)
 	for child in node.get_children(not _is_whole(node)):
 		actors.append_array(_visit(child, depth, button))
+	if node is GraphEdit:
+		actors.clear()
 	if is_shown and (node is Node2D or node is Node3D):
 		return Actors.group(node, actors, node == _game.scene_root())
 	return actors
