@@ -205,12 +205,15 @@ func _describe_act() -> void:
 		"snapshot": snapshot.merged({"enum": [true, false, "changes"]}),
 		"timeout_ms": Deadline.TIMEOUT,
 	}
-	_catalog.add_lazy_command(
-		"act",
-		"Send inputs, run for some frames or until a condition, and report. The game is then paused.",
-		Schema.object(arguments),
-		_handler,
-		{"timeout_ms": Deadline.CALL_TIMEOUT_MS}
+	(
+		_catalog
+		. add_lazy_command(
+			"act",
+			"Send inputs, run for some frames or until a condition, and report. The game is then paused.",
+			Schema.object(arguments),
+			_handler,
+			{"timeout_ms": Deadline.CALL_TIMEOUT_MS}
+		)
 	)
 
 
@@ -253,7 +256,7 @@ func _object(path: String) -> RefCounted:
 		INPUTS:
 			_loaded[path] = script.new(_game, _object(DEVICES))
 		FINDS:
-			_loaded[path] = script.new(_game, _errors, _host)
+			_loaded[path] = script.new(_game, _host)
 		CLICKS:
 			_loaded[path] = script.new(_game, _object(DEVICES), _host)
 		WAITS:

@@ -8,7 +8,6 @@ extends RefCounted
 ## aims at each with a hit test, clicks the one that is free, and checks the receipt. A snapshot
 ## lists what the same aim finds free.
 
-const GmcpErrorLog := preload("../core/error_log.gd")
 const Lazy := preload("../core/lazy.gd")
 const NodeReads := preload("../core/node_reads.gd")
 const Paging := preload("../core/paging.gd")
@@ -22,13 +21,11 @@ const GmcpQuery := preload("find/query.gd")
 const GmcpGameState := preload("game_state.gd")
 
 var _game: GmcpGameState
-var _errors: GmcpErrorLog
 var _host: Node
 
 
-func _init(game: GmcpGameState, errors: GmcpErrorLog, host: Node) -> void:
+func _init(game: GmcpGameState, host: Node) -> void:
 	_game = game
-	_errors = errors
 	_host = host
 
 
@@ -67,9 +64,8 @@ func one_node(args: Dictionary) -> GmcpReply:
 	if query.refusal():
 		return query.refusal()
 	var timeout_ms: int = args.get("timeout_ms", GmcpDeadline.TIMEOUT["default"])
-	var is_reader := _errors.is_reading
-	# A wait would make the frames pass that the game's holder has stopped.
-	if is_reader and (_game.is_stepped or _game.stands_still):
+	# Only the holder's wait makes the game's time pass, so another's would never end.
+	if _game.is_stepped and not _game.cancellation.is_holders:
 		timeout_ms = 0
 	var deadline := GmcpDeadline.new(_game, timeout_ms)
 	var found := query.matches()

@@ -113,8 +113,7 @@ func _inactivity(node: Node) -> String:
 		return "disabled"
 	if node is Slider and not (node as Slider).editable:
 		return "disabled"
-	# A click lifts gmcp's own pause.
-	if node.can_process() or _game.is_held:
+	if node.can_process():
 		return ""
 	return "paused" if _game.tree.paused else "disabled by its process_mode"
 

@@ -52,11 +52,12 @@ func _run(args: Dictionary, action: Callable) -> GmcpReply:
 	var is_touch: bool = args.get("touch", false)
 	if is_touch and args["button"] != "left":
 		return GmcpReply.invalid("a touch has no %s button" % args["button"])
-	var was_held := _game.is_held
+	var was_paused := _game.is_paused
+	_game.resume()
 	var deadline := GmcpDeadline.new(_game, args["timeout_ms"])
 	var pointing := GmcpPointing.new(_game, _devices, deadline, is_touch)
 	var reply: GmcpReply = await action.call(args, query, pointing)
-	if was_held and not deadline.is_undone:
+	if was_paused and not deadline.is_undone:
 		_game.hold()
 	return reply
 

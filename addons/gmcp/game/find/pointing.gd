@@ -27,7 +27,6 @@ var _game: GmcpGameState
 var _devices: GmcpDevices
 var _deadline: GmcpDeadline
 var _is_touch: bool
-var _was_held: bool
 
 
 func _init(game: GmcpGameState, devices: GmcpDevices, deadline: GmcpDeadline, touch: bool) -> void:
@@ -35,7 +34,6 @@ func _init(game: GmcpGameState, devices: GmcpDevices, deadline: GmcpDeadline, to
 	_devices = devices
 	_deadline = deadline
 	_is_touch = touch
-	_was_held = game.is_held
 
 
 static func field_of(node: Node) -> Control:
@@ -62,10 +60,6 @@ func reach(query: GmcpQuery, purpose: Purpose) -> GmcpReply:
 		usable = aims.filter(_is_usable)
 		var earlier := pointed_at
 		pointed_at = 0
-		if usable.size() == 1 and _game.is_held:
-			_game.resume()
-		elif usable.size() != 1 and _was_held:
-			_game.hold()
 		if usable.size() == 1 and purpose == Purpose.DROPPED_ON and not usable[0].needs_scroll:
 			return GmcpReply.ok(usable[0])
 		if usable.size() == 1 and _approach(usable[0]):
