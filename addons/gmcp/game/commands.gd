@@ -257,7 +257,7 @@ func _object(path: String) -> RefCounted:
 		INPUTS:
 			_loaded[path] = script.new(_game, _object(DEVICES))
 		FINDS:
-			_loaded[path] = script.new(_game, _errors, _host)
+			_loaded[path] = script.new(_game, _host)
 		CLICKS:
 			_loaded[path] = script.new(_game, _object(DEVICES), _host)
 		WAITS:

@@ -24,13 +24,15 @@ func _ready():
 	error.modulate.a = 0
 	add_child(error)
 	for title in ["Card", "Bin"]:
-		var rect := ColorRect.new()
+		var rect := Card.new()
 		rect.name = title
 		rect.position = Vector2(200, 10 if title == "Card" else 100)
 		rect.size = Vector2(40, 30)
-		rect.set_drag_forwarding(func(_at): return 1, func(_at, _data): return true, drop)
 		add_child(rect)
-func drop(_at, _data): dropped = true
+class Card extends ColorRect:
+	func _get_drag_data(_at): return 1
+	func _can_drop_data(_at, _data): return true
+	func _drop_data(_at, _data): get_parent().dropped = name == "Bin"
 func plus(more): return height + more
 """
 SUITE = r"""

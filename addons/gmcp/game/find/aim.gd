@@ -48,6 +48,10 @@ func _init(
 	_test = test
 	hit = target
 	_node = target.node
+	if _node is RichTextLabel and hit.item == null:
+		# A label that is all one link is larger than it.
+		for link in Items.list(_node):
+			hit.item = link[0] if link[1] == Appearance.text_of(_node) else hit.item
 	obstacle = _state_obstacle()
 	if obstacle.is_empty():
 		obstacle = _unless_hovering(_inactive_obstacle())
@@ -109,8 +113,7 @@ func _inactivity(node: Node) -> String:
 		return "disabled"
 	if node is Slider and not (node as Slider).editable:
 		return "disabled"
-	# A click lifts gmcp's own pause.
-	if node.can_process() or _game.is_held:
+	if node.can_process():
 		return ""
 	return "paused" if _game.tree.paused else "disabled by its process_mode"
 

@@ -12,6 +12,8 @@ const GmcpHitTest := preload("hit_test.gd")
 
 ## An alpha that nobody can see.
 const CLEAR := 0.01
+## In pixels. A control whose scale is 0 still has a trace of a size.
+const THINNEST := 0.05
 
 
 ## As [method is_visible], or null for a node that has no look, such as a Timer.
@@ -77,6 +79,12 @@ static func is_clear(node: Node) -> bool:
 	if node is Label or node is RichTextLabel:
 		alpha *= float(node.get("visible_characters") != 0 or not text_of(node))
 	return alpha <= CLEAR
+
+
+## For a node that is shown, and itself draws [param rect].
+static func is_seen_at(node: Node, rect: Rect2) -> bool:
+	var has_size := minf(rect.size.x, rect.size.y) > THINNEST
+	return has_size and not is_clear(node) and Boxes.on_screen(node, rect) != null
 
 
 ## All that the node takes up in its viewport, as a Rect2, or null if it has no place. One that
@@ -146,7 +154,7 @@ static func _sight(node: Node, is_parent_shown: bool) -> Sight:
 	var sight := Sight.NOTHING
 	var rect: Variant = Boxes.drawn(node)
 	if rect != null:
-		if shows and rect.has_area() and not is_clear(node) and Boxes.on_screen(node, rect) != null:
+		if shows and is_seen_at(node, rect):
 			return Sight.SEEN
 		sight = Sight.UNSEEN
 	for child in node.get_children(true):
