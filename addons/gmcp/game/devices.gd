@@ -72,7 +72,7 @@ func tap(events: Array[InputEvent], frames: int) -> Array:
 
 ## Calls [param step] now or, after a client's pause, when the game next runs. True if now.
 func send(step: Callable) -> bool:
-	if _game.is_held:
+	if _game.is_paused:
 		_queued.append(step)
 		if not _game.tree.process_frame.is_connected(_catch_up):
 			# A wait or a call may also run the game.

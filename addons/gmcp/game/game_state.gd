@@ -33,10 +33,6 @@ const START_FRAMES := 1
 var tree: SceneTree
 ## Whether a client has paused the game. The clock then holds it, and the tree knows nothing of it.
 var is_paused := false
-## Whether that is the only pause, and the game has not paused its tree too, as under a menu.
-var is_held: bool:
-	get:
-		return is_paused and not tree.paused
 var is_quitting := false
 var frames: GmcpFrames
 var seeder: GmcpSeeder
