@@ -62,7 +62,12 @@ class _PictureAssertions:
 
     def _picture(self, args: dict[str, Any]) -> bytes:
         try:
-            return self._subject.screenshot(**args)
+            if "timeout_ms" not in args:
+                return self._game.screenshot(**args)
+            # The wait counts the game's time, which can be slower than ours.
+            game = self._game.with_options(timeout=30 + args["timeout_ms"] / 100)
+            query = self._subject._query if isinstance(self._subject, Locator) else {}
+            return game.screenshot(**query, **args)
         except GmcpError as error:
             if error.code != "HEADLESS":
                 raise

@@ -116,14 +116,14 @@ class Locator:
     def get(self, property: str, *, timeout: float = TIMEOUT) -> Any:
         """A property of the one match, or a part of one, such as "position:x"."""
         game = _looking(self._game)
-        return _wait(game, "node_get", timeout, **self._query, property=property)["value"]
+        return _on_node(game, "node_get", timeout, **self._query, property=property)["value"]
 
     def set(self, property: str, value: Any, *, timeout: float = TIMEOUT) -> None:
-        _wait(self._game, "node_set", timeout, **self._query, property=property, value=value)
+        _on_node(self._game, "node_set", timeout, **self._query, property=property, value=value)
 
     def call(self, method: str, *args: Any, timeout: float = TIMEOUT) -> Any:
         """Calls a method of the one match, and returns its result once it has one."""
-        reply = _wait(self._game, "node_call", timeout, **self._query, method=method, args=args)
+        reply = _on_node(self._game, "node_call", timeout, **self._query, method=method, args=args)
         # Under `expect_exit`, the game may end without an answer.
         return reply["value"] if reply else None
 
@@ -190,6 +190,16 @@ def _spelling(of: Mapping[str, Any]) -> str:
 def _looking(game: "Game") -> "Game":
     """`expect_exit` and the pause are about an action, and not about the search before it."""
     return replace(game, _expect_exit=False, _pause=0)
+
+
+def _on_node(game: "Game", command: str, timeout: float, /, **args: Any) -> Any:
+    """The wait for the node comes on top of the time that the command itself may take."""
+    timeout_ms = millis("timeout", timeout, least=0)
+    if game._timeout is not None:
+        game = game.with_options(timeout=game._timeout + timeout)
+    elif timeout > TIMEOUT:
+        return _wait(game, command, timeout, **args)
+    return game.call(command, **args, timeout_ms=timeout_ms)
 
 
 def _wait(game: "Game", command: str, timeout: float, /, **args: Any) -> Any:

@@ -33,6 +33,13 @@ def test_changed(game):
         expect(game).to_match_screenshot("title", threshold=2)
     expect(game).to_match_screenshot("title.png", tolerance=0.009)
 
+def test_one_node_and_masks(game):
+    square = game.find(name="Square")
+    for mask, color in [([], (0, 0, 0)), ([square], (255, 0, 255))]:
+        Image.new("RGB", (10, 10), color).save("__screenshots__/test_game/square.png")
+        expect(square).to_match_screenshot("square", mask=mask, steady=True)
+    assert square.screenshot() != game.screenshot()
+
 def test_missing(game):
     expect(game).to_match_screenshot("other")
 
@@ -62,7 +69,7 @@ def test_a_baseline_is_written_only_on_request_and_then_guards_the_picture(run_s
 
     Path("test_game.py").write_text(FIRST + LATER)
     result = run("--gmcp-display=virtual")
-    result.assert_outcomes(passed=2, failed=2)
+    result.assert_outcomes(passed=3, failed=2)
     result.stdout.fnmatch_lines(
         [
             '>*expect(game).to_match_screenshot("title.png", tolerance=0.009)',

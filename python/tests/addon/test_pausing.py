@@ -60,6 +60,16 @@ def test_a_step_leaves_the_games_own_pause_alone(project, clock):
     assert game.get("ticks") == ticks + 3
 
 
+def test_a_scene_that_is_loaded_under_a_pause_starts_the_same_each_time(project):
+    game = Wire(project({"main.gd": GAME}).start())
+    game.call("pause")
+    for _ in range(3):
+        game.call("reload_scene")
+        assert game.get("ticks") == 1
+        game.call("change_scene", file_path="main.tscn")
+        assert game.get("ticks") == 2
+
+
 def test_only_the_holders_wait_runs_a_paused_game(project):
     row = project({"main.gd": GAME}).start()
     game, reader = Wire(row).hold(1), Wire(row)
