@@ -65,6 +65,11 @@ func _ready():
 		var made = cover(self, title, Vector2(500, 20 * get_child_count()), Vector2(50, 15))
 		if title != "Wall":
 			made.set_script(load("res://slot.gd"))
+	button(self, "Spot", Vector2(600, 0), {"text": "", "modulate": Color.TRANSPARENT})
+	add(box, SpinBox.new(), "Spin")
+	var scroller = add(box, ScrollContainer.new(), "Scroller")
+	scroller.custom_minimum_size.y = 100
+	add(scroller, Control.new(), "Long", {"custom_minimum_size": Vector2(10, 1000)})
 	var window = add(self, Window.new(), "Tools", {"title": "Tools", "position": Vector2i(700, 90)})
 	window.close_requested.connect(window.hide)
 """
@@ -127,10 +132,12 @@ def test_parts_and_drags(project, touch):
         {"name": "Pad"},
         {"text": "Tap"},
         {"name": "Look"},
+        {"name": "Spot"},
     ]:
         game.call("node_click", **query, touch=touch)
     game.call("node_drag", name="Card", to={"name": "Slot"}, touch=touch)
-    assert game.get("heard") == [1, 7, "title", "Folder", "Pad", "Tap", "Area", "Card on Slot"]
+    heard = [1, 7, "title", "Folder", "Pad", "Tap", "Area", "Spot", "Card on Slot"]
+    assert game.get("heard") == heard
     refused = failure(game, "node_drag", name="Card", to={"name": "Wall"}, touch=touch)
     assert "nothing there took the drop" in refused
 
@@ -139,6 +146,12 @@ def test_parts_and_drags(project, touch):
     assert 20 < game.get("value", "Box/Slider") < 30
     game.call("node_drag", name="Slider", to=[x + width, y], touch=touch)
     assert game.get("value", "Box/Slider") == 100
+    x, y, width, _ = game.call("node_find", name="Spin")["nodes"][0]["box"]
+    game.call("node_click", at=[x + width - 6, y + 6], touch=touch)
+    assert game.get("value", "Box/Spin") == 1
+    x, y, width, _ = game.call("node_find", name="Scroller")["nodes"][0]["box"]
+    game.call("node_drag", at=[x + width - 3, y + 4], to=[x + width - 3, y + 60], touch=touch)
+    assert game.get("scroll_vertical", "Box/Scroller") > 400
     game.call("node_drag", name="Split", to=[100, 0], touch=touch)
     assert 80 < game.get("size:x", "Box/Split/Left") < 110
     game.call("node_drag", name="Tools", to=[900, 300], touch=touch)
@@ -153,6 +166,7 @@ def test_hovering_and_what_nothing_receives(project):
     assert game.call("node_hover", text="Off") == {"path": "Off"}
     for name in ["Idle", "Rock", "Wall"]:
         assert "INPUT_MISSED" in failure(game, "node_click", name=name)
+    assert "nothing received" in failure(game, "node_click", name="Tap", button="right")
     for to, cause in [
         ({"name": "Nobody"}, "can be dropped on"),
         ({"label": "Slot"}, 'to has no "label"'),

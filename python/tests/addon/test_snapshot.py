@@ -29,9 +29,12 @@ func _ready():
 	add(self, Control.new(), "Glass", {"position": Vector2(590, 0), "size": Vector2(200, 50)})
 	var picture := PlaceholderTexture2D.new()
 	picture.size = Vector2(20, 20)
-	for place in [["Hero", 400], ["Lost", 4000]]:
+	for place in [["Hero", 400], ["Lost", 4000], ["Lurker", 700]]:
 		var body = add(self, CharacterBody2D.new(), place[0], {"position": Vector2(place[1], 300)})
 		add(body, Sprite2D.new(), "Look", {"texture": picture})
+	cover(self, "Hedge", Vector2(680, 280), Vector2(40, 40))
+	var coin = add(self, load("res://base.gd").new(), "Coin", {"position": Vector2(600, 300)})
+	cover(coin, "Face", Vector2(-5, -5), Vector2(10, 10))
 	var chest = add(self, Area2D.new(), "Chest", {"position": Vector2(500, 300)})
 	add(chest, CollisionShape2D.new(), "Shape", {"shape": CircleShape2D.new()})
 	listen(chest)
@@ -61,6 +64,7 @@ SCREEN = """- text "Say \\"hi\\" now"
 actors:
 - clickable "Chest" [type=Area2D] [position=500,300]
 - actor "Hero" [type=CharacterBody2D] [position=400,300]
+- actor "Coin" [type=Node2D] [position=600,300]
 - actor "Cube" [type=MeshInstance3D] [position=2,0,-5]
 actions:
 - jump: Space"""
@@ -122,6 +126,14 @@ def test_looking_changes_nothing_and_two_runs_agree(start):
     assert screen(looked) == first
     assert looked.run("state") == other.run("state")
     assert screen(other) == first
+
+
+def test_a_game_that_a_pool_has_reset_gives_the_refs_of_a_new_one(start):
+    game = start()
+    first = refs(game)
+    game.hold(2, "reset").call("reset_game")
+    game.hold(3).call("step", frames=2)
+    assert refs(game) == first
 
 
 def test_a_ref_never_names_another_node(start):

@@ -20,38 +20,59 @@ class GmcpActor:
 	## In the node's viewport.
 	var rect: Rect2
 	var rank: Rank
+	## One of its nodes that draws.
+	var look: Node
+
+	func _init(own: Node, seen: Rect2, kind: Rank) -> void:
+		node = own
+		look = own
+		rect = seen
+		rank = kind
 
 
 ## The actors that are on screen in and under [param node], which has [param inner] below it.
 static func group(node: Node, inner: Array[GmcpActor], is_scene: bool) -> Array[GmcpActor]:
 	var rank := _rank(node)
+	var actor: GmcpActor = null if node is Label3D else _drawn(node, rank)
 	var is_body := node is CollisionObject2D or node is CollisionObject3D
-	var own: Variant = null if node is Label3D else Boxes.drawn(node)
-	if own != null and not Appearance.is_seen_at(node, own):
-		own = null
-	var is_drawn := own != null
-	var apart: Array[GmcpActor] = []
-	var parts := inner.filter(func(it: GmcpActor) -> bool: return it.rank > Rank.MOVING)
-	var is_figure := is_body or is_drawn or rank < Rank.SCENERY
-	if is_figure and not is_scene and (is_body or parts.all(_stands_on.bind(node))):
-		apart = inner.filter(func(it: GmcpActor) -> bool: return it.rank <= Rank.MOVING)
-		for part: GmcpActor in parts:
-			own = Boxes.merged(own, part.rect)
-			rank = mini(rank, part.rank) as Rank
-	else:
-		apart = inner
-	if (
-		own == null
-		and (rank == Rank.PRESSED or rank == Rank.MOVING and Appearance.is_visible(node))
-	):
-		own = Boxes.place(node)
-	if own != null and Boxes.on_screen(node, own) != null:
-		var actor := GmcpActor.new()
-		actor.node = node
-		actor.rect = own
-		actor.rank = rank
-		apart.push_front(actor)
-	return apart
+	var parts := inner.filter(_is_part)
+	var is_figure := actor or rank < Rank.SCENERY
+	if is_scene or not (is_body or (is_figure and parts.all(_stands_on.bind(node)))):
+		return _with(actor, inner)
+	# A rectangle of colour may stand in for a sprite.
+	for child in node.get_children():
+		var is_picture := child is ColorRect or child is TextureRect or child is Panel
+		var part: GmcpActor = (
+			_drawn(child, Rank.SCENERY) if is_picture and child.get("visible") else null
+		)
+		if part and _stands_on(part, node):
+			parts.append(part)
+	for part: GmcpActor in parts:
+		actor = actor if actor else GmcpActor.new(node, part.rect, rank)
+		actor.rect = actor.rect.merge(part.rect)
+		actor.rank = mini(actor.rank, part.rank) as Rank
+		actor.look = part.look
+	if actor == null and rank <= Rank.MOVING and Appearance.is_visible(node):
+		actor = GmcpActor.new(node, Boxes.place(node), rank)
+	return _with(actor, inner.filter(func(it: GmcpActor) -> bool: return not _is_part(it)))
+
+
+static func _with(actor: GmcpActor, others: Array[GmcpActor]) -> Array[GmcpActor]:
+	if actor:
+		others.push_front(actor)
+	return others
+
+
+## Null unless the node itself draws something that shows.
+static func _drawn(node: Node, rank: Rank) -> GmcpActor:
+	var rect: Variant = Boxes.drawn(node)
+	var is_seen := rect != null and Appearance.is_seen_at(node, rect)
+	return GmcpActor.new(node, rect, rank) if is_seen else null
+
+
+## What can be pressed or moves by itself stays an actor of its own.
+static func _is_part(actor: GmcpActor) -> bool:
+	return actor.rank > Rank.MOVING
 
 
 static func _rank(node: Node) -> Rank:

@@ -16,6 +16,8 @@ const GmcpQuery := preload("query.gd")
 const Shapes := preload("shapes.gd")
 
 var hit: GmcpQuery.GmcpMatch
+## False if the mouse only has to rest on the match.
+var presses: bool
 ## Empty if the match can be clicked.
 var obstacle := ""
 ## Whether scrolling could remove the obstacle.
@@ -36,14 +38,12 @@ var receiver: Node
 var _game: GmcpGameState
 var _test: GmcpHitTest
 var _node: Node
-var _presses: bool
 
 
-## Unless it [param presses], the mouse only has to rest on the match.
 func _init(
-	game: GmcpGameState, test: GmcpHitTest, target: GmcpQuery.GmcpMatch, presses: bool
+	game: GmcpGameState, test: GmcpHitTest, target: GmcpQuery.GmcpMatch, is_press: bool
 ) -> void:
-	_presses = presses
+	presses = is_press
 	_game = game
 	_test = test
 	hit = target
@@ -81,14 +81,20 @@ func _state_obstacle() -> String:
 		has_place = hit.item != null or (_node.is_embedded() and not _node.borderless)
 	if not has_place:
 		return "a %s, which cannot be clicked" % _node.get_class()
-	if not Appearance.is_shown(_node):
-		var cause := _node
-		while cause.get_parent() and not is_same(cause.get("visible"), false):
-			cause = cause.get_parent()
-		return (
-			"hidden" if cause == _node or not cause.get_parent() else "hidden with " + _path(cause)
-		)
-	return "transparent" if Appearance.is_transparent(_node) else ""
+	if Appearance.is_shown(_node):
+		return "transparent" if Appearance.is_transparent(_node) and not _is_hotspot() else ""
+	var cause := _node
+	while cause.get_parent() and not is_same(cause.get("visible"), false):
+		cause = cause.get_parent()
+	var is_own := cause == _node or cause.get_parent() == null
+	return "hidden" if is_own else "hidden with " + _path(cause)
+
+
+## Whether it is transparent so that a player can click on the picture behind it.
+func _is_hotspot() -> bool:
+	if Appearance.text_of(_node) or not (_node is BaseButton or Listeners.has_handler(_node)):
+		return false
+	return Appearance.opacity_of(_node.get_parent()) > Appearance.CLEAR
 
 
 func _inactive_obstacle() -> String:
@@ -105,7 +111,7 @@ func _inactive_obstacle() -> String:
 
 func _unless_hovering(inactivity: String) -> String:
 	is_inactive = is_inactive or inactivity != ""
-	return inactivity if _presses else ""
+	return inactivity if presses else ""
 
 
 func _inactivity(node: Node) -> String:

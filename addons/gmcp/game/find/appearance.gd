@@ -94,12 +94,6 @@ static func extent_of(node: Node) -> Variant:
 	return Boxes.place(node) if rect == null else rect
 
 
-## [method extent_of] in the pixels of a screenshot.
-static func box_of(node: Node) -> Variant:
-	var rect: Variant = extent_of(node)
-	return null if rect == null else Boxes.viewport_to_pixels(node) * (rect as Rect2)
-
-
 ## A String, or null for a node that shows no text.
 static func text_of(node: Node) -> Variant:
 	var text: String

@@ -38,11 +38,13 @@ static func has_handler(node: Node) -> bool:
 
 
 ## For a click at a point of [param viewport], where the mouse meets [param top] or no control.
-static func could_use(viewport: Viewport, point: Vector2, top: Control) -> bool:
+static func could_use(
+	viewport: Viewport, point: Vector2, top: Control, button: MouseButton
+) -> bool:
 	var stopper := GmcpHitTest.stopper(top, null)
 	var item: CanvasItem = top
 	while item:
-		if item is Control and _responds(item as Control, point):
+		if item is Control and _responds(item as Control, point, button):
 			return true
 		item = null if item == stopper else GmcpHitTest.parent_of(item)
 	if stopper == null and viewport.physics_object_picking:
@@ -54,9 +56,11 @@ static func could_use(viewport: Viewport, point: Vector2, top: Control) -> bool:
 	return root.find_children("", "Node", true, false).any(_listens.bind(stopper == null))
 
 
-static func _responds(control: Control, point: Vector2) -> bool:
+static func _responds(control: Control, point: Vector2, button: MouseButton) -> bool:
 	if GmcpHitTest.filter_of(control) == Control.MOUSE_FILTER_IGNORE:
 		return false
+	if control is BaseButton and not has_handler(control):
+		return (control as BaseButton).button_mask & (1 << (button - 1)) != 0
 	if has_handler(control) or (OPERATED + RESPONSIVE).any(control.is_class):
 		return true
 	if control is RichTextLabel:

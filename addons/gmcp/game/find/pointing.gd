@@ -98,7 +98,7 @@ func aim_at_all(query: GmcpQuery, purpose: Purpose) -> Array[GmcpAim]:
 
 
 func _is_finger(aim: GmcpAim) -> bool:
-	return _is_touch or aim.hit.node is TouchScreenButton
+	return _is_touch or (aim.presses and aim.hit.node is TouchScreenButton)
 
 
 ## Scrolls to the match or moves the pointer onto it, and tells whether the pointer is there.

@@ -16,11 +16,10 @@ const GmcpCandidates := preload("candidates.gd")
 const Equality := preload("equality.gd")
 const Items := preload("items.gd")
 const Layers := preload("layers.gd")
+const Near := preload("near.gd")
 const GmcpQuery := preload("query.gd")
 const GmcpRefs := preload("refs.gd")
 const Wording := preload("wording.gd")
-
-const OF_TEXT: Array[String] = ["text", "contains", "matches"]
 
 
 ## A node that matches, or the item of it that does.
@@ -54,7 +53,7 @@ func _init(game: GmcpGameState, host: Node, args: Dictionary) -> void:
 	_filters = QueryArguments.among(args)
 	_index = _filters.get("index")
 	_filters.erase("index")
-	_asks_text = _filters.keys().any(OF_TEXT.has)
+	_asks_text = _filters.keys().any(Near.OF_TEXT.has)
 	_asks_words = _asks_text or _filters.has("tooltip")
 	var name: String = _filters.get("name", "")
 	_candidates = GmcpCandidates.new(game.tree, name, _filters.get("type", ""), _asks_words)
@@ -347,40 +346,4 @@ func _describe_near() -> String:
 		var named := all.filter(func(node: Node) -> bool: return node.name == last)
 		if named:
 			return "; near: " + Wording.listed(named.map(path_of))
-	for key: String in ["path", "name", "text", "contains", "matches", "tooltip", "group"]:
-		if not _filters.has(key):
-			continue
-		var wanted: String = _filters[key].get_file() if key == "path" else _filters[key]
-		var known := _known(key, all)
-		if wanted.strip_edges() in known:
-			continue
-		var near := Wording.nearest(wanted, known)
-		if near or key not in OF_TEXT:
-			return near
-		var seen := _known(key, all.filter(_shows_text))
-		if seen:
-			return "; on screen: " + Wording.listed(seen.map(Wording.quoted))
-		return "; no text is on screen"
-	return ""
-
-
-static func _shows_text(node: Node) -> bool:
-	return (node is Control or node is Label3D or node is Window) and Appearance.is_visible(node)
-
-
-## The values that the filter [param key] could have had.
-static func _known(key: String, nodes: Array) -> Array:
-	var values := {}
-	for node: Node in nodes:
-		var own: Array = [node.name]
-		if key == "group":
-			own = node.get_groups()
-		elif key == "tooltip":
-			own = [Items.tooltip_of(node, null)]
-		elif key in OF_TEXT:
-			own = [Appearance.text_of(node), Appearance.placeholder_of(node)]
-			own += Items.list(node).map(func(part: Array) -> String: return part[1])
-		for value: Variant in own:
-			if value and not (key == "group" and str(value).begins_with("_")):
-				values[str(value)] = true
-	return values.keys()
+	return Near.describe(_filters, all)

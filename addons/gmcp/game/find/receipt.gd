@@ -35,7 +35,9 @@ func _init(aim: GmcpAim, button: MouseButton, is_drag: bool) -> void:
 	elif target is Window:
 		_has_arrived = true
 	else:
-		_is_wanted = Listeners.could_use(target.get_viewport(), aim.inner_point, aim.hovered)
+		_is_wanted = Listeners.could_use(
+			target.get_viewport(), aim.inner_point, aim.hovered, button
+		)
 		_listen_to(node)
 	if node is BaseButton and not is_drag:
 		(node as BaseButton).button_down.connect(_on_down.bind(node))

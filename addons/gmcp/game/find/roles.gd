@@ -45,7 +45,8 @@ static func of_node(node: Node) -> String:
 		return "window" if node.get_parent() else ""
 	if node is Label3D:
 		return "text" if Appearance.text_of(node) else ""
-	if not node is Control or ITEM_ROLES.keys().slice(0, -1).any(node.is_class) or node is Tree:
+	# These are listed by their items.
+	if not node is Control or node is TabBar or node is MenuBar or node is ItemList or node is Tree:
 		return ""
 	for type: String in ROLES:
 		if node.is_class(type):

@@ -51,7 +51,9 @@ func _init(game: GmcpGameState, host: Node) -> void:
 
 ## Of the whole screen if [param top] is null. At most [param limit] things are listed.
 func take(top: Node, limit: int) -> String:
-	var actors := _visit(top if top else _game.tree.root, 0, null)
+	var actors := _visit(top if top else _game.tree.root, 0, null).filter(
+		func(it: Actors.GmcpActor) -> bool: return _is_uncovered(it.look, it.rect)
+	)
 	var actions := PackedStringArray() if top else Actions.lines()
 	var ranked: Array[Actors.GmcpActor] = []
 	var wanted := 0
@@ -154,12 +156,14 @@ func _aim(node: Node, item: Variant, presses: bool) -> GmcpAim:
 	return GmcpAim.new(_game, _test, hit, presses)
 
 
-## Whether any of [param rect] is free. What covers it has to be seen, and not only take the mouse.
 func _can_be_read(node: Node, rect: Rect2) -> bool:
 	if node is Window:
 		return true
-	if GmcpHitTest.modal_over(node.get_viewport()):
-		return false
+	return GmcpHitTest.modal_over(node.get_viewport()) == null and _is_uncovered(node, rect)
+
+
+## Whether any of [param rect] is free. What covers it has to be seen, and not only take the mouse.
+func _is_uncovered(node: Node, rect: Rect2) -> bool:
 	var shown: Variant = Boxes.on_screen(node, rect)
 	if shown == null or not (shown as Rect2).has_area():
 		return shown != null and not _is_covered(node, rect.position)
@@ -192,7 +196,8 @@ static func _hides(control: Control, node: Node) -> bool:
 	var stops := GmcpHitTest.filter_of(control) == Control.MOUSE_FILTER_STOP
 	var is_backdrop := control is ColorRect or control is Panel or control is PanelContainer
 	var paint := Layers.paint_of(control)
-	if stops and is_backdrop:
+	# Text behind a menu's dimming is out of play, while the world behind it is still watched.
+	if stops and is_backdrop and node is Control:
 		return paint > Appearance.CLEAR
 	return paint >= Layers.OPAQUE
 
