@@ -27,6 +27,10 @@ func _ready():
 	cover(self, "Veil", Vector2(290, 90), Vector2(200, 100))
 	add(self, Label.new(), "Score", {"text": "Score 7", "position": Vector2(600, 0)})
 	add(self, Control.new(), "Glass", {"position": Vector2(590, 0), "size": Vector2(200, 50)})
+	var menu = add(self, VBoxContainer.new(), "Menu", {"position": Vector2(900, 0)})
+	menu.gui_input.connect(func(event): if event.is_pressed(): heard.append("Menu"))
+	menu.custom_minimum_size = Vector2(50, 50)
+	add(menu, load("res://entry.gd").new(), "Entry", {"custom_minimum_size": Vector2(50, 20)})
 	var picture := PlaceholderTexture2D.new()
 	picture.size = Vector2(20, 20)
 	for place in [["Hero", 400], ["Lost", 4000], ["Lurker", 700]]:
@@ -50,6 +54,11 @@ func replace():
 func state():
 	return [hovers, Engine.get_process_frames(), get_viewport().gui_get_hovered_control(), randi()]
 """
+ENTRY = """extends Control
+func _init(): mouse_filter = MOUSE_FILTER_PASS
+func get_text(): return "About"
+func _draw(): draw_string(get_theme_default_font(), Vector2(0, 16), get_text())
+"""
 JUMP = '[input]\njump={"deadzone":0.5,"events":[Object(InputEventKey,"physical_keycode":32)]}\n'
 SCREEN = """- text "Say \\"hi\\" now"
 - button "Start"
@@ -61,6 +70,8 @@ SCREEN = """- text "Say \\"hi\\" now"
 - slider "Volume" [value=30] [range=0..100]
 - option "Sword"
 - text "Score 7"
+- clickable "Menu"
+- clickable "About"
 actors:
 - clickable "Chest" [type=Area2D] [position=500,300]
 - actor "Hero" [type=CharacterBody2D] [position=400,300]
@@ -73,7 +84,7 @@ actions:
 @pytest.fixture
 def start(project):
     def start(name="game", main=MAIN):
-        case = project({"base.gd": BASE, "main.gd": main}, JUMP, name)
+        case = project({"base.gd": BASE, "main.gd": main, "entry.gd": ENTRY}, JUMP, name)
         game = Wire(case.start("--clock", "stepped", "--seed", "1")).hold(1)
         game.call("step", frames=2)
         return game
@@ -99,12 +110,12 @@ def test_it_lists_what_a_player_sees(start):
     assert "[box=390,290,20,20]" in screen(game, path="Hero")
     assert plain(screen(game, path="Score")) == '- text "Score 7"'
     short = screen(game, limit=2)
-    assert (short.count("- "), "(8 more" in short) == (2, True)
+    assert (short.count("- "), "(10 more" in short) == (2, True)
     assert game.attempt("snapshot", path="Nobody")["code"] == "NOT_FOUND"
 
-    for name in ["Start", "Settings", "3 gold", "Sword", "Chest"]:
+    for name in ["Start", "Settings", "3 gold", "Sword", "Chest", "About"]:
         game.call("node_click", ref=refs(game)[name])
-    assert game.get("heard") == ["Start", "Gear", "Card", "Chest"]
+    assert game.get("heard") == ["Start", "Gear", "Card", "Chest", "Menu"]
     assert '"Sword" [selected]' in screen(game)
     game.run("popup_centered", path="Dialog")
     game.call("step")

@@ -114,7 +114,7 @@ static func text_of(node: Node) -> Variant:
 	elif _has_title(node):
 		text = node.atr(str(node.get("title")))
 	else:
-		return null
+		return _drawn_text(node as Control) if node is Control and node.get_script() else null
 	return text.strip_edges()
 
 
@@ -179,6 +179,19 @@ static func _drawn_extent(node: Node) -> Variant:
 
 static func _words(text: String) -> PackedStringArray:
 	return text.replace("\n", " ").replace("\r", " ").replace("\t", " ").split(" ", false)
+
+
+## A control that a script draws is taken at its word, if it has `get_text()` or `text` as Godot's
+## do. One with controls in it is not, since that is most often the text of a label among them.
+static func _drawn_text(control: Control) -> Variant:
+	var has_getter := control.has_method("get_text")
+	has_getter = has_getter and control.get_method_argument_count("get_text") == 0
+	if not (has_getter or control.has_method("_draw")) or not is_shown(control):
+		return null
+	if not control.is_node_ready() or control.find_children("", "Control", true, false):
+		return null
+	var text: Variant = control.call("get_text") if has_getter else control.get("text")
+	return text.strip_edges() if text is String else null
 
 
 static func _has_title(node: Node) -> bool:

@@ -37,6 +37,18 @@ static func has_handler(node: Node) -> bool:
 	)
 
 
+## Whether the control passes its clicks to an ancestor whose script takes them.
+static func is_handled_above(control: Control) -> bool:
+	if GmcpHitTest.filter_of(control) != Control.MOUSE_FILTER_PASS:
+		return false
+	var above := GmcpHitTest.parent_of(control)
+	while above and not has_handler(above):
+		above = GmcpHitTest.parent_of(above)
+	if above == null or GmcpHitTest.stopper(control, above):
+		return false
+	return GmcpHitTest.filter_of(above as Control) != Control.MOUSE_FILTER_IGNORE
+
+
 ## For a click at a point of [param viewport], where the mouse meets [param top] or no control.
 static func could_use(
 	viewport: Viewport, point: Vector2, top: Control, button: MouseButton

@@ -54,7 +54,9 @@ static func of_node(node: Node) -> String:
 			return "radio" if is_radio else ROLES[type]
 	if node is ScrollContainer:
 		return "scroll" if _more(node as ScrollContainer) else ""
-	if Listeners.has_handler(node) and not node is ScrollBar:
+	var is_inviting: bool = node.mouse_default_cursor_shape == Control.CURSOR_POINTING_HAND
+	is_inviting = is_inviting or (node.get_class() == "Control" and Appearance.text_of(node))
+	if Listeners.has_handler(node) or (is_inviting and Listeners.is_handled_above(node)):
 		return "clickable"
 	return "text" if Appearance.text_of(node) else ""
 
