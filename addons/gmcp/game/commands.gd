@@ -193,7 +193,8 @@ func _describe_waits() -> void:
 func _describe_act() -> void:
 	var inputs := (
 		"Each is arguments of input, or one of {click|hover|fill|drag: QUERY} and {wait: CONDITION}. "
-		+ "It begins in its `frame`, from 0, or else after those before it."
+		+ "It begins in its `frame`, from 0, or else after those before it. "
+		+ "With `every`, an input repeats after that many frames, as to page through a dialogue."
 	)
 	var frames := {"minimum": 1, "maximum": _runs.most_frames()}
 	var snapshot := {"description": 'Add one at the end. "changes" gives the lines that differ.'}
