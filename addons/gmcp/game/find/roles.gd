@@ -45,7 +45,8 @@ static func of_node(node: Node) -> String:
 		return "window" if node.get_parent() else ""
 	if node is Label3D:
 		return "text" if Appearance.text_of(node) else ""
-	if not node is Control or ITEM_ROLES.keys().slice(0, -1).any(node.is_class) or node is Tree:
+	# These are listed by their items.
+	if not node is Control or node is TabBar or node is MenuBar or node is ItemList or node is Tree:
 		return ""
 	for type: String in ROLES:
 		if node.is_class(type):
@@ -53,7 +54,9 @@ static func of_node(node: Node) -> String:
 			return "radio" if is_radio else ROLES[type]
 	if node is ScrollContainer:
 		return "scroll" if _more(node as ScrollContainer) else ""
-	if Listeners.has_handler(node) and not node is ScrollBar:
+	var is_inviting: bool = node.mouse_default_cursor_shape == Control.CURSOR_POINTING_HAND
+	is_inviting = is_inviting or (node.get_class() == "Control" and Appearance.text_of(node))
+	if Listeners.has_handler(node) or (is_inviting and Listeners.is_handled_above(node)):
 		return "clickable"
 	return "text" if Appearance.text_of(node) else ""
 
