@@ -68,6 +68,8 @@ func encode(value: Variant, depth: int = 0) -> Variant:
 func decode(json: Variant) -> Variant:
 	if json is Array:
 		return json.map(decode)
+	if json is Dictionary and is_same(json.get(TAG), "Resource") and json.has("fields"):
+		return _decode_shown_resource(json)
 	if json is Dictionary:
 		return _decode_tagged(json) if json.has(TAG) else decode_fields(json)
 	return json
@@ -107,7 +109,9 @@ func _encode_any(value: Variant, depth: int) -> Variant:
 		TYPE_DICTIONARY:
 			return _encode_dictionary(value, depth)
 		TYPE_OBJECT:
-			return _encode_object(value, depth) if is_instance_valid(value) else _encode_absent(value)
+			return (
+				_encode_object(value, depth) if is_instance_valid(value) else _encode_absent(value)
+			)
 	return value if value is float and is_finite(value) else _encode_tagged(value, depth)
 
 
@@ -190,8 +194,6 @@ func _encode_tagged(value: Variant, depth: int) -> Dictionary:
 
 func _decode_tagged(json: Dictionary) -> Variant:
 	var tag := str(json[TAG])
-	if tag == "Resource" and json.has("fields"):
-		return _decode_shown_resource(json)
 	var fields := decode_fields(json)
 	fields.erase(TAG)
 	match tag:

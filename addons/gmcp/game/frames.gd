@@ -44,6 +44,14 @@ func wait(count: int) -> void:
 		await next()
 
 
+## With [param is_exact] it has one physics frame, whatever the real clock says.
+func pass_one(is_exact: bool) -> void:
+	if is_exact:
+		await wait(1)
+	else:
+		await next()
+
+
 func end() -> void:
 	have_ended = true
 	# The commands describe nodes that have left the tree, in replies that nobody gets.

@@ -148,16 +148,8 @@ func load_scene(path: String) -> Error:
 	if error == OK:
 		for _frame in START_FRAMES + 1:
 			if not frames.have_ended:
-				await pass_frame()
+				await frames.pass_one(is_paused)
 	return error
-
-
-## A paused game gets exactly one physics frame with it, whatever the real clock says.
-func pass_frame() -> void:
-	if is_paused:
-		await frames.wait(1)
-	else:
-		await frames.next()
 
 
 ## The engine ends after this frame.

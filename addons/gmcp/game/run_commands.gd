@@ -195,7 +195,7 @@ func _reload_scene(_args: Dictionary) -> GmcpReply:
 	if error != OK:
 		return GmcpReply.fail("COMMAND_FAILED", "cannot reload the scene: " + error_string(error))
 	while _game.tree.current_scene == null and not _game.frames.have_ended:
-		await _game.pass_frame()
+		await _game.frames.pass_one(_game.is_paused)
 	return GmcpReply.ok({"scene": _game.scene_path()})
 
 

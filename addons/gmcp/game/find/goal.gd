@@ -47,4 +47,6 @@ func last_seen() -> String:
 
 
 func is_ambiguous() -> bool:
-	return _options.any(func(it: RefCounted) -> bool: return it is GmcpCondition and it.is_ambiguous)
+	return _options.any(
+		func(it: RefCounted) -> bool: return it is GmcpCondition and it.is_ambiguous
+	)

@@ -26,6 +26,8 @@ static func call_now(node: Node, method: String, values: Array, errors: GmcpErro
 	if error or results.is_empty():
 		return GmcpReply.fail("COMMAND_FAILED", error if error else "cannot call " + method)
 	if Coroutines.is_pending(results):
-		var cause := "%s awaits, so a wait cannot call it at each look. It was started once" % method
+		var cause := (
+			"%s awaits, so a wait cannot call it at each look. It was started once" % method
+		)
 		return GmcpReply.invalid(cause, "node_call waits for such a method.")
 	return GmcpReply.ok(results[0])
