@@ -182,16 +182,21 @@ static func _words(text: String) -> PackedStringArray:
 
 
 ## A control that a script draws is taken at its word, if it has `get_text()` or `text` as Godot's
-## do. One with controls in it is not, since that is most often the text of a label among them.
+## do. The text of a label in it stays that label's alone.
 static func _drawn_text(control: Control) -> Variant:
 	var has_getter := control.has_method("get_text")
 	has_getter = has_getter and control.get_method_argument_count("get_text") == 0
 	if not (has_getter or control.has_method("_draw")) or not is_shown(control):
 		return null
-	if not control.is_node_ready() or control.find_children("", "Control", true, false):
+	if not control.is_node_ready():
 		return null
 	var text: Variant = control.call("get_text") if has_getter else control.get("text")
-	return text.strip_edges() if text is String else null
+	if not text is String:
+		return null
+	for inner in control.find_children("", "Control", true, false):
+		if inner.get("text") is String and inner.get("text") == text:
+			return null
+	return text.strip_edges()
 
 
 static func _has_title(node: Node) -> bool:
