@@ -8,7 +8,7 @@ extends RefCounted
 ## that it stands on. One of those with parts elsewhere, such as a level, only holds actors.
 
 ## The lower, the sooner it is listed. The ground is not listed.
-enum Rank { PRESSED, MOVING, SCRIPTED, SCENERY, GROUND }
+enum GmcpRank { PRESSED, MOVING, SCRIPTED, SCENERY, GROUND }
 
 const Appearance := preload("appearance.gd")
 const Boxes := preload("boxes.gd")
@@ -19,11 +19,11 @@ class GmcpActor:
 	var node: Node
 	## In the node's viewport.
 	var rect: Rect2
-	var rank: Rank
+	var rank: GmcpRank
 	## One of its nodes that draws.
 	var look: Node
 
-	func _init(own: Node, seen: Rect2, kind: Rank) -> void:
+	func _init(own: Node, seen: Rect2, kind: GmcpRank) -> void:
 		node = own
 		look = own
 		rect = seen
@@ -36,23 +36,23 @@ static func group(node: Node, inner: Array[GmcpActor], is_scene: bool) -> Array[
 	var actor: GmcpActor = null if node is Label3D else _drawn(node, rank)
 	var is_body := node is CollisionObject2D or node is CollisionObject3D
 	var parts := inner.filter(_is_part)
-	var is_figure := actor or rank < Rank.SCENERY
+	var is_figure := actor or rank < GmcpRank.SCENERY
 	if is_scene or not (is_body or (is_figure and parts.all(_stands_on.bind(node)))):
 		return _with(actor, inner)
 	# A rectangle of colour may stand in for a sprite.
 	for child in node.get_children():
 		var is_picture := child is ColorRect or child is TextureRect or child is Panel
 		var part: GmcpActor = (
-			_drawn(child, Rank.SCENERY) if is_picture and child.get("visible") else null
+			_drawn(child, GmcpRank.SCENERY) if is_picture and child.get("visible") else null
 		)
 		if part and _stands_on(part, node):
 			parts.append(part)
 	for part: GmcpActor in parts:
 		actor = actor if actor else GmcpActor.new(node, part.rect, rank)
 		actor.rect = actor.rect.merge(part.rect)
-		actor.rank = mini(actor.rank, part.rank) as Rank
+		actor.rank = mini(actor.rank, part.rank) as GmcpRank
 		actor.look = part.look
-	if actor == null and rank <= Rank.MOVING and Appearance.is_visible(node):
+	if actor == null and rank <= GmcpRank.MOVING and Appearance.is_visible(node):
 		actor = GmcpActor.new(node, Boxes.place(node), rank)
 	return _with(actor, inner.filter(func(it: GmcpActor) -> bool: return not _is_part(it)))
 
@@ -64,7 +64,7 @@ static func _with(actor: GmcpActor, others: Array[GmcpActor]) -> Array[GmcpActor
 
 
 ## Null unless the node itself draws something that shows.
-static func _drawn(node: Node, rank: Rank) -> GmcpActor:
+static func _drawn(node: Node, rank: GmcpRank) -> GmcpActor:
 	var rect: Variant = Boxes.drawn(node)
 	var is_seen := rect != null and Appearance.is_seen_at(node, rect)
 	return GmcpActor.new(node, rect, rank) if is_seen else null
@@ -72,22 +72,22 @@ static func _drawn(node: Node, rank: Rank) -> GmcpActor:
 
 ## What can be pressed or moves by itself stays an actor of its own.
 static func _is_part(actor: GmcpActor) -> bool:
-	return actor.rank > Rank.MOVING
+	return actor.rank > GmcpRank.MOVING
 
 
-static func _rank(node: Node) -> Rank:
+static func _rank(node: Node) -> GmcpRank:
 	if node is TileMapLayer:
-		return Rank.GROUND
+		return GmcpRank.GROUND
 	if node is TouchScreenButton or Listeners.has_handler(node):
-		return Rank.PRESSED
+		return GmcpRank.PRESSED
 	var is_static := node is StaticBody2D or node is StaticBody3D
 	if (node is PhysicsBody2D or node is PhysicsBody3D) and not is_static:
-		return Rank.MOVING
-	return Rank.SCRIPTED if node.get_script() or node.scene_file_path else Rank.SCENERY
+		return GmcpRank.MOVING
+	return GmcpRank.SCRIPTED if node.get_script() or node.scene_file_path else GmcpRank.SCENERY
 
 
 static func _stands_on(part: GmcpActor, node: Node) -> bool:
-	if part.node.get_viewport() != node.get_viewport() or part.rank == Rank.GROUND:
+	if part.node.get_viewport() != node.get_viewport() or part.rank == GmcpRank.GROUND:
 		return false
 	var reach := part.rect.size[part.rect.size.max_axis_index()] / 2.0
 	return part.rect.grow(reach).has_point(Boxes.origin(node).position)

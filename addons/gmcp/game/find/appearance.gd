@@ -5,7 +5,7 @@ extends RefCounted
 ## What a person sees of a node: whether it shows, and the text on it.
 
 ## Of a node with its children: they draw nothing, nothing that a player sees, or something.
-enum Sight { NOTHING, UNSEEN, SEEN }
+enum GmcpSight { NOTHING, UNSEEN, SEEN }
 
 const Boxes := preload("boxes.gd")
 const GmcpHitTest := preload("hit_test.gd")
@@ -26,8 +26,8 @@ static func is_visible(node: Node) -> bool:
 	if not is_shown(node) or opacity_of(node) <= CLEAR:
 		return false
 	var sight := _sight(node, true)
-	if sight != Sight.NOTHING:
-		return sight == Sight.SEEN
+	if sight != GmcpSight.NOTHING:
+		return sight == GmcpSight.SEEN
 	var place: Variant = Boxes.place(node)
 	return place == null or Boxes.on_screen(node, place) != null
 
@@ -143,19 +143,19 @@ static func _has_look(node: Node) -> bool:
 	return node is CanvasItem or node is Node3D or node is CanvasLayer or node is Window
 
 
-static func _sight(node: Node, is_parent_shown: bool) -> Sight:
+static func _sight(node: Node, is_parent_shown: bool) -> GmcpSight:
 	var shows: bool = is_parent_shown and node.get("visible")
-	var sight := Sight.NOTHING
+	var sight := GmcpSight.NOTHING
 	var rect: Variant = Boxes.drawn(node)
 	if rect != null:
 		if shows and is_seen_at(node, rect):
-			return Sight.SEEN
-		sight = Sight.UNSEEN
+			return GmcpSight.SEEN
+		sight = GmcpSight.UNSEEN
 	for child in node.get_children(true):
-		if sight == Sight.SEEN or (sight == Sight.UNSEEN and not shows):
+		if sight == GmcpSight.SEEN or (sight == GmcpSight.UNSEEN and not shows):
 			break
 		if child is CanvasItem or child is Node3D:
-			sight = maxi(sight, _sight(child, shows)) as Sight
+			sight = maxi(sight, _sight(child, shows)) as GmcpSight
 	return sight
 
 

@@ -63,7 +63,7 @@ func _run(args: Dictionary, action: Callable) -> GmcpReply:
 
 
 func _node_click(args: Dictionary, query: GmcpQuery, pointing: GmcpPointing) -> GmcpReply:
-	var ready := await pointing.reach(query, GmcpPointing.Purpose.CLICKED)
+	var ready := await pointing.reach(query, GmcpPointing.GmcpPurpose.CLICKED)
 	if ready.code:
 		return ready
 	var button: MouseButton = Arguments.MOUSE_BUTTONS[args["button"]]
@@ -71,7 +71,7 @@ func _node_click(args: Dictionary, query: GmcpQuery, pointing: GmcpPointing) -> 
 
 
 func _node_hover(_args: Dictionary, query: GmcpQuery, pointing: GmcpPointing) -> GmcpReply:
-	var ready := await pointing.reach(query, GmcpPointing.Purpose.HOVERED)
+	var ready := await pointing.reach(query, GmcpPointing.GmcpPurpose.HOVERED)
 	if ready.code:
 		return ready
 	# An area learns of the mouse in the next physics frame.
@@ -80,7 +80,7 @@ func _node_hover(_args: Dictionary, query: GmcpQuery, pointing: GmcpPointing) ->
 
 
 func _node_fill(args: Dictionary, query: GmcpQuery, pointing: GmcpPointing) -> GmcpReply:
-	var ready := await pointing.reach(query, GmcpPointing.Purpose.FILLED)
+	var ready := await pointing.reach(query, GmcpPointing.GmcpPurpose.FILLED)
 	if ready.code:
 		return ready
 	var aim: GmcpAim = ready.data
@@ -107,9 +107,9 @@ func _node_drag(args: Dictionary, query: GmcpQuery, pointing: GmcpPointing) -> G
 	var target := GmcpQuery.new(_game, _host, to) if to is Dictionary else null
 	var ready: GmcpReply = null
 	if target:
-		ready = await pointing.reach(target, GmcpPointing.Purpose.DROPPED_ON)
+		ready = await pointing.reach(target, GmcpPointing.GmcpPurpose.DROPPED_ON)
 	if ready == null or not ready.code:
-		ready = await pointing.reach(query, GmcpPointing.Purpose.DRAGGED)
+		ready = await pointing.reach(query, GmcpPointing.GmcpPurpose.DRAGGED)
 	if ready.code:
 		return ready
 	var aim: GmcpAim = ready.data
@@ -117,7 +117,7 @@ func _node_drag(args: Dictionary, query: GmcpQuery, pointing: GmcpPointing) -> G
 	if target == null:
 		var end := aim.window.get_stretch_transform().affine_inverse() * Vector2(to[0], to[1])
 		return await _drag(aim, pointing.hand_for(aim), button, end)
-	var ends := pointing.aim_at_all(target, GmcpPointing.Purpose.DROPPED_ON).filter(
+	var ends := pointing.aim_at_all(target, GmcpPointing.GmcpPurpose.DROPPED_ON).filter(
 		func(end: GmcpAim) -> bool: return end.obstacle.is_empty() and end.window == aim.window
 	)
 	if ends.size() != 1:

@@ -82,7 +82,7 @@ static func _entry_height(menu: PopupMenu, entry: int) -> float:
 	var icon := menu.get_item_icon(entry)
 	if icon:
 		var widest: float = icon.get_width()
-		for limit in [
+		for limit: int in [
 			menu.get_theme_constant("icon_max_width"), menu.get_item_icon_max_width(entry)
 		]:
 			widest = minf(widest, limit) if limit > 0 else widest

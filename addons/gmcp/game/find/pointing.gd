@@ -5,7 +5,7 @@ extends RefCounted
 ## The wait, within one command, until the pointer rests on the one match that is free.
 
 ## What is to be done to the match.
-enum Purpose { CLICKED, FILLED, DRAGGED, HOVERED, DROPPED_ON }
+enum GmcpPurpose { CLICKED, FILLED, DRAGGED, HOVERED, DROPPED_ON }
 
 const Codec := preload("../../core/codec.gd")
 const GmcpReply := preload("../../core/reply.gd")
@@ -47,7 +47,7 @@ func hand_for(aim: GmcpAim) -> GmcpHand:
 
 
 ## The data is the match's aim. The pointer does not go to one that is to be dropped on.
-func reach(query: GmcpQuery, purpose: Purpose) -> GmcpReply:
+func reach(query: GmcpQuery, purpose: GmcpPurpose) -> GmcpReply:
 	var aims: Array[GmcpAim] = []
 	var usable: Array[GmcpAim] = []
 	# Hovering can change what is on screen, so a click needs two looks in a row that agree.
@@ -60,7 +60,7 @@ func reach(query: GmcpQuery, purpose: Purpose) -> GmcpReply:
 		usable = aims.filter(_is_usable)
 		var earlier := pointed_at
 		pointed_at = 0
-		if usable.size() == 1 and purpose == Purpose.DROPPED_ON and not usable[0].needs_scroll:
+		if usable.size() == 1 and purpose == GmcpPurpose.DROPPED_ON and not usable[0].needs_scroll:
 			return GmcpReply.ok(usable[0])
 		if usable.size() == 1 and _approach(usable[0]):
 			pointed_at = usable[0].hit.node.get_instance_id()
@@ -73,7 +73,7 @@ func reach(query: GmcpQuery, purpose: Purpose) -> GmcpReply:
 			if usable.size() != 1 or spare_looks == 0:
 				break
 		await _deadline.next_frame()
-	var verb: String = Purpose.find_key(purpose).to_lower().replace("_", " ")
+	var verb: String = GmcpPurpose.find_key(purpose).to_lower().replace("_", " ")
 	var goal := "one match of %s that can be %s" % [query.describe(), verb]
 	if usable.size() > 1:
 		var hits: Array[GmcpQuery.GmcpMatch] = []
@@ -82,13 +82,13 @@ func reach(query: GmcpQuery, purpose: Purpose) -> GmcpReply:
 	return _deadline.failure(goal, _describe(aims) if aims else query.describe_absence())
 
 
-func aim_at_all(query: GmcpQuery, purpose: Purpose) -> Array[GmcpAim]:
+func aim_at_all(query: GmcpQuery, purpose: GmcpPurpose) -> Array[GmcpAim]:
 	var test := GmcpHitTest.new()
 	var aims: Array[GmcpAim] = []
 	for hit in query.matches():
-		var aim := GmcpAim.new(_game, test, hit, purpose < Purpose.HOVERED)
+		var aim := GmcpAim.new(_game, test, hit, purpose < GmcpPurpose.HOVERED)
 		var field := field_of(hit.node)
-		if purpose == Purpose.FILLED and (field == null or not field.get("editable")):
+		if purpose == GmcpPurpose.FILLED and (field == null or not field.get("editable")):
 			aim.needs_scroll = false
 			aim.obstacle = "disabled (not editable)"
 			if field == null:

@@ -6,7 +6,7 @@ extends RefCounted
 
 const GmcpGameState := preload("../game_state.gd")
 const Actions := preload("actions.gd")
-const Actors := preload("actors.gd")
+const GmcpActors := preload("actors.gd")
 const GmcpAim := preload("aim.gd")
 const Appearance := preload("appearance.gd")
 const Boxes := preload("boxes.gd")
@@ -52,15 +52,15 @@ func _init(game: GmcpGameState, host: Node) -> void:
 ## Of the whole screen if [param top] is null. At most [param limit] things are listed.
 func take(top: Node, limit: int) -> String:
 	var actors := _visit(top if top else _game.tree.root, 0, null).filter(
-		func(it: Actors.GmcpActor) -> bool: return _is_uncovered(it.look, it.rect)
+		func(it: GmcpActors.GmcpActor) -> bool: return _is_uncovered(it.look, it.rect)
 	)
 	var actions := PackedStringArray() if top else Actions.lines()
-	var ranked: Array[Actors.GmcpActor] = []
+	var ranked: Array[GmcpActors.GmcpActor] = []
 	var wanted := 0
-	for rank: int in Actors.Rank.GROUND:
-		var some := actors.filter(func(it: Actors.GmcpActor) -> bool: return it.rank == rank)
+	for rank: int in GmcpActors.GmcpRank.GROUND:
+		var some := actors.filter(func(it: GmcpActors.GmcpActor) -> bool: return it.rank == rank)
 		ranked.append_array(some)
-		var is_scenery := rank == Actors.Rank.SCENERY
+		var is_scenery := rank == GmcpActors.GmcpRank.SCENERY
 		wanted += mini(some.size(), ceili(limit * SCENERY_SHARE)) if is_scenery else some.size()
 	var of_actions := mini(actions.size(), int(limit * SHARE))
 	var of_lines := mini(_lines.size(), limit - of_actions - mini(wanted, int(limit * SHARE)))
@@ -80,8 +80,8 @@ static func _section(title: String, lines: Array, total: int) -> PackedStringArr
 
 ## Adds the lines of the node and of all below it, and returns their actors. [param button] is the
 ## line of a button that it is in, which takes labels for its name.
-func _visit(node: Node, depth: int, button: GmcpLine) -> Array[Actors.GmcpActor]:
-	var actors: Array[Actors.GmcpActor] = []
+func _visit(node: Node, depth: int, button: GmcpLine) -> Array[GmcpActors.GmcpActor]:
+	var actors: Array[GmcpActors.GmcpActor] = []
 	if node == _host or node.is_queued_for_deletion():
 		return actors
 	if node is Window and not (node as Window).visible:
@@ -100,7 +100,7 @@ func _visit(node: Node, depth: int, button: GmcpLine) -> Array[Actors.GmcpActor]
 	if node is GraphEdit:
 		actors.clear()
 	if is_shown and (node is Node2D or node is Node3D):
-		return Actors.group(node, actors, node == _game.scene_root())
+		return GmcpActors.group(node, actors, node == _game.scene_root())
 	return actors
 
 
@@ -214,10 +214,10 @@ func _write(line: GmcpLine) -> String:
 	return "%s- %s %s [%s]" % ["  ".repeat(line.depth), line.role, name, "] [".join(states)]
 
 
-func _write_actor(actor: Actors.GmcpActor) -> String:
+func _write_actor(actor: GmcpActors.GmcpActor) -> String:
 	var node := actor.node
 	var role := "actor"
-	if actor.rank == Actors.Rank.PRESSED and _aim(node, null, true).obstacle.is_empty():
+	if actor.rank == GmcpActors.GmcpRank.PRESSED and _aim(node, null, true).obstacle.is_empty():
 		role = "button" if node is TouchScreenButton else "clickable"
 	var script: Script = node.get_script()
 	var type := str(script.get_global_name()) if script else ""
