@@ -166,6 +166,8 @@ def test_hovering_and_what_nothing_receives(project):
     assert game.call("node_hover", text="Off") == {"path": "Off"}
     for name in ["Idle", "Rock", "Wall"]:
         assert "INPUT_MISSED" in failure(game, "node_click", name=name)
+    assert game.call("node_click", at=[710, 80]) == {"path": "Tools"}
+    assert "nothing received" in failure(game, "node_click", at=[710, 120])
     assert "nothing received" in failure(game, "node_click", name="Tap", button="right")
     for to, cause in [
         ({"name": "Nobody"}, "can be dropped on"),

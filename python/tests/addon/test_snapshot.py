@@ -17,7 +17,7 @@ func _ready():
 	add(button(box, "Card", Vector2.ZERO, {"text": ""}), Label.new(), "Cost", {"text": "3 gold"})
 	add(box, CheckBox.new(), "Mute", {"button_pressed": true})
 	add(box, LineEdit.new(), "Secret", {"text": "abc", "secret": true, "secret_character": "*"})
-	add(box, HSlider.new(), "Volume", {"value": 30})
+	add(box, HSlider.new(), "Slider", {"value": 30, "accessibility_name": "Volume"})
 	add(box, ItemList.new(), "Bag", {"auto_height": true}).add_item("Sword")
 	button(self, "Hidden", Vector2(300, 0), {"visible": false})
 	button(self, "Faded", Vector2(300, 50), {"modulate": Color.TRANSPARENT})

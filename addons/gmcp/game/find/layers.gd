@@ -7,6 +7,7 @@ extends RefCounted
 const Appearance := preload("appearance.gd")
 const Boxes := preload("boxes.gd")
 const GmcpHitTest := preload("hit_test.gd")
+const Listeners := preload("listeners.gd")
 
 const OPAQUE := 0.95
 
@@ -15,6 +16,10 @@ const OPAQUE := 0.95
 static func shows_at(node: Node, box: Rect2, pixel: Vector2) -> bool:
 	if not Boxes.viewport_to_pixels(node).determinant() or node == node.get_tree().root:
 		return false
+	var outer := GmcpHitTest.outer_of(node as Window) if node is Window else null
+	if outer:
+		var frame := Boxes.viewport_to_pixels(outer) * GmcpHitTest.frame_of(node as Window)
+		return (node as Window).visible and frame.has_point(pixel)
 	if not (Boxes.viewport_to_pixels(node) * box).has_point(pixel):
 		return false
 	var shown: Variant = Boxes.on_screen(node, box)
@@ -26,9 +31,7 @@ static func shows_at(node: Node, box: Rect2, pixel: Vector2) -> bool:
 
 ## Of nodes that are all at one spot. A button or a body goes before its caption or its sprite.
 static func frontmost(nodes: Array) -> Node:
-	var solid := nodes.filter(
-		func(it: Node) -> bool: return not it is Control or paint_of(it as Control) > 0.0
-	)
+	var solid := nodes.filter(_is_solid)
 	var front: Node = null
 	for node: Node in solid if solid else nodes:
 		front = node if front == null or is_over(node, front) else front
@@ -38,6 +41,10 @@ static func frontmost(nodes: Array) -> Node:
 			return above if above in nodes else front
 		above = above.get_parent()
 	return front
+
+
+static func _is_solid(node: Node) -> bool:
+	return not node is Control or paint_of(node as Control) > 0.0 or Listeners.has_handler(node)
 
 
 ## Whether [param front] is drawn after [param back].

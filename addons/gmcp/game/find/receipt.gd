@@ -32,7 +32,8 @@ func _init(aim: GmcpAim, button: MouseButton, is_drag: bool) -> void:
 	elif target is MenuBar and aim.hit.item != null:
 		var popup := (target as MenuBar).get_menu_popup(aim.hit.item)
 		popup.about_to_popup.connect(_on_outcome)
-	elif target is Window:
+	elif target is Window and not (target as Window).get_visible_rect().has_point(aim.inner_point):
+		# Its frame is the engine's own.
 		_has_arrived = true
 	else:
 		_is_wanted = Listeners.could_use(

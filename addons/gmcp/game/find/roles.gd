@@ -84,7 +84,10 @@ static func name_of(node: Node, role: String, caption: String) -> String:
 	if text or caption:
 		return quoted(text if text else caption, LONGEST_TEXT)
 	var tooltip := Items.tooltip_of(node, null)
-	return quoted(tooltip if tooltip else own_name(node), LONGEST_NAME)
+	# Godot has this from 4.5.
+	var spoken: Variant = node.get("accessibility_name")
+	var name: String = tooltip if tooltip else node.atr(spoken) if spoken else own_name(node)
+	return quoted(name, LONGEST_NAME)
 
 
 static func name_of_item(node: Node, part: Array) -> String:
