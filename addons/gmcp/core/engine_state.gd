@@ -21,6 +21,8 @@ var is_stepped := false
 var waits := false
 ## Whether a client has asked that, under the real clock, frames pass only as under the stepped one.
 var stands_still := false
+## The same for `pause`, which ends with its holder. The tree's own pause is left to the game.
+var is_paused := false
 var coroutines := GmcpCoroutines.new()
 
 
@@ -31,6 +33,11 @@ func kind() -> String:
 ## Called once a frame, before any request is read.
 func poll() -> void:
 	pass
+
+
+## Whether frames pass only while a command needs them, for any reason.
+func is_still() -> bool:
+	return is_stepped or stands_still or is_paused
 
 
 ## Whether commands can work yet. The instance is not published before.

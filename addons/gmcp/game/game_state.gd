@@ -31,8 +31,6 @@ const FRAMES_TIMEOUT_MS := 90_000
 const START_FRAMES := 1
 
 var tree: SceneTree
-## Whether a client has paused the game. The clock then holds it, and the tree knows nothing of it.
-var is_paused := false
 var is_quitting := false
 var frames: GmcpFrames
 var seeder: GmcpSeeder
@@ -167,11 +165,6 @@ func close() -> bool:
 
 func poll() -> void:
 	polled.emit()
-
-
-## Whether frames pass only while a command needs them.
-func is_still() -> bool:
-	return is_stepped or stands_still or is_paused
 
 
 ## Pauses for a client. Call it as a process frame begins, or the rest of the frame still runs.
