@@ -30,8 +30,8 @@ static func set_schema() -> Dictionary:
 
 
 static func no_node(engine: GmcpEngineState, path: String) -> GmcpReply:
-	if Properties.is_malformed(path):
-		return Properties.malformed(path)
+	if ":" in path:
+		return Properties.not_a_node(path)
 	if engine.scene_root() == null:
 		var hint := "Open one with scene_open." if engine.kind() == "editor" else "Try again."
 		return GmcpReply.fail("NO_SCENE", "no scene is open", hint)
@@ -82,6 +82,11 @@ func _node_get(args: Dictionary) -> GmcpReply:
 	var node := _engine.find_node(args["path"])
 	if node == null:
 		return no_node(_engine, args["path"])
+	return read(node, args)
+
+
+## The reply of node_get, once its node is found.
+func read(node: Node, args: Dictionary) -> GmcpReply:
 	if args.has("property"):
 		var reply := Properties.read(node, args["property"])
 		return reply if reply.code else GmcpReply.ok({"value": reply.data})
