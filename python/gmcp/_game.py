@@ -203,11 +203,6 @@ class Game:
             lines = self._lines(instance=self.name, **self._route.scope)
         return "\n".join(lines)
 
-    def _look(self, command: str) -> Any:
-        """Reads as a bystander, who can change nothing, and whose errors are not the test's."""
-        params = {"instance": self.id, "command": command, "wait_ms": 0, "timeout_ms": 3000}
-        return self._route.link().ask(Request("call", params))["data"]
-
     def _lines(self, **selector: Any) -> Any:
         return self._route.link().ask(Request("logs", {"fence": self.fence, **selector}))["lines"]
 

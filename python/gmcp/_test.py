@@ -45,17 +45,6 @@ class Test:
         for report in verdict["reports"]:
             for section in report["sections"]:
                 self.sections.append((printable(section["title"]), printable(section["text"])))
-        if verdict["reports"]:
-            self._add_snapshots()
-
-    def _add_snapshots(self) -> None:
-        for game in self.lease.games:
-            # Only a Godot game has the command, and the report says if this one has hung or ended.
-            with contextlib.suppress(GmcpError):
-                seen = game._look("snapshot")
-                if isinstance(seen, dict) and isinstance(seen.get("text"), str):
-                    title = f"gmcp: {game.name} ({game.id}) snapshot"
-                    self.sections.append((printable(title), printable(seen["text"])))
 
     def stand_still(self, on: bool) -> None:
         if self.is_over or on == self.is_still:

@@ -15,7 +15,7 @@ use crate::platform::Moment;
 use crate::protocol::{self, EngineErrors, Errors, Judged, Verdict};
 use crate::registry::{ErrorPolicy, Instance, InstanceId, Rules};
 use crate::verdict::{self, Account, CallNote, Case, Evidence, Fate, Fault, Finding, Logged, Note};
-use crate::wire::Image;
+use crate::wire::{Image, Instruction};
 
 /// For an answer, after which a game counts as hung.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -196,6 +196,11 @@ async fn evidence(
         (Some(Fate::Silent(_)), _) => Err(Code::Timeout.error("the game does not answer")),
         _ => Err(Code::InstanceGone.error("the game has ended")),
     };
+    let is_running = facts.last().is_some_and(|it| it.fate == Fate::Running);
+    let snapshot = match is_running && last.instance.entry.is_addons_game() {
+        true => Some(snapshot(holder, &last.instance).await),
+        false => None,
+    };
     let mut log = history.inquiry(holder, last).log().await?;
     if last.instance.entry.slot.is_none() {
         log = format!("no log: {}", crate::launch::not_ours(&last.instance));
@@ -204,7 +209,16 @@ async fn evidence(
     }
     let errors = Vec::from_iter(facts.into_iter().flat_map(|it| it.errors));
     let (calls, errors) = (history.call_lines(game), Logged::with_stacks(&errors));
-    Ok(Evidence { calls, errors, log: log.lines().map(Into::into).collect(), picture })
+    Ok(Evidence { calls, errors, log: log.lines().map(Into::into).collect(), picture, snapshot })
+}
+
+/// Read without the lease, so that no error which it causes is the test's.
+async fn snapshot(holder: &Holder, of: &Instance) -> String {
+    let (contact, request) = (holder.client.contact(of), Instruction::new("snapshot"));
+    match contact.ask_within(&request, SECOND_CHANCE).await {
+        Ok(mut answer) => answer.take_screen("snapshot").unwrap_or_default(),
+        Err(error) => format!("no snapshot: {error}"),
+    }
 }
 
 async fn picture(holder: &Holder, of: &Instance, lease: &Lease, place: &Place) -> Result<Image> {

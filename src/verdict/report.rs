@@ -43,6 +43,8 @@ pub struct Evidence {
     pub errors: Vec<String>,
     pub log: Vec<String>,
     pub picture: Result<Image, Error>,
+    /// The screen as text, from a game that can give that.
+    pub snapshot: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, schemars::JsonSchema)]
@@ -118,7 +120,7 @@ impl Evidence {
             let saved = save(name, (lines.join("\n") + "\n").as_bytes());
             saved.inspect_err(|error| notes = vec![format!("no files: {error}")]).ok()
         };
-        let Self { calls, errors, log, picture } = self;
+        let Self { calls, errors, log, picture, snapshot } = self;
         if !calls.is_empty() {
             keep("calls.txt", &calls);
             let earlier = calls.len().saturating_sub(CALLS);
@@ -129,6 +131,10 @@ impl Evidence {
             let file = keep("errors.txt", &errors).filter(|_| errors.len() > ERRORS);
             let more = file.map(|file| format!("all of them: {file}"));
             add("engine errors", &[&errors[..errors.len().min(ERRORS)], more.as_slice()].concat());
+        }
+        if let Some(lines) = snapshot.map(|text| Vec::from_iter(text.lines().map(Into::into))) {
+            keep("snapshot.txt", &lines);
+            add("snapshot", &lines);
         }
         let file = keep("game.log", &log).filter(|_| log.len() > LOG_LINES);
         if let (Ok(folder), []) = (&folder, notes.as_slice()) {
