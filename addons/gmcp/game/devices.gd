@@ -27,28 +27,6 @@ func _init(game: GmcpGameState) -> void:
 	game.undoing.connect(_undo)
 
 
-## [param point] is in the root viewport's coordinates.
-func move_to(point: Vector2) -> void:
-	send(state.move_mouse.bind(state.pointer.from_viewport(point)))
-
-
-func click(point: Vector2, button: MouseButton = MOUSE_BUTTON_LEFT, double := false) -> void:
-	var steps: Array = [state.move_mouse.bind(state.pointer.from_viewport(point))]
-	steps += tap(Events.mouse_button(button), 1)
-	if double:
-		steps += [1] + tap(Events.mouse_button(button, true), 1)
-	await perform(steps)
-
-
-func type_text(text: String) -> void:
-	await perform([type_now.bind(text)])
-
-
-## [param name] is a key with any modifiers, such as "Ctrl+A".
-func tap_key(name: String) -> void:
-	await perform(tap(Events.chord(OS.find_keycode_from_string(name)), 1))
-
-
 func type_now(text: String) -> void:
 	for character in text:
 		var events := state.still_needed(Events.typed(character))

@@ -91,7 +91,7 @@ func _node_call(node: Node, args: Dictionary) -> GmcpReply:
 	if not node.has_method(method):
 		var path: String = args.get("path", node.name)
 		return GmcpReply.fail("NOT_FOUND", '%s has no method "%s"' % [path, method])
-	var typed := _typed_arguments(node, method, args["args"])
+	var typed := typed_arguments(node, method, args["args"])
 	if typed.code:
 		return typed
 	var script: Script = node.get_script()
@@ -120,7 +120,7 @@ func _call(node: Node, method: String, values: Array, outcome: Array) -> void:
 
 
 ## The values in the types of the method's parameters, as the reply's data.
-static func _typed_arguments(node: Node, method: String, values: Array) -> GmcpReply:
+static func typed_arguments(node: Node, method: String, values: Array) -> GmcpReply:
 	var declared := {"args": [], "default_args": [], "flags": METHOD_FLAG_VARARG}
 	for candidate in node.get_method_list():
 		if candidate["name"] == method:

@@ -18,7 +18,7 @@ var is_placed := false
 
 var _root: Window
 var _is_headless := DisplayServer.get_name() == "headless"
-var _may_warp := _is_warp_allowed()
+var _may_warp := is_warp_allowed()
 ## Where it was before a client moved it, or infinite if none has.
 var _home := Vector2.INF
 
@@ -132,7 +132,7 @@ func _emulate_drag(relative: Vector2) -> void:
 		_root.push_input(drag)
 
 
-static func _is_warp_allowed() -> bool:
+static func is_warp_allowed() -> bool:
 	if OS.get_environment(WARP_VARIABLE):
 		return OS.get_environment(WARP_VARIABLE) == "1"
 	if DisplayServer.get_name() != "X11":

@@ -88,7 +88,7 @@ func _move(to: Vector2) -> void:
 	# Between the system's windows, Godot goes by the system's pointer to tell what is hovered.
 	var motion := InputEventMouseMotion.new()
 	motion.relative = to - _pointer.position
-	if GmcpPointer._is_warp_allowed():
+	if GmcpPointer.is_warp_allowed():
 		_pointer.remember_home()
 		_warp(_window.position + Vector2i(to.round()))
 	_pointer.position = to

@@ -14,7 +14,7 @@ const NodeCommands := preload("../node_commands.gd")
 static func call_now(node: Node, method: String, values: Array, errors: GmcpErrorLog) -> GmcpReply:
 	if not node.has_method(method):
 		return GmcpReply.fail("NOT_FOUND", '%s has no method "%s"' % [node.name, method])
-	var typed := NodeCommands._typed_arguments(node, method, values)
+	var typed := NodeCommands.typed_arguments(node, method, values)
 	if typed.code:
 		return typed
 	var first_error := errors.total()
