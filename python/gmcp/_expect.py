@@ -173,7 +173,10 @@ class LocatorAssertions(_PictureAssertions):
             if key not in keys:
                 raise TypeError(f"{claim} takes above, below or contains, not {key}")
             words.append(f"{key}={wanted!r}")
-            of |= _test(keys[key], wanted)
+            test = _test(keys[key], wanted)
+            if test.keys() & of.keys():
+                raise TypeError(f"{claim} takes one pattern")
+            of |= test
         if len(words) == 1:
             raise TypeError(f"{claim} needs a value, or above, below or contains")
         self._check(f"{claim}({', '.join(words)})", timeout, **of)

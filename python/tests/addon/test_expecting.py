@@ -68,6 +68,7 @@ def test_chains_and_patterns(game):
         lambda: game.find(name=re.compile("x")),
         lambda: boxes.filter(type="Label"),
         lambda: row.find(),
+        lambda: expect(row).to_have("key", re.compile("a"), contains=re.compile("b")),
         lambda: expect(label).to_have("text"),
         lambda: expect(label).to_have("text", over=1),
         lambda: expect.poll(3),

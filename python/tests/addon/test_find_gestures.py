@@ -1,5 +1,6 @@
 """Links, the parts of controls, touches, hovering, dragging, and the system's own windows."""
 
+import itertools
 import re
 
 import pytest
@@ -77,6 +78,28 @@ SLOT = """extends ColorRect
 func _get_drag_data(_at): return str(name)
 func _can_drop_data(_at, _data): return true
 func _drop_data(_at, data): get_parent().heard.append(data + " on " + name)
+"""
+FORWARDED = """extends "base.gd"
+func _ready():
+	var window = add(self, Window.new(), "Tools", {"position": Vector2i(400, 100)})
+	window.size = Vector2i(300, 100)
+	var frame = add(self, SubViewportContainer.new(), "Frame", {"position": Vector2(0, 300)})
+	frame.size = Vector2(300, 100)
+	var view = add(frame, SubViewport.new(), "View", {"size": Vector2i(300, 100)})
+	for parent in [self, window, view]:
+		var card = cover(parent, "Card", Vector2(0, 0), Vector2(50, 50))
+		card.set_drag_forwarding(func(_at): return "card", Callable(), Callable())
+		var slot = cover(parent, "Slot", Vector2(100, 0), Vector2(50, 50))
+		slot.set_drag_forwarding(Callable(), func(_at, _it): return true, _dropped)
+		cover(parent, "Wall", Vector2(200, 0), Vector2(50, 50))
+func _dropped(_at, data):
+	heard.append(data)
+"""
+TWINS = """extends "base.gd"
+func _ready():
+	var bag = add(self, ItemList.new(), "Bag", {"size": Vector2(100, 200)})
+	for title in ["Map", "Sword", "Potion", "Potion"]:
+		bag.add_item(title)
 """
 NATIVE = """extends "base.gd"
 func _ready():
@@ -159,6 +182,26 @@ def test_parts_and_drags(project, touch):
     game.call("node_click", tooltip="Close Tools", touch=touch)
     assert not game.get("visible", "Tools")
     assert game.call("get_errors")["errors"] == []
+
+
+def test_forwarded_drags(project):
+    game = start(project, FORWARDED)
+    for at, to in itertools.product(["", "Tools/", "Frame/View/"], repeat=2):
+        game.call("node_drag", path=at + "Card", to={"path": to + "Slot"})
+        refused = failure(game, "node_drag", path=at + "Card", to={"path": to + "Wall"})
+        assert "nothing there took the drop" in refused
+    drags = [{"drag": {"path": "Card", "to": to}} for to in [{"path": "Slot"}, {"label": "Slot"}]]
+    assert 'inputs[1]: to has no "label"' in failure(game, "act", inputs=drags)
+    assert game.get("heard") == ["card"] * 9
+
+
+def test_a_ref_does_not_pass_to_an_entry_that_reads_alike(project):
+    game = start(project, TWINS)
+    first, _, potion, _ = re.findall(r"ref=(\w+)", game.call("snapshot")["text"])
+    game.call("node_click", ref=potion)
+    game.run("remove_item", 1, path="Bag")
+    assert failure(game, "node_click", ref=potion).startswith("NOT_FOUND")
+    game.call("node_click", ref=first)
 
 
 def test_hovering_and_what_nothing_receives(project):

@@ -17,6 +17,11 @@ func _ready():
 	var frame = add(self, Panel.new(), "Frame", {"self_modulate": Color.TRANSPARENT})
 	add(frame, Label.new(), "Framed", {"text": "framed"})
 	add(self, Label.new(), "Clear", {"text": "clear", "self_modulate": Color.TRANSPARENT})
+	var group = add(self, CanvasGroup.new(), "Group", {"self_modulate": Color.TRANSPARENT})
+	add(group, Label.new(), "Grouped", {"text": "grouped"})
+	var hollow = add(self, Label.new(), "Hollow", {"text": "hollow"})
+	hollow.add_theme_color_override("font_color", Color.TRANSPARENT)
+	hollow.add_theme_constant_override("outline_size", 4)
 	add(self, Label.new(), "Away", {"text": "away", "position": Vector2(-300, 0)})
 	add(self, Label.new(), "Tiny", {"text": "tiny", "scale": Vector2.ZERO})
 	add(add(self, Control.new(), "Clip", {"clip_contents": true}), Label.new(), "Cut").text = "cut"
@@ -93,6 +98,8 @@ def test_filters(game):
         ({"name": "Hero", "properties": ["key"]}, "NOT_FOUND Level/Hero"),
         ({"matches": "("}, "no regular expression"),
         ({"at": [1]}, "at must be"),
+        ({"path": "Music:key"}, "not a valid path of a node"),
+        ({"name": "On", "within": {"path": "Music:key"}}, "not a valid path of a node"),
         ({"where": {}}, "where is empty"),
         ({"where": {"a::b": 1}}, "not a valid path"),
         ({"name": "On", "within": {"label": "x"}}, 'within has no "label"'),
@@ -104,8 +111,8 @@ def test_filters(game):
 
 
 def test_visible_is_what_a_player_sees(game):
-    seen = ["Frame", "Framed", "Hero", "Ahead", "Front"]
-    unseen = ["Faded", "Error", "Clear", "Away", "Tiny", "Cut", "Lost", "Behind"]
+    seen = ["Frame", "Framed", "Hero", "Ahead", "Front", "Hollow"]
+    unseen = ["Faded", "Error", "Clear", "Away", "Tiny", "Cut", "Lost", "Behind", "Grouped"]
     for name in seen + unseen:
         assert paths(game, name=name, visible=name in seen), name
         assert not paths(game, name=name, visible=name in unseen), name
@@ -114,6 +121,14 @@ def test_visible_is_what_a_player_sees(game):
     assert '"framed"' in said
     assert "Error" not in said
     assert "transparent" in failure(game, "node_click", text="Error", timeout_ms=0)
+
+
+def test_a_value_of_another_type_meets_no_negation(game):
+    wait = {"path": "Music", "negate": True, "timeout_ms": 0}
+    for name, value in [("z_index", "0"), ("visible", "true"), ("position", [0, 50, 0])]:
+        assert "of another type" in failure(game, "wait_for", **wait, property=name, equals=value)
+    for name, value in [("z_index", 0.5), ("z_index", None), ("spare", 1), ("position", [1, 1])]:
+        game.call("wait_for", **wait, property=name, equals=value)
 
 
 def test_a_wait_follows_the_changes_of_the_tree(project):

@@ -121,7 +121,7 @@ def test_conditions(game):
         assert game.call("wait_for", path=".", property=name, equals=value)["count"] == 1
 
     for value in (3.5, "3", True, None):
-        assert failure(path=".", property="lives", equals=value).endswith("last seen: 3 on .")
+        assert "last seen: 3 on ." in failure(path=".", property="lives", equals=value)
     assert failure(path=".", property="anything", equals=0).startswith("WAIT_TIMEOUT")
     assert 'no property "lifes"' in failure(path=".", property="lifes", equals=None)
     assert failure(group="mobs", one=True).startswith("AMBIGUOUS_NODE")

@@ -120,6 +120,10 @@ func _beginning_of(entry: Dictionary, where: String, timeout_ms: int) -> GmcpRep
 		refusal = _at(where, _owner_of("wait_for").goal_of(args))
 	elif refusal == null:
 		refusal = _at(where, GmcpQuery.new(_game, _host, args).refusal())
+	if refusal == null and args.get("to") is Dictionary:
+		refusal = _at(where, GmcpQuery.misfit(args["to"], "to"))
+		if refusal == null:
+			refusal = _at(where, GmcpQuery.new(_game, _host, args["to"]).refusal())
 	return refusal if refusal else GmcpReply.ok(_handler.call(COMMANDS[kind]).bind(args))
 
 

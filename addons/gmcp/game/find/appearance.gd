@@ -48,7 +48,8 @@ static func opacity_of(node: Node) -> float:
 	var alpha := 1.0
 	var item := node as CanvasItem
 	while item:
-		alpha *= item.modulate.a
+		# A group draws its children as its own picture.
+		alpha *= item.modulate.a * (item.self_modulate.a if item is CanvasGroup else 1.0)
 		item = GmcpHitTest.parent_of(item)
 	var container := node.get_viewport().get_parent() as SubViewportContainer
 	return alpha * opacity_of(container) * container.self_modulate.a if container else alpha
@@ -73,9 +74,7 @@ static func is_clear(node: Node) -> bool:
 	if node is ColorRect and (node as ColorRect).material == null:
 		alpha *= (node as ColorRect).color.a
 	elif node is Label:
-		var label := node as Label
-		var settings := label.label_settings
-		alpha *= (settings.font_color if settings else label.get_theme_color("font_color")).a
+		alpha *= _ink_of(node as Label)
 	if node is Label or node is RichTextLabel:
 		alpha *= float(node.get("visible_characters") != 0 or not text_of(node))
 	return alpha <= CLEAR
@@ -141,6 +140,15 @@ static func placeholder_of(node: Node) -> String:
 
 static func _has_look(node: Node) -> bool:
 	return node is CanvasItem or node is Node3D or node is CanvasLayer or node is Window
+
+
+## The alpha of its letters, or of their outline if that shows more.
+static func _ink_of(label: Label) -> float:
+	var settings := label.label_settings
+	var fill := settings.font_color if settings else label.get_theme_color("font_color")
+	var edge := settings.outline_color if settings else label.get_theme_color("font_outline_color")
+	var width := settings.outline_size if settings else label.get_theme_constant("outline_size")
+	return maxf(fill.a, edge.a if width > 0 else 0.0)
 
 
 static func _sight(node: Node, is_parent_shown: bool) -> GmcpSight:

@@ -138,13 +138,15 @@ func _pixel_refusal(to: Array) -> GmcpReply:
 
 func _drag(aim: GmcpAim, hand: GmcpHand, button: MouseButton, end: Vector2) -> GmcpReply:
 	var receipt := GmcpReceipt.new(aim, button, true)
-	var window := aim.window
+	# Only the viewport in which a drag began knows how it ended.
+	var source := aim.hit.node.get_viewport()
 	var carried := [false]
-	var look := func() -> void: carried[0] = is_instance_valid(window) and window.gui_is_dragging()
+	var look := func() -> void: carried[0] = is_instance_valid(source) and source.gui_is_dragging()
 	await hand.drag(aim.point, end, button, look)
-	if receipt.problem():
+	# Only the drag itself tells of a control that has set_drag_forwarding.
+	if receipt.problem() and not carried[0]:
 		return _missed(aim, receipt.problem())
-	if carried[0] and is_instance_valid(window) and not window.gui_is_drag_successful():
+	if carried[0] and is_instance_valid(source) and not source.gui_is_drag_successful():
 		return _missed(aim, "it was dragged, but nothing there took the drop")
 	return GmcpReply.ok({"path": aim.hit.path})
 

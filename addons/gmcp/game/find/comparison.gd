@@ -51,6 +51,8 @@ func misfit(value: Variant) -> String:
 	if _wanted.has("above") or _wanted.has("below"):
 		if not (value is int or (value is float and not is_nan(value))):
 			return "no number"
+	if _wanted.has("equals") and not Equality.can_compare(value, _wanted["equals"]):
+		return "of another type (%s)" % type_string(typeof(value))
 	if _wanted.has("value_matches") and not _is_text(value):
 		return "no text"
 	if not _wanted.has("value_contains") or typeof(value) >= TYPE_DICTIONARY:

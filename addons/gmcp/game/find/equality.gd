@@ -28,6 +28,20 @@ static func holds(actual: Variant, expected: Variant) -> bool:
 	return actual == typed
 
 
+## Whether [param expected] is of a kind that [param actual] could be. Null is, for any value.
+static func can_compare(actual: Variant, expected: Variant) -> bool:
+	var type := typeof(actual)
+	if type in [TYPE_NIL, TYPE_OBJECT] or typeof(expected) == TYPE_NIL:
+		return true
+	if type in [TYPE_ARRAY, TYPE_DICTIONARY]:
+		return typeof(expected) == type
+	if type == TYPE_INT and expected is float:
+		return true
+	var coercion := Coercion.new()
+	coercion.to_type(str(expected) if expected is StringName else expected, type)
+	return not coercion.error
+
+
 static func _lists_agree(actual: Array, expected: Array) -> bool:
 	if actual.size() != expected.size():
 		return false

@@ -141,7 +141,9 @@ func _prepare() -> GmcpReply:
 	for key: String in _filters:
 		if key not in ["text", "visible"] and _filters[key].is_empty():
 			return GmcpReply.invalid("%s is empty" % key, "Give it a value, or leave it out.")
-	for path: Variant in _filters.get("where", {}).keys() + [_filters.get("path")]:
+	if ":" in _filters.get("path", ""):
+		return Properties.not_a_node(_filters["path"])
+	for path: Variant in _filters.get("where", {}):
 		if Properties.is_malformed(str(path)):
 			return Properties.malformed(str(path))
 	var cause := _unknown_type()

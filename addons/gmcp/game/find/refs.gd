@@ -14,7 +14,7 @@ const GmcpRefs := preload("refs.gd")
 const META := &"refs"
 const FEWEST_DIGITS := 6
 
-## By ref: the node's id, and the key of its item or null. None is used again.
+## By ref: the node's id and, for an item, its key and its twins. None is used again.
 var _targets := {}
 ## The reverse.
 var _refs := {}
@@ -30,7 +30,9 @@ static func of(game: GmcpGameState) -> GmcpRefs:
 
 ## [param part] is as in [method Items.list], or null. [param text] is what it is called.
 func give(node: Node, part: Variant, text: String) -> String:
-	var target := [node.get_instance_id(), _key_of(node, part) if part else null]
+	var target := [node.get_instance_id()]
+	if part:
+		target += [_key_of(node, part), _twins_of(node, part)]
 	if not _refs.has(target):
 		var identity := "%s\n%s\n%s" % [_place_of(node), node.get_class(), text]
 		var span := 10 ** maxi(FEWEST_DIGITS, str(_targets.size()).length() + 2)
@@ -53,11 +55,11 @@ func find(ref: String) -> Array:
 	var node := instance_from_id(target[0]) as Node if is_instance_id_valid(target[0]) else null
 	if node == null or not node.is_inside_tree():
 		return []
-	if target[1] == null:
+	if target.size() == 1:
 		return [node, null]
 	for part in Items.list(node):
 		if _key_of(node, part) == target[1]:
-			return [node, part]
+			return [node, part] if _twins_of(node, part) == target[2] else []
 	return []
 
 
@@ -71,6 +73,19 @@ func _on_undoing(game: WeakRef) -> void:
 ## With its words, as the items of a list that is filled anew have the old ones' numbers.
 static func _key_of(node: Node, part: Array) -> Array:
 	return [Items.key_of(part[0]), part[1] if part[1] else Items.tooltip_of(node, part[0])]
+
+
+## A digest of where the items with the same words are. When those move, one may have taken the
+## number of another. Rows of a tree have ids, and links stay where they are.
+static func _twins_of(node: Node, part: Array) -> int:
+	if not (node is ItemList or node is PopupMenu or node is TabBar):
+		return 0
+	var words: String = _key_of(node, part)[1]
+	var twins := []
+	for other in Items.list(node):
+		if other[1] == part[1] and _key_of(node, other)[1] == words:
+			twins.append(other[0])
+	return twins.hash()
 
 
 ## A path without the names that Godot makes up, which depend on all that has run before.

@@ -5,7 +5,6 @@ extends RefCounted
 ## wait_for and signal_watch.
 
 const GmcpErrorLog := preload("../../core/error_log.gd")
-const Properties := preload("../../core/properties.gd")
 const GmcpReply := preload("../../core/reply.gd")
 const Schema := preload("../../core/schema.gd")
 const GmcpGameState := preload("../game_state.gd")
@@ -100,8 +99,6 @@ func _condition_of(args: Dictionary) -> GmcpReply:
 		if misfit:
 			return misfit
 		keys = args["query"]
-	if ":" in keys.get("path", ""):
-		return Properties.not_a_node(keys["path"])
 	var condition := GmcpCondition.new(_game, _errors, GmcpQuery.new(_game, _host, keys), args)
 	var refusal := condition.refusal()
 	return refusal if refusal else GmcpReply.ok(condition)
