@@ -35,7 +35,7 @@ pub fn page() -> String {
         r#"# Driving a game with gmcp
 
 gmcp drives running games and game editors, which other agents and tests may be using too.
-Choose a name that no other agent uses, and give it to every command as `--as NAME`, or as
+Choose a name that no other agent uses, and give it as `--as NAME` where this page does, or as
 GMCP_HOLDER. That name keeps its instance, its scene and its lease while you think.
 
     gmcp ls                              # what is running, and who holds it

@@ -25,18 +25,19 @@ impl Errand<'_> {
         }
         if effect.needs_scene {
             let open = self.status(&mut connection).await?.scene;
+            let mut is_meant = true;
             request.scene = match call.scene.clone().or_else(|| self.scene(&connection)) {
                 Some(wanted) if !is_same(&wanted, open.as_deref()) => {
                     connection = self.reopen(connection, catalog, &wanted, call).await?;
                     Some(self.expect_open(&mut connection, &wanted).await?)
                 }
                 None if let Some(open) = &open => {
-                    self.check_is_meant(open, effect).await?;
+                    is_meant = self.check_is_meant(open, effect).await?;
                     Some(open.clone())
                 }
                 _ => open,
             };
-            if connection.turn.as_ref().and_then(Turn::fence).is_some() {
+            if is_meant && connection.turn.as_ref().and_then(Turn::fence).is_some() {
                 self.note_scene(request.scene.clone()).await?;
             }
             self.set_scene(&mut connection.turn, request.scene.clone());

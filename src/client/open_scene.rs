@@ -26,11 +26,11 @@ impl Errand<'_> {
     }
 
     /// Refuses an edit in `open` that may be meant for another scene. Of a read, or the start of a
-    /// playtest, the caller is told where it ran.
-    pub(super) async fn check_is_meant(&self, open: &str, effect: Effect) -> Result<()> {
+    /// playtest, the caller is told where it ran, and this is false.
+    pub(super) async fn check_is_meant(&self, open: &str, effect: Effect) -> Result<bool> {
         let (client, instance) = (self.client, &self.target.instance);
         let way_out = match client.caller {
-            Caller::Connection | Caller::NamedShell => return Ok(()),
+            Caller::Connection | Caller::NamedShell => return Ok(true),
             Caller::Request => "name yours as `scene`",
             Caller::Shell => "name yours with --scene, or give every command the same --as NAME",
         };
@@ -41,11 +41,11 @@ impl Errand<'_> {
             (Some(other), _) => format!("{other} has opened a scene there"),
             (_, Some(_)) if client.caller == Caller::Request => "a command line works there".into(),
             (_, Some(last)) if last != open => format!("the last command worked in {last}"),
-            _ => return Ok(()),
+            _ => return Ok(true),
         };
         if !effect.access.is_mutation() || effect.ends_playtest {
             client.notify(format!("this ran in {open}, which is open; {doubt}, so {way_out}"));
-            return Ok(());
+            return Ok(false);
         }
         let message = format!("{instance} shows {open}, which may not be your scene: {doubt}");
         Err(Code::InvalidParams.error(message).hint(format!("nothing ran; {way_out}")))

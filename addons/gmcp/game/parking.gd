@@ -38,7 +38,7 @@ func answer() -> GmcpReply:
 func sleep() -> Dictionary:
 	is_due = false
 	if _loaded.is_empty():
-		for path in _scripts_in(Lazy.ADDON + "game") + [Lazy.ADDON + "core/coercion.gd"]:
+		for path: String in _scripts_in(Lazy.ADDON + "game") + [Lazy.ADDON + "core/coercion.gd"]:
 			_loaded.append(load(path))
 	may_have_seeded = _may_have_seeded()
 	DirAccess.remove_absolute(_report + PARK)

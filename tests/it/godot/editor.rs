@@ -94,6 +94,21 @@ fn an_open_or_save_never_runs_inside_a_real_scan() {
 
 #[test]
 #[ignore = "needs Godot"]
+fn a_shell_does_not_follow_a_switch_of_scene_that_went_around_gmcp() {
+    let (sandbox, row) = editor();
+    sandbox.call("scene_open", json!({"file_path": "a.tscn"}));
+    sandbox.call("node_add", node(".", "Mine"));
+    sandbox.dial(&row).ask(json!({"command": "scene_open", "args": {"file_path": "b.tscn"}}));
+    let refused = || {
+        sandbox.attempt("node_add", node(".", "Astray")).fails(2, &["a.tscn", "--as"]);
+    };
+    refused();
+    sandbox.attempt("play", json!({"no_such_argument": 1})).fails(2, &["no_such_argument"]);
+    refused();
+}
+
+#[test]
+#[ignore = "needs Godot"]
 fn the_editor_itself_refuses_a_stale_fence_and_a_wrong_scene() {
     let (sandbox, row) = editor();
     let (holder, grant) = sandbox.hold("");

@@ -102,12 +102,12 @@ func _fill(timeline: GmcpTimeline, args: Dictionary) -> GmcpReply:
 func _beginning_of(entry: Dictionary, where: String, timeout_ms: int) -> GmcpReply:
 	var kinds := Arguments.given(entry, COMMANDS.keys())
 	if kinds.is_empty():
-		var refusal := _misfit(entry, "input", where)
-		if refusal:
-			refusal.hint = "An entry may also be one of %s." % ", ".join(COMMANDS.keys())
-			return refusal
-		refusal = _at(where, Arguments.error_in(entry))
-		return refusal if refusal else GmcpReply.ok(_owner_of("input").plan.bind(entry))
+		var misfit := _misfit(entry, "input", where)
+		if misfit:
+			misfit.hint = "An entry may also be one of %s." % ", ".join(COMMANDS.keys())
+			return misfit
+		misfit = _at(where, Arguments.error_in(entry))
+		return misfit if misfit else GmcpReply.ok(_owner_of("input").plan.bind(entry))
 	var kind: String = kinds[0]
 	if entry.size() > 1 or not entry[kind] is Dictionary:
 		var hint := 'Give one thing at a time, as in {"click": {"ref": "e3"}}.'

@@ -7,7 +7,7 @@ extends RefCounted
 ## A look finds it true, false or open. It is open while there is no one node or no fitting value to
 ## judge, and then its negation is not met either.
 
-enum Truth { OPEN, FALSE, TRUE }
+enum GmcpTruth { OPEN, FALSE, TRUE }
 
 const GmcpCancellation := preload("../../core/cancellation.gd")
 const Codec := preload("../../core/codec.gd")
@@ -81,7 +81,7 @@ func look() -> GmcpReply:
 	var truth := _judge(_query.matches())
 	if _fault:
 		return _fault
-	var wanted := Truth.FALSE if _args.get("negate") else Truth.TRUE
+	var wanted := GmcpTruth.FALSE if _args.get("negate") else GmcpTruth.TRUE
 	return GmcpReply.ok(_data) if truth == wanted else null
 
 
@@ -133,7 +133,7 @@ func _conflict() -> String:
 	return cause
 
 
-func _judge(found: Array[GmcpQuery.GmcpMatch]) -> Truth:
+func _judge(found: Array[GmcpQuery.GmcpMatch]) -> GmcpTruth:
 	is_ambiguous = false
 	_data = _summary(found)
 	_seen = GmcpQuery.describe_several(found) if found else ""
@@ -153,45 +153,45 @@ func _judge(found: Array[GmcpQuery.GmcpMatch]) -> Truth:
 	return _judge_matches(shown)
 
 
-func _judge_matches(found: Array[GmcpQuery.GmcpMatch]) -> Truth:
+func _judge_matches(found: Array[GmcpQuery.GmcpMatch]) -> GmcpTruth:
 	if _args.has("count"):
 		return _truth(found.size() == _args["count"])
 	is_ambiguous = (_is_of_one or _args.get("one", false)) and found.size() > 1
 	if is_ambiguous or (_is_of_one and found.is_empty()):
-		return Truth.OPEN
+		return GmcpTruth.OPEN
 	if not _is_of_one:
 		return _truth(not found.is_empty())
 	if _args.has("signal"):
 		_listen_to(found[0])
-		return Truth.OPEN
+		return GmcpTruth.OPEN
 	return _judge_node(found[0])
 
 
-func _judge_node(hit: GmcpQuery.GmcpMatch) -> Truth:
+func _judge_node(hit: GmcpQuery.GmcpMatch) -> GmcpTruth:
 	var is_of_text := not _has_any(["property", "method"])
 	if is_of_text or _args.has("has_text"):
 		if hit.text == null:
 			_seen = "%s shows no text" % hit.path
-			return Truth.OPEN
+			return GmcpTruth.OPEN
 		_note(hit, hit.text)
 		if _args.has("has_text") and not Appearance.reads_as(hit.text, _args["has_text"]):
-			return Truth.FALSE
+			return GmcpTruth.FALSE
 	if is_of_text:
 		return _compare(hit.text)
 	var read := _call(hit) if _args.has("method") else Properties.read(hit.node, _args["property"])
 	if read.code:
 		_seen = "%s: %s" % [hit.path, read.message]
-		return Truth.OPEN if _compares() or _args.has("method") else Truth.FALSE
+		return GmcpTruth.OPEN if _compares() or _args.has("method") else GmcpTruth.FALSE
 	_note(hit, read.data)
 	return _compare(read.data)
 
 
-func _compare(value: Variant) -> Truth:
+func _compare(value: Variant) -> GmcpTruth:
 	var is_test := _args.has("method") and not _compares()
 	var misfit := "no bool" if is_test and not value is bool else _comparison.misfit(value)
 	if misfit:
 		_seen += ", which is " + misfit
-		return Truth.OPEN
+		return GmcpTruth.OPEN
 	return _truth(value if is_test else _comparison.holds(value))
 
 
@@ -237,8 +237,8 @@ static func _needs_lease() -> GmcpReply:
 	return GmcpReply.invalid(cause, "Take the lease, or give the condition to act as until.")
 
 
-static func _truth(holds: bool) -> Truth:
-	return Truth.TRUE if holds else Truth.FALSE
+static func _truth(holds: bool) -> GmcpTruth:
+	return GmcpTruth.TRUE if holds else GmcpTruth.FALSE
 
 
 static func _summary(found: Array[GmcpQuery.GmcpMatch]) -> Dictionary:

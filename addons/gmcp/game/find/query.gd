@@ -43,6 +43,7 @@ var _asks_words: bool
 var _pattern := RegEx.new()
 var _within: GmcpQuery
 var _candidates: GmcpCandidates
+var _at_path: Array[Node] = []
 var _has_searched := false
 
 
@@ -177,13 +178,14 @@ func _search() -> Array[GmcpMatch]:
 	if _within:
 		for holder in _within.matches():
 			holders[holder.node] = true
+	_at_path = _follow_path(holders.keys())
 	var parts := {}
 	for node in _nodes():
 		var own := _parts_of(node)
 		if own and _passes(node) and (_within == null or _is_within(node, own[0][0], holders)):
 			parts[node] = own
 	var nodes := parts.keys()
-	if _has_searched:
+	if _has_searched or _at_path.size() > 1:
 		nodes.sort_custom(func(one: Node, other: Node) -> bool: return other.is_greater_than(one))
 	_has_searched = true
 	var found: Array[GmcpMatch] = []
@@ -199,13 +201,23 @@ func _search() -> Array[GmcpMatch]:
 	return _in_front(found) if _filters.has("at") else found
 
 
+## Where the path leads from the scene's root, and from each of [param holders].
+func _follow_path(holders: Array) -> Array[Node]:
+	if not _filters.has("path"):
+		return []
+	var path: String = _filters["path"]
+	var ends := {_game.find_node(path): true}
+	for holder: Node in holders:
+		ends[holder.get_node_or_null(path)] = true
+	return Array(ends.keys().filter(is_instance_valid), TYPE_OBJECT, &"Node", null)
+
+
 func _nodes() -> Array[Node]:
 	var nodes: Array[Node] = []
 	if _filters.has("ref"):
 		nodes.assign(_by_ref().slice(0, 1))
 	elif _filters.has("path"):
-		var node := _game.find_node(_filters["path"])
-		nodes.assign([node] if node else [])
+		nodes = _at_path
 	elif _filters.has("group"):
 		nodes = _game.tree.get_nodes_in_group(_filters["group"])
 	else:
@@ -221,7 +233,7 @@ func _by_ref() -> Array:
 func _passes(node: Node) -> bool:
 	if _filters.has("group") and not node.is_in_group(_filters["group"]):
 		return false
-	if _filters.has("path") and node != _game.find_node(_filters["path"]):
+	if _filters.has("path") and node not in _at_path:
 		return false
 	if not _candidates.fits(node):
 		return false
