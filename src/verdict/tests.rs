@@ -70,7 +70,13 @@ fn evidence_stays_in_its_folder_and_is_never_written_over() {
     let folder = tempfile::tempdir().unwrap();
     let write = |log: &str| {
         let picture = Err(crate::Code::InstanceGone.error("gone"));
-        let evidence = Evidence { calls: vec![], errors: vec![], log: vec![log.into()], picture };
+        let evidence = Evidence {
+            calls: vec![],
+            errors: vec![],
+            log: vec![log.into()],
+            picture,
+            snapshot: None,
+        };
         let failures = (0..20).map(|it| it.to_string()).collect();
         let (name, id) = ("../../\x1b]0;up".into(), InstanceId::random());
         let finding = Finding { name, id, failures, warnings: vec![], evidence: Some(evidence) };
