@@ -2,11 +2,14 @@
 //! `python/tests/addon/test_forks.py`.
 
 use super::Bench;
+use crate::support::Finished;
 
 #[test]
 fn another_system_or_an_older_addon_is_named_once_and_each_game_is_launched() {
     let bench = Bench::new();
-    bench.run("both,versioned", "-n 1 --reset relaunch -- godot --headless --path .");
+    let words = "-n 1 --reset relaunch -- godot --headless --path .";
+    let mut launcher = bench.launcher("both,versioned", words);
+    Finished::of(launcher.env("GODOT_MCP_TOKEN_PATH", bench.path("token"))).ok();
     for _ in 0..2 {
         let grant = bench.json("lease acquire --wait 2m");
         assert!(bench.json("ls")[0]["forked"].is_null());
