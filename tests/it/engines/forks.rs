@@ -19,6 +19,6 @@ fn another_system_or_an_older_addon_is_named_once_and_each_game_is_launched() {
         true => "cannot be forked: its addon is of another release",
         false => "cannot be forked: only x86-64 Linux",
     };
-    let log = bench.json("logs").to_string();
+    let log = bench.gmcp("logs").stdout;
     assert_eq!([why, "cannot be forked"].map(|it| log.matches(it).count()), [1, 1], "{log}");
 }
