@@ -38,6 +38,7 @@ pub struct Running {
     display: Option<VirtualDisplay>,
 }
 
+#[cfg_attr(windows, allow(clippy::large_enum_variant, reason = "a slot has only one"))]
 enum Root {
     Spawned(Child),
     Forked(Fork),
