@@ -38,9 +38,8 @@ pub struct Running {
     display: Option<VirtualDisplay>,
 }
 
-#[cfg_attr(windows, allow(clippy::large_enum_variant, reason = "a slot has only one"))]
 enum Root {
-    Spawned(Child),
+    Spawned(Box<Child>),
     Forked(Fork),
 }
 
@@ -64,7 +63,7 @@ impl Running {
             ErrorKind::OutOfMemory | ErrorKind::WouldBlock => Error::system("start it", &cause),
             _ => cannot_start(start.plan.program(), &cause),
         })?;
-        let root = Root::Spawned(child);
+        let root = Root::Spawned(Box::new(child));
         Ok(Self { start, recipe: None, root, heir: None, tether, pumps, display })
     }
 
