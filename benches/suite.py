@@ -1,6 +1,6 @@
 """What a test and a suite cost in a real Godot game, the example Coin Run.
 
-    python benches/suite.py [--runs 5] [tests] [forks] [addon] [play]
+    python benches/suite.py [--runs 5] [tests] [forks] [addon] [play] [records]
 
 It needs GODOT_PATH, and a release build of gmcp and its pytest plugin, with pytest-xdist
 and psutil.
@@ -133,5 +133,18 @@ def play() -> list[Row]:
     return [Row("a minute of play", 60, "under the stepped clock", stepped, " s", "at least 100×")]
 
 
+def records() -> list[Row]:
+    rows = []
+    with fresh_project() as project:
+        for clock in ("real", "stepped"):
+            took = {}
+            for mode in "01":
+                project.env["GMCP_RECORD"] = mode
+                took[mode] = sum(project.pytest("--gmcp-clock", clock, "-k", "not network")[1])
+            what = f"the tests of one player on the {clock} clock, recorded"
+            rows.append(Row(what, took["1"], "`GMCP_RECORD=0`", took["0"], " s", "at most 1.1×"))
+    return rows
+
+
 if __name__ == "__main__":
-    print_table(tests, forks, addon, play)
+    print_table(tests, forks, addon, play, records)

@@ -59,6 +59,11 @@ game's errors, and of an old build.
     gmcp restart --as NAME               # loads your edits, and keeps the saves
     gmcp logs                            # the game's output, also after a crash
 
+## Keeping what you did
+
+    gmcp replay last --as pytest         # your play as a test; exact if you ran the game
+                                         # with `gmcp run --detach --clock stepped --seed 1`
+
 ## Pictures
 
     gmcp run --detach --display virtual  # it draws without a desktop; stop a headless one first

@@ -41,6 +41,8 @@ mod plan;
 #[cfg(feature = "harness")]
 mod protocol;
 #[cfg(feature = "harness")]
+mod record;
+#[cfg(feature = "harness")]
 mod remote;
 #[cfg(feature = "harness")]
 mod session;
@@ -61,11 +63,17 @@ mod init;
 #[cfg(feature = "cli")]
 mod link;
 #[cfg(feature = "cli")]
+mod loopback;
+#[cfg(feature = "cli")]
 mod mcp;
 #[cfg(feature = "cli")]
 mod pipe;
 #[cfg(feature = "cli")]
+mod replay;
+#[cfg(feature = "cli")]
 mod sample;
+#[cfg(feature = "cli")]
+mod show;
 
 #[cfg(all(test, feature = "harness"))]
 mod properties;

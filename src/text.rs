@@ -67,6 +67,11 @@ pub fn duration(span: Duration) -> String {
     humantime::format_duration(Duration::from_millis(millis(span))).to_string()
 }
 
+/// As one word of a shell's command.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), String::from)
+}
+
 /// Whole milliseconds, as files and messages carry them.
 pub fn millis(span: Duration) -> u64 {
     u64::try_from(span.as_millis()).unwrap_or(u64::MAX)

@@ -76,11 +76,13 @@ func _exit_tree() -> void:
 func _open() -> bool:
 	var commands := Lazy.script_at("game/commands.gd")
 	var clock := Lazy.script_at("game/clock.gd")
-	if commands == null or clock == null or not super():
+	var trace := Lazy.script_at("game/trace.gd")
+	if null in [commands, clock, trace] or not super():
 		return false
 	_catalog.add_beneath(_add_commands.bind(commands.new(_game, _errors, _catalog)))
 	_clock = clock.new(_game, _dispatcher, _serve)
 	_dispatcher.park = _on_park
+	_dispatcher.tracer = trace.new(_game, self)
 	return true
 
 

@@ -18,10 +18,12 @@ pub fn small() -> Result<Vec<Row>> {
     let address = game::start()?;
     let (mut socket, file) = (Socket::new(address)?, Replaced::new()?);
     let (mut alone, mut among) = (Served::new(address, 0)?, Served::new(address, 64)?);
+    let mut unrecorded = Served::with(address, 0, "0")?;
     let mut rows = Vec::new();
     for (kind, command) in [("a mutation", "move"), ("a read", "position")] {
-        let [served, crowded, bare, rename] = Turns { rounds: 100, each: 20 }.medians([
+        let [served, plain, crowded, bare, rename] = Turns { rounds: 100, each: 20 }.medians([
             &mut || time(|| alone.call(command)),
+            &mut || time(|| unrecorded.call(command)),
             &mut || time(|| among.call(command)),
             &mut || time(|| socket.call(command)),
             &mut || time(|| file.replace()),
@@ -31,6 +33,8 @@ pub fn small() -> Result<Vec<Row>> {
         rows.push(Row::timed(added, ("a rename", rename), Goal::Within(4.0)));
         let whole = format!("{kind} through `serve`, 64 other leases held");
         rows.push(Row::timed((&whole, crowded), ("no other lease", served), Goal::SAME));
+        let recorded = format!("{kind} through `serve`, recorded");
+        rows.push(Row::timed((&recorded, served), ("`GMCP_RECORD=0`", plain), Goal::Within(1.1)));
     }
     Ok(rows)
 }
@@ -86,12 +90,16 @@ struct Served {
 impl Served {
     /// `others` is how many more games there are, each under a lease of its own.
     fn new(game: SocketAddr, others: usize) -> Result<Self> {
+        Self::with(game, others, "1")
+    }
+
+    fn with(game: SocketAddr, others: usize, records: &str) -> Result<Self> {
         let stage = Stage::new()?;
         let games = Crowd::new(&stage, others)?;
         (0..others).try_for_each(|_| stage.run("lease acquire --ttl 1h --wait 0s").map(drop))?;
         let (port, pid) = (game.port(), std::process::id());
         stage.run(&format!("registry add --port {port} --pid {pid} --name stand-in"))?;
-        let mut agent = Agent::start(&mut stage.gmcp("serve"))?;
+        let mut agent = Agent::start(stage.gmcp("serve").env("GMCP_RECORD", records))?;
         let grant = agent.tool("lease_acquire", json!({"instance": "stand-in"}))?;
         let grant: Value =
             serde_json::from_str(grant["content"][0]["text"].as_str().unwrap_or(""))?;

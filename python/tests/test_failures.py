@@ -68,7 +68,13 @@ def test_a_failure_reaches_junit_with_its_last_calls_and_has_files_under_its_nam
     )
     assert "score=10)" not in text and "get_errors" not in text
     first, second = pytester.path.glob("kept/*/gmcp/test_suite.py-test_score*/default-1")
-    assert {it.name for it in first.iterdir()} == {"calls.txt", "game.log", "screenshot.png"}
+    assert {it.name for it in first.iterdir()} == {
+        "calls.txt",
+        "game.log",
+        "record.html",
+        "record.jsonl",
+        "screenshot.png",
+    }
     calls = (second / "calls.txt").read_text()
     assert calls.count("\n") == 41 and len(calls) < 20_000
 

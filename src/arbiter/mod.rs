@@ -256,6 +256,11 @@ impl Arbiter {
         self.read(move |store| store.overview(&live)).await
     }
 
+    /// Each that is held, by its name, and whether its lease has no instance.
+    pub async fn resources(&self) -> Result<Vec<(String, lease::Holding, bool)>> {
+        self.read(Store::resources).await
+    }
+
     /// Removes what dead clients have left behind.
     pub async fn tidy(&self) {
         let tidy = |store: &mut Store| {

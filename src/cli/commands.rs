@@ -8,6 +8,7 @@ use super::output::note;
 use super::{Shell, table};
 use crate::error::{Code, Error, Result};
 use crate::protocol;
+use crate::text::quoted;
 use crate::wire::CommandSpec;
 
 /// List what an instance offers, or describe one command
@@ -97,8 +98,4 @@ fn example(name: &str, argument: &Value) -> String {
         (_, Some("object")) => "{}".into(),
         _ => name.to_uppercase(),
     }
-}
-
-fn quoted(word: &str) -> String {
-    shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), String::from)
 }

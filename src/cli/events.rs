@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::args::Select;
 use super::output::note;
-use super::{Shell, trace};
+use super::{Shell, table, trace};
 use crate::env::parse_duration;
 use crate::error::{FileContext, Result};
 use crate::registry::Event;
@@ -78,7 +78,9 @@ fn describe(event: &Event) -> String {
     let about: Vec<_> = [&event.holder, &event.detail].into_iter().flatten().cloned().collect();
     let host = event.host.as_ref().map(|host| format!("{host:<12}  ")).unwrap_or_default();
     let (kind, about) = (event.event.to_string(), about.join(": "));
-    format!("{time}  {host}{kind:<8}  {instance:<24}  {about}").trim_end().into()
+    let project = event.instance.as_ref().and_then(|it| it.project.as_deref());
+    let project = project.map_or("-".into(), table::folder);
+    format!("{time}  {host}{kind:<8}  {instance:<24}  {project:<16}  {about}").trim_end().into()
 }
 
 /// Unix seconds.

@@ -28,7 +28,8 @@ impl Logs {
     pub async fn run(self, shell: &Shell) -> Result<()> {
         let session = shell.session(self.select.lenient_context(shell)?, "gmcp logs")?;
         let (selector, fence, follow) = (self.select.selector(), self.fence, self.follow);
-        let log = session.ask(protocol::Logs { selector, fence, follow }, &note).await?;
+        let log =
+            session.ask(protocol::Logs { selector, fence, follow, last: None }, &note).await?;
         let mut batches = protocol::batches(log.lines, log.more);
         while let Some(lines) = batches.next().await.transpose()? {
             if shell.output.json {

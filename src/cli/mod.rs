@@ -13,12 +13,15 @@ mod init;
 mod lease;
 mod logs;
 mod output;
+mod records;
 mod registry;
 mod remote;
+mod replay;
 mod restart;
 mod run;
 mod sample;
 mod serve;
+mod show;
 mod stop;
 mod table;
 mod trace;
@@ -87,8 +90,8 @@ enum Command {
     Serve(serve::Serve),
     /// Serve one program over stdin and stdout, in JSON-RPC: what bindings and remotes stand on
     ///
-    /// It offers list, acquire, renew, release, restart, call, commands, logs, events and cancel, several at a
-    /// time. Its leases end with its input.
+    /// It offers list, acquire, renew, release, restart, call, commands, logs, events and cancel,
+    /// several at a time. Its leases end with its input.
     #[command(after_help = "Example:\n  \
         echo '{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"list\"}' | gmcp link")]
     Link(args::Where),
@@ -103,6 +106,9 @@ enum Command {
     #[command(subcommand, after_help = "Example:\n  gmcp farm ls --farm http://127.0.0.1:2379")]
     Farm(farm::Command),
     Events(events::Events),
+    Show(show::Show),
+    Records(records::List),
+    Replay(replay::Replay),
     /// Check the registry, this machine and each instance, and say how to fix what is wrong
     ///
     /// Exits with 1 for a problem, and with 0 if there are only warnings.
@@ -159,6 +165,7 @@ impl Command {
             Self::Ls(_) | Self::Logs(_) | Self::Call(_) | Self::Commands(_) | Self::Exec(_) => true,
             Self::Lease(_) | Self::Serve(_) | Self::Link(_) | Self::Events(_) => true,
             Self::Doctor | Self::Restart(_) => true,
+            Self::Show(_) | Self::Records(_) | Self::Replay(_) => true,
             #[cfg(feature = "farm")]
             Self::Farm(_) => true,
             _ => false,
@@ -249,7 +256,11 @@ pub fn main() -> i32 {
     let output = Output { json: cli.json && !is_stdio_server };
     output::start_logging(cli.verbose);
     let outcome = match cli.command {
-        Command::Run(_) | Command::Supervise { .. } | Command::Serve(_) | Command::Link(_) => {
+        Command::Run(_)
+        | Command::Supervise { .. }
+        | Command::Serve(_)
+        | Command::Link(_)
+        | Command::Show(_) => {
             platform::allow_many_files();
             run_to_end(cli, output)
         }
@@ -311,6 +322,7 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<i32> {
     let done = match command {
         Command::Run(run) => return run.run(shell).await,
         Command::Exec(exec) => return exec.run(shell).await,
+        Command::Replay(replay) => return replay.run(shell).await,
         Command::Doctor => return doctor::run(shell).await,
         Command::Supervise { project } => return run::supervise(shell, &project).await,
         Command::Host { program, arguments } => {
@@ -338,6 +350,8 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<i32> {
         #[cfg(feature = "farm")]
         Command::Farm(command) => command.run(shell).await,
         Command::Init(command) => command.run(shell),
+        Command::Show(show) => show.run(shell).await,
+        Command::Records(list) => list.run(shell).await,
         Command::Events(events) => events.run(shell).await,
         Command::Completions { shell: kind } => shell.output.raw(&completions(kind)),
         Command::Demo => demo::run(shell).await,

@@ -10,13 +10,15 @@ use super::args::{Select, protocol_parser};
 use super::output::say;
 use super::table::rough;
 use super::{Shell, table};
-use crate::client::Listed;
+use crate::client::{Context, Listed};
 use crate::engines::{self, Job};
 use crate::env::{parse_duration, parse_port};
 use crate::error::{Code, Error, Result};
 use crate::platform::{Listener, Process};
-use crate::protocol::{List, Peer};
-use crate::registry::{Address, Endpoint, Entry, Identity, Instance, Kind, Protocol};
+use crate::protocol::{Handler, HeldResource, List, Machine, Peer};
+use crate::registry::{
+    Address, Endpoint, Entry, Filter, Identity, Instance, Kind, Protocol, Selector,
+};
 use crate::registry::{canonical, parse_label};
 use crate::remote::Choice;
 use crate::text;
@@ -142,6 +144,18 @@ impl Command {
     }
 }
 
+/// A line for each resource that is held without any instance, which no row would show.
+pub(super) async fn lone_resources(session: &dyn Handler) -> Vec<String> {
+    let line = |HeldResource { name, lease, host, .. }| {
+        let host = host.map(|host| format!(" on {host}")).unwrap_or_default();
+        text::printable(&format!("resource {name}{host} is held by {}", lease.holder))
+    };
+    match session.send(Machine { only_resources: true }, &|_| ()).await.outcome {
+        Ok(all) => all.resources.into_iter().filter(|it| it.alone).map(line).collect(),
+        Err(error) => vec![text::printable(&format!("warning: cannot list resources: {error}"))],
+    }
+}
+
 impl Ls {
     pub async fn run(self, shell: &Shell) -> Result<()> {
         let (context, selector) = (self.select.listing_context(shell)?, self.select.selector());
@@ -151,36 +165,51 @@ impl Ls {
         }
         let session = venue.open(Peer::unnamed("gmcp ls"));
         let warn = |notice: &str| say(&format!("warning: {notice}"));
+        let is_of_all = selector == Selector::new();
         let rows = session.ask(List { selector }, &warn).await?.instances;
-        if shell.choice.is_none() {
-            context.tidy().await;
-            if let jobs @ [_, ..] = engines::jobs(&context.registry, &filter)?.as_slice() {
-                return print_with_jobs(shell, &rows, jobs);
-            }
+        print_instances(shell, &context, &filter, &rows).await?;
+        // The rows of JSON are instances, and scripts count them.
+        if is_of_all && !shell.output.json {
+            lone_resources(&*session).await.iter().try_for_each(|line| shell.output.line(line))?;
         }
-        if shell.output.json || !rows.is_empty() {
-            return print(shell, &rows);
+        Ok(())
+    }
+}
+
+async fn print_instances(
+    shell: &Shell,
+    context: &Context,
+    filter: &Filter,
+    rows: &[Listed],
+) -> Result<()> {
+    if shell.choice.is_none() {
+        context.tidy().await;
+        if let jobs @ [_, ..] = engines::jobs(&context.registry, filter)?.as_slice() {
+            return print_with_jobs(shell, rows, jobs);
         }
-        if let Some(Choice::Remote(place) | Choice::Farm(place)) = &shell.choice {
-            return shell.output.line(&format!("No live instances{filter} on {place}"));
-        }
-        let mut spare = context.registry.slots()?;
-        spare.retain(|slot| slot.is_running() && slot.is_spare() && filter.admits(&slot.identity));
-        shell.output.line(&match spare.first() {
-            Some(slot) => format!(
-                "No live instances{filter}; {} can start on demand, such as {}",
-                spare.len(),
-                text::printable(&slot.identity.name)
-            ),
-            None => format!(
-                "No live instances{filter} in {}\n\
+    }
+    if shell.output.json || !rows.is_empty() {
+        return print(shell, rows);
+    }
+    if let Some(Choice::Remote(place) | Choice::Farm(place)) = &shell.choice {
+        return shell.output.line(&format!("No live instances{filter} on {place}"));
+    }
+    let mut spare = context.registry.slots()?;
+    spare.retain(|slot| slot.is_running() && slot.is_spare() && filter.admits(&slot.identity));
+    shell.output.line(&match spare.first() {
+        Some(slot) => format!(
+            "No live instances{filter}; {} can start on demand, such as {}",
+            spare.len(),
+            text::printable(&slot.identity.name)
+        ),
+        None => format!(
+            "No live instances{filter} in {}\n\
                  Start one with `gmcp run -- COMMAND` (to try it: `gmcp run -- gmcp sample`), \
                  or publish a\nrunning one with `gmcp registry add`. \
                  A Godot project appears by itself after `gmcp init godot`.",
-                shell.registry.dir().display()
-            ),
-        })
-    }
+            shell.registry.dir().display()
+        ),
+    })
 }
 
 pub fn print(shell: &Shell, rows: &[Listed]) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Tables that fit the terminal.
 
 use std::io::IsTerminal;
+use std::path::Path;
 
 use comfy_table::{
     Attribute, Cell, Color, ColumnConstraint, ContentArrangement, Row, Table, Width,
@@ -31,6 +32,8 @@ enum Column {
     Waiters,
     Queue,
     Project,
+    /// The project, in short.
+    Folder,
 }
 
 /// A table without borders. Off a terminal it has no colour and no limit on its width.
@@ -60,6 +63,13 @@ fn styled(cell: Cell, style: impl FnOnce(Cell) -> Cell) -> Cell {
     if std::io::stdout().is_terminal() && !declined { style(cell) } else { cell }
 }
 
+/// A project by the name of its checkout, which tells worktrees apart, and its place in that.
+pub fn folder(project: &Path) -> String {
+    let checkout = project.ancestors().find(|it| it.join(".git").exists()).unwrap_or(project);
+    let short = checkout.parent().and_then(|above| project.strip_prefix(above).ok());
+    short.unwrap_or(project).display().to_string()
+}
+
 /// The table of `gmcp ls`.
 pub fn instances(rows: &[Listed]) -> String {
     let columns = [Id, Name, Kind, Address, Pid, Age, State, Holder, Waiters, Project];
@@ -68,7 +78,7 @@ pub fn instances(rows: &[Listed]) -> String {
 
 /// The table of `gmcp ls --watch`.
 pub fn live(rows: &[Listed]) -> String {
-    let columns = [Id, Name, Kind, Address, State, Holder, Left, Mutation, Queue];
+    let columns = [Id, Name, Kind, Address, State, Holder, Left, Mutation, Queue, Folder];
     render(rows, &columns, &[Kind, Address, Id])
 }
 
@@ -93,7 +103,7 @@ fn render(rows: &[Listed], columns: &[Column], dispensable: &[Column]) -> String
 }
 
 fn fit(widths: &[(Column, u16)], dispensable: &[Column], terminal: u16) -> Vec<ColumnConstraint> {
-    let is_text = |column| matches!(column, Name | Holder | Mutation | Queue | Project);
+    let is_text = |column| matches!(column, Name | Holder | Mutation | Queue | Project | Folder);
     let needed = |hidden: &[Column], text_width: u16| {
         let shown = widths.iter().filter(|(column, _)| !hidden.contains(column));
         let cut = shown
@@ -149,6 +159,7 @@ impl Column {
                     usage.queue.iter().take(16).map(|it| it.holder.as_str()).collect();
                 format!("{}: {}", usage.waiters, names.join(", "))
             }),
+            Folder => identity.project.as_deref().map(folder),
             Project => identity.project.as_ref().map(|project| project.display().to_string()),
         };
         let text = text.filter(|text| !text.is_empty()).map_or("-".into(), |text| printable(&text));

@@ -7,6 +7,7 @@ use crossterm::terminal::{self, ClearType};
 use crossterm::{cursor, execute, queue, style::Print};
 use serde_json::{Value, json};
 
+use super::registry::lone_resources;
 use super::{Shell, table};
 use crate::client::Listed;
 use crate::error::{Error, Result};
@@ -34,7 +35,9 @@ pub async fn run(shell: &Shell, venue: &Venue, selector: &Selector) -> Result<()
         let reply = session.send(List { selector: selector.clone() }, &|_| ()).await;
         let rows = reply.outcome?.instances;
         let warnings = reply.asides.notices.into_iter().map(|it| format!("warning: {it}\n"));
-        let below = text::printable_lines(&warnings.collect::<String>()) + &of_farm(venue).await;
+        let held = lone_resources(&*session).await.into_iter().map(|line| line + "\n");
+        let below = text::printable_lines(&String::from_iter(held.chain(warnings)));
+        let below = below + &of_farm(venue).await;
         match &mut screen {
             Some(screen) => screen.draw(&(frame(&place, &rows) + &below)).map_err(terminal)?,
             None if last.replace((gist(&rows), below.clone())) == last => {}

@@ -6,8 +6,9 @@ use std::time::Duration;
 use futures_util::FutureExt;
 
 use super::errand::Setback;
+use super::invocation::Sent;
 use super::turn::{Turn, Want};
-use super::{Errand, Invocation, Place, Progress, Role};
+use super::{Errand, Invocation, Limit, Place, Progress, Role};
 use crate::error::{Code, Result};
 use crate::sync::lock;
 use crate::wire::{Access, Answer, Catalog, Connections, Effect, Instruction, Wire};
@@ -114,12 +115,18 @@ impl<'a> Errand<'a> {
             context.spare_playtests(self.target, &self.client.name, &what).await?;
         }
         place.mark_sent();
+        let is_mutation = effect.access.is_mutation();
+        call.note_sent(Some(Sent { is_mutation, ..Sent::default() }));
         let (mut connection, answer) = self.send(connection, request, effect, call).await?;
+        let logged = connection.as_mut().map(|it| it.wire.take_logged()).unwrap_or_default();
+        let trace = connection.as_mut().map(|it| it.wire.take_trace()).unwrap_or_default();
+        let has_run = matches!(answer, Ok(_) | Err(Setback::Final(_)));
+        call.note_sent(has_run.then(|| Sent { is_mutation, logged: logged.clone(), trace }));
         if let (Some(path), Ok(_)) = (catalog.scene_moved(&call.command, &call.args), &answer) {
             self.follow_scene(&mut connection, effect, &path).await;
         }
-        if let Some(Connection { mut wire, turn, .. }) = connection {
-            lock(&self.contact.state).logged = wire.take_logged();
+        if let Some(Connection { wire, turn, .. }) = connection {
+            lock(&self.contact.state).logged = logged;
             self.contact.keep_idle(wire, &catalog);
             if turn.is_none() {
                 self.touch_implicit().await;
@@ -149,6 +156,10 @@ impl<'a> Errand<'a> {
         let Some(known) = self.contact.known_catalog().await else {
             if !engines::manner(instance).serves_one {
                 return self.contact.greet(patience).await.map_err(Setback::early);
+            }
+            // Asking what it offers would cut off its holder.
+            if let Some(limit @ Limit::Watching) = call.limit {
+                return Err(limit.refuse(&format!("{:?}", call.command)).into());
             }
             place.after_commands(self.until, progress).await?;
             return self.greet_alone(patience, &|news| place.mark_queued(news, progress)).await;

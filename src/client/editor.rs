@@ -109,8 +109,10 @@ impl Errand<'_> {
         let Some(request) = catalog.open_scene(scene) else { return Ok(connection) };
         self.note_switch().await?;
         self.await_idle(&mut connection, &request.command).await?;
-        let (effect, call) =
-            (catalog.effect(&request), Invocation { expect_exit: false, ..call.clone() });
+        let (effect, call) = (
+            catalog.effect(&request),
+            Invocation { expect_exit: false, sent: None, ..call.clone() },
+        );
         let (connection, answer) = self.send(connection, request, effect, &call).await?;
         match (connection, answer) {
             (Some(connection), Ok(_)) => Ok(connection),

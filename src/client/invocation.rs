@@ -1,5 +1,6 @@
 //! A command as its caller asks for it, and what that caller is allowed.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::env::from_millis;
@@ -7,7 +8,8 @@ use crate::error::{Code, Error, Result};
 use crate::json::Json;
 use crate::platform::Moment;
 use crate::settings::Settings;
-use crate::wire::{Catalog, Effect};
+use crate::sync::lock;
+use crate::wire::{Catalog, Effect, Episode};
 
 #[derive(Clone, Debug, Default)]
 pub struct Invocation {
@@ -22,6 +24,16 @@ pub struct Invocation {
     /// A mutation is refused.
     pub read_only: bool,
     pub limit: Option<Limit>,
+    /// Set for a command that is to be recorded, and filled in once that has been sent.
+    pub sent: Option<Arc<Mutex<Option<Sent>>>>,
+}
+
+/// What a record needs of a command, besides its answer.
+#[derive(Debug, Default)]
+pub struct Sent {
+    pub is_mutation: bool,
+    pub logged: Vec<Episode>,
+    pub trace: Json,
 }
 
 /// Why a call may be only some kinds of command.
@@ -31,6 +43,8 @@ pub enum Limit {
     Reads,
     /// It is not known which of a connection's holders has sent it, so it may need no lease.
     UnknownSender,
+    /// A bystander's, which must be a read that needs no lease.
+    Watching,
 }
 
 impl Limit {
@@ -40,6 +54,9 @@ impl Limit {
             Self::Reads => Code::ReadOnly
                 .error(format!("{what} is not declared read-only"))
                 .hint("send it with game_command"),
+            Self::Watching => Code::ReadOnly
+                .error(format!("{what} cannot be read here without the lease"))
+                .hint("take the lease"),
             Self::UnknownSender => Code::InvalidParams
                 .error(format!("this connection has several holders, and {what} names none"))
                 .hint("pass your `lease` from lease_acquire, or your `holder` name"),
@@ -50,6 +67,20 @@ impl Limit {
 impl Invocation {
     pub fn new(command: impl Into<String>, args: impl Into<Json>) -> Self {
         Self { command: command.into(), args: args.into(), ..Self::default() }
+    }
+
+    pub(super) fn note_sent(&self, sent: Option<Sent>) {
+        if let Some(own) = &self.sent {
+            *lock(own) = sent;
+        }
+    }
+
+    pub fn is_sent(&self) -> bool {
+        self.sent.as_ref().is_some_and(|sent| lock(sent).is_some())
+    }
+
+    pub fn take_sent(&self) -> Option<Sent> {
+        lock(self.sent.as_ref()?).take()
     }
 
     pub(super) fn timeout(&self, effect: Effect, settings: &Settings) -> Duration {

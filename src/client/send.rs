@@ -7,11 +7,11 @@ use super::contact::with_stray;
 use super::errand::Setback;
 use super::mutation::{self, Outcome};
 use super::turn::Turn;
-use super::{Errand, Invocation};
+use super::{Errand, Invocation, Limit};
 use crate::env::from_millis;
 use crate::error::{Code, Error, Result};
 use crate::text;
-use crate::wire::{Answer, Effect, Failure, Instruction, Refusal};
+use crate::wire::{Answer, Effect, Failure, Instruction, LeaseKind, Refusal};
 
 /// What the watchdog allows a mutation for which nobody has named a time.
 const UNDECLARED_TIMEOUT: Duration = Duration::from_secs(300);
@@ -32,6 +32,9 @@ impl Errand<'_> {
         request.timeout = call.timeout.or(settings.command_timeout);
         request.author.clone_from(&self.client.author);
         request.lease = connection.turn.as_ref().and_then(Turn::lease_kind);
+        request.lease =
+            request.lease.or((call.limit == Some(Limit::Watching)).then_some(LeaseKind::Watch));
+        request.is_traced = call.sent.is_some();
         let has_quit = || async { call.expect_exit && self.contact.ends_within(timeout).await };
         let (connection, answer) = match connection.turn.take() {
             Some(mut turn) if effect.access.is_mutation() => {

@@ -76,6 +76,9 @@ pub struct Engine {
     /// What to check when it never listens.
     pub start_hint: fn(&Plan) -> Option<&'static str>,
 
+    /// Whether a save called `name`, or a command's arguments, could bring a script into one of its
+    /// games.
+    pub holds_code: fn(name: &str, &[u8]) -> bool,
     /// The errors and warnings in what one of its games has printed.
     pub errors_in: fn(&Entry, output: &str) -> Option<Vec<Logged>>,
 
@@ -116,6 +119,7 @@ impl Engine {
         reserve_ports: |_, _| Box::pin(async { Ok(None) }),
         prepare: |_| Ok(()),
         start_hint: |_| None,
+        holds_code: |_, _| false,
         errors_in: |_, _| None,
         protocols: &[],
         manner: |_| None,

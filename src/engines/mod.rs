@@ -27,7 +27,7 @@ pub use godot::{Job, jobs, run_job};
 pub use preset::Preset;
 
 use crate::error::{Code, Error, Result};
-use crate::plan::{Plan, Start};
+use crate::plan::{Display, Plan, Start};
 use crate::platform::{self, Listener};
 use crate::registry::{Address, Endpoint, Entry, Filter, Instance, Kind, Protocol, Registry};
 use crate::registry::{Sources, canonical};
@@ -107,6 +107,19 @@ pub fn presets() -> impl Iterator<Item = &'static Preset> {
 pub fn preset_for(root: &Path) -> Option<&'static Preset> {
     let is_its = |marker| root.join(marker).is_file();
     ENGINES.iter().find(|engine| engine.marker.is_some_and(is_its))?.preset
+}
+
+/// `plan`, so that it draws on `display`.
+pub fn drawing_on(mut plan: Plan, display: Display) -> Plan {
+    let of_engine = preset_for(&opens(&plan).1).map(|it| it.headless).unwrap_or_default();
+    plan.command.retain(|word| word != "--headless" && !of_engine.iter().any(|it| word == it));
+    Plan { display, ..plan }
+}
+
+/// Whether a game could be made to run `bytes`, which are a save called `name` or a command's
+/// arguments.
+pub fn holds_code(name: &str, bytes: &[u8]) -> bool {
+    ENGINES.iter().any(|engine| (engine.holds_code)(name, bytes))
 }
 
 /// `program`, or where the user keeps it if it is the bare name of an engine.

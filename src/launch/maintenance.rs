@@ -9,6 +9,7 @@ use crate::error::{Code, Result};
 use crate::lease::Purpose;
 use crate::plan::Reset;
 use crate::platform::Moment;
+use crate::record::Run;
 use crate::registry::Instance;
 
 /// For a question that only casts doubt if it goes unanswered.
@@ -77,11 +78,13 @@ pub async fn reset(
         let ask = Ask::only(instance, Purpose::Maintenance, RESET_WAIT, context);
         let held = ask.acquire(&client, &|_| ()).await?;
         let (lease, place) = (held.lease.clone(), client.arrivals.arrive(Role::Write, command));
-        // Releasing declares it fresh, so if this fails or is cut short the lease ends with the game.
+        // Releasing declares it fresh, so if this fails or is cut short the lease ends with the
+        // game.
         held.leave_standing();
         let target = Target { instance: instance.clone(), lease: Some(lease.clone()) };
         let errand = Errand::new(&client, &target, Moment::now(), RESET_WAIT, &|_| ());
         let answer = errand.call(&call, &place).await?;
+        Run::forget(&context.registry, instance.process);
         context.release(lease.handle(), &|_| ()).await.map(|()| answer)
     };
     let answer = done.await.map_err(|error| format!("the reset {command:?} failed: {error}"))?;

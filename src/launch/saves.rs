@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::hash::Hash;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use walkdir::WalkDir;
 use xxhash_rust::xxh3::Xxh3;
@@ -12,7 +12,7 @@ use crate::engines;
 use crate::error::{Code, FileContext, Result};
 use crate::plan::Plan;
 use crate::platform::{self, files};
-use crate::registry::{InstanceId, Registry};
+use crate::registry::{InstanceId, Registry, StartingSaves};
 
 /// Has gmcp's addon make sure of it, also where a wrapper hides which engine it is.
 pub const SAVES_IN: &str = "GMCP_SAVES_IN";
@@ -21,50 +21,35 @@ pub const REAL_SAVES: &str = "GMCP_REAL_SAVES";
 /// The ending of a slot's folder for private data.
 pub const FOLDER: &str = "data";
 
-/// What a start finds.
-#[derive(Clone)]
-pub enum Saves {
-    /// Nothing, or the plan's.
-    Fresh,
-    /// Those of the last run.
-    Kept,
-    /// A copy of a folder that the holder has named.
-    From(PathBuf),
+/// Fills the slot's folder, and gives the variables by which a game finds it.
+pub fn provide(
+    saves: &StartingSaves,
+    plan: &Plan,
+    registry: &Registry,
+    slot: &InstanceId,
+) -> Result<Variables> {
+    let (ending, names): (_, &[_]) = match plan.private_data {
+        Some(false) => return Ok(vec![(REAL_SAVES.into(), "1".into())]),
+        Some(true) => (FOLDER, &[SAVES_IN, "GMCP_DATA_DIR", platform::DATA_HOME_VARIABLE]),
+        None => ("addon-data", &[SAVES_IN]),
+    };
+    let data = registry.slot_file(slot, ending);
+    if *saves != StartingSaves::Kept {
+        empty(&data)?;
+    }
+    files::create_dirs(&data).at("create", &data)?;
+    if let StartingSaves::Copy(from) = saves {
+        // A fault in the user's folder does not pass by itself, as one in the registry may.
+        copy_folder(from, &engines::saves_in(plan, &data)?, Likeness::Contents).map_err(
+            |error| Code::LaunchFailed.error(format!("saves: {error}")).hint("check that folder"),
+        )?;
+    }
+    Ok(names.iter().map(|&name| (name.into(), data.clone().into())).collect())
 }
 
-impl Saves {
-    /// Fills the slot's folder, and gives the variables by which a game finds it.
-    pub fn provide(
-        &self,
-        plan: &Plan,
-        registry: &Registry,
-        slot: &InstanceId,
-    ) -> Result<Variables> {
-        let (ending, names): (_, &[_]) = match plan.private_data {
-            Some(false) => return Ok(vec![(REAL_SAVES.into(), "1".into())]),
-            Some(true) => (FOLDER, &[SAVES_IN, "GMCP_DATA_DIR", platform::DATA_HOME_VARIABLE]),
-            None => ("addon-data", &[SAVES_IN]),
-        };
-        let data = registry.slot_file(slot, ending);
-        let from = match self {
-            Self::Fresh => Some(plan.saves.as_ref()),
-            Self::From(folder) => Some(Some(folder)),
-            Self::Kept => None,
-        };
-        if from.is_some() {
-            empty(&data)?;
-        }
-        files::create_dirs(&data).at("create", &data)?;
-        if let Some(from) = from.flatten() {
-            // A fault in the user's folder does not pass by itself, as one in the registry may.
-            copy_folder(from, &engines::saves_in(plan, &data)?, Likeness::Contents).map_err(
-                |error| {
-                    Code::LaunchFailed.error(format!("saves: {error}")).hint("check that folder")
-                },
-            )?;
-        }
-        Ok(names.iter().map(|&name| (name.into(), data.clone().into())).collect())
-    }
+/// Those of each new holder.
+pub fn fresh(plan: &Plan) -> StartingSaves {
+    plan.saves.clone().map_or(StartingSaves::Empty, StartingSaves::Copy)
 }
 
 pub type Variables = Vec<(String, OsString)>;

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::saves::{self, Saves};
+use super::saves;
 use crate::client::Context;
 use crate::error::Result;
 use crate::plan::{Clock, Plan, check_saves};
 use crate::platform::files;
-use crate::registry::{Entry, InstanceId, Registry, read_json, write_json};
+use crate::registry::{Entry, InstanceId, Registry, StartingSaves, read_json, write_json};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Setup {
@@ -24,11 +24,13 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Whether it takes no restart to give `entry` this.
+    /// Whether it takes no restart to give `entry` this. A seed is for a run that repeats, so it
+    /// needs a game that nobody has played.
     pub fn is_met_by(&self, entry: &Entry) -> bool {
+        let is_reset = entry.pool.is_some_and(|pool| pool.resets);
         self.saves.is_none()
             && self.clock.is_none_or(|clock| entry.stepped == (clock == Clock::Stepped))
-            && self.seed.is_none_or(|seed| entry.seed == Some(seed))
+            && self.seed.is_none_or(|seed| entry.seed == Some(seed) && is_reset)
             && self.start.as_ref().is_none_or(|start| !entry.starts.contains(start))
     }
 
@@ -51,11 +53,13 @@ impl Setup {
         Ok(Self { clock: asked.clock.or(Some(clock)), seed: asked.seed.or(entry.seed), ..asked })
     }
 
-    pub(super) fn saves(&self, plan: &Plan) -> Saves {
+    pub(super) fn saves(&self, plan: &Plan) -> StartingSaves {
         match &self.saves {
-            Some(folder) => Saves::From(folder.clone()),
-            None if self.is_first && plan.reset.is_some() => Saves::Fresh,
-            None => Saves::Kept,
+            Some(folder) => StartingSaves::Copy(folder.clone()),
+            None if self.is_first && (plan.reset.is_some() || self.seed.is_some()) => {
+                saves::fresh(plan)
+            }
+            None => StartingSaves::Kept,
         }
     }
 

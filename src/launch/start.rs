@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use tokio::process::Command;
 
 use super::host;
-use super::saves::{REAL_SAVES, SAVES_IN, Saves};
+use super::saves::{self, REAL_SAVES, SAVES_IN};
 use super::slot::Restarting;
 use crate::error::{Code, Result};
 use crate::plan::{Clock, Plan, Port, Start, port_variable};
@@ -77,7 +77,8 @@ pub fn prepare(
     ]);
     env.extend(named_ports.iter().map(|(name, it)| (port_variable(name), it.to_string().into())));
     env.extend(plan.seed.map(|seed| ("GMCP_SEED".into(), seed.to_string().into())));
-    env.extend(saves.unwrap_or(Saves::Fresh).provide(&plan, registry, slot)?);
+    let saves = saves.unwrap_or_else(|| saves::fresh(&plan));
+    env.extend(saves::provide(&saves, &plan, registry, slot)?);
     // A person who has asked for one window wants to see it move.
     let is_watched = plan.is_reset_implied && plan.count.is_none() && plan.private.is_none();
     env.extend((plan.is_for_tests && !is_watched).then(|| (WAITS.into(), "1".into())));
@@ -94,6 +95,7 @@ pub fn prepare(
         adapter: None,
         log_cap: None,
         origin: None,
+        saves,
         registry,
         slot,
     };
@@ -154,6 +156,7 @@ pub fn entry(start: &Start, process: Process, address: Address, report: Option<E
     }
     entry.errors = entry.errors.and(plan.rules.errors.or(Some(ErrorPolicy::Fail)));
     (entry.rules, entry.seed) = (plan.rules.clone(), plan.seed);
+    entry.saves = (plan.private_data != Some(false)).then(|| start.saves.clone());
     entry.stepped = plan.clock == Clock::Stepped;
     // Behind a wrapper, only the game's own word shows that its engine knows its sources.
     let is_whole =

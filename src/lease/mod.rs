@@ -31,7 +31,7 @@ pub use condition::Condition;
 pub use demand::Demand;
 pub use matching::can_satisfy;
 pub use outlook::Outlook;
-pub use overview::{State, Usage};
+pub use overview::{Holding, State, Usage};
 pub use rules::{Change, Operation, Restart};
 pub use step::{Acted, Known, Outcome, Progress, act, begin_table, look, step};
 pub use storage::{Fault, Lock};

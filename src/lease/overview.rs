@@ -128,6 +128,22 @@ impl Store {
         Ok(usages)
     }
 
+    pub fn resources(&mut self) -> Result<Vec<(String, Holding, bool)>, Fault> {
+        self.read_table()?;
+        let stands = |it: &&Lease| !it.terms.tied_to.is_some_and(|holder| self.is_dead(holder));
+        let mut held = Vec::new();
+        for lease in self.table().leases.iter().filter(stands) {
+            for seat in lease.resources() {
+                held.push((
+                    seat.identity.name.clone(),
+                    self.holding(lease, Moment::now())?,
+                    lease.instances().is_empty(),
+                ));
+            }
+        }
+        Ok(held)
+    }
+
     fn holding(&self, lease: &Lease, now: Moment) -> Result<Holding> {
         let seats = lease.processes().map(|it| self.activity(it)).collect::<Result<Vec<_>>>()?;
         let lapses_at = lease.lapses_at(seats.iter()).unwrap_or(now + lease.ttl());

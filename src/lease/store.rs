@@ -308,7 +308,14 @@ impl Storage for Store {
     }
 
     fn journal(&mut self, events: &[Event]) {
-        self.registry.journal(events);
+        let as_meant = |event: &Event| match (event.cause, &event.instance) {
+            (Some(Cause::InstanceEnded), Some(it)) if self.registry.was_stopped(&it.id) => {
+                let detail = Some("its holder stopped it".into());
+                Event { event: EventKind::Release, cause: None, detail, ..event.clone() }
+            }
+            _ => event.clone(),
+        };
+        self.registry.journal(&Vec::from_iter(events.iter().map(as_meant)));
     }
 
     fn ring(&mut self, sleeper: Process, bell: BellPort) {

@@ -1,20 +1,15 @@
 //! Serving any number of clients over Streamable HTTP, on loopback.
 
 use std::convert::Infallible;
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Either, Full, Limited};
 use hyper::body::{Body, Incoming};
-use hyper::header::{ACCEPT, HeaderMap, HeaderValue};
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
 use hyper::{Method, Request, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
 use rmcp::RoleServer;
 use rmcp::model::ProtocolVersion;
 use rmcp::service::RequestContext;
@@ -24,33 +19,28 @@ use rmcp::transport::common::http_header::{
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
 use super::Server;
-use super::http_guard::{Guard, Refusal};
 use super::http_sessions::{Sessions, Visit};
 use super::large::{LARGE, lift};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::json::Json;
+use crate::loopback::{Door, Refusal, Response};
 use crate::protocol::Span;
 use crate::registry::Address;
 use crate::wire::MESSAGE_LIMIT;
+use crate::wire::jsonrpc::{Fault, INVALID_REQUEST, Message};
 
 /// How long a session outlives its last request or stream. Its leases lapse by their TTL long
 /// before, so this only bounds memory, and can be kind to an agent whose user is at lunch.
 const SESSION_IDLE: Duration = Duration::from_secs(3600);
 
-pub(super) type Response = hyper::Response<BoxBody<Bytes, Infallible>>;
-
 /// A bound port, not yet served.
-pub struct HttpServer {
-    listener: TcpListener,
-    address: Address,
-    router: Arc<Router>,
-}
+pub struct HttpServer(Arc<Router>);
 
 struct Router {
-    guard: Guard,
+    door: Door,
     bound: Sessions,
     sessions: StreamableHttpService<Server, LocalSessionManager>,
     sessionless: StreamableHttpService<Server, NeverSessionManager>,
@@ -78,40 +68,28 @@ impl Exchange {
 }
 
 impl HttpServer {
-    /// Port 0 takes any free port.
     pub async fn bind(server: Server, address: Address) -> Result<Self> {
-        let guard = Guard::load(&server.context.registry).await?;
-        let refused = |cause: io::Error| {
-            Error::system(format_args!("listen on {address}"), &cause)
-                .hint("choose another port; port 0 takes any free one")
-        };
-        let listener = TcpListener::bind(address.socket()).await.map_err(refused)?;
-        let address = address.with_port(listener.local_addr().map_err(refused)?.port());
-        Ok(Self { listener, address, router: Arc::new(Router::new(server, guard)) })
+        let door = Door::open(&server.context.registry, address, "/mcp").await?;
+        Ok(Self(Arc::new(Router::new(server, door))))
     }
 
-    /// All that a client needs, the secret included.
     pub fn url(&self) -> String {
-        format!("http://{}{}", self.address, self.router.guard.secret_path())
+        self.0.door.url()
     }
 
     pub async fn serve(self) -> Infallible {
-        loop {
-            match self.listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(self.router.clone().serve(stream))),
-                Err(cause) => {
-                    // Out of descriptors, most likely, which lasts until a connection ends.
-                    tracing::warn!("cannot accept a connection: {cause}");
-                    tokio::time::sleep(Duration::from_millis(500)).await;
-                }
-            }
-        }
+        let own = Arc::clone(&self.0);
+        let answer = move |request| {
+            let router = Arc::clone(&own);
+            async move { router.answer(request).await.unwrap_or_else(refuse) }
+        };
+        self.0.door.serve(answer).await
     }
 }
 
 impl Router {
-    fn new(server: Server, guard: Guard) -> Self {
-        // The guard has checked Host and Origin by the time that these see a request.
+    fn new(server: Server, door: Door) -> Self {
+        // The door has checked Host and Origin by the time that these see a request.
         let config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_max_request_body_bytes(MESSAGE_LIMIT);
@@ -123,7 +101,7 @@ impl Router {
             move || Ok(server.for_another_client(span))
         };
         Self {
-            guard,
+            door,
             bound: Sessions::new(manager.clone()),
             sessions: StreamableHttpService::new(factory(Span::Session), manager, config.clone()),
             sessionless: StreamableHttpService::new(
@@ -134,26 +112,12 @@ impl Router {
         }
     }
 
-    async fn serve(self: Arc<Self>, stream: TcpStream) {
-        // An event stream is written in small pieces, and none should wait for an ACK.
-        let _ = stream.set_nodelay(true);
-        let service = service_fn(|request| async {
-            Ok::<_, Infallible>(self.answer(request).await.unwrap_or_else(Refusal::into_response))
-        });
-        // With a timer, hyper hangs up on a caller that never finishes its headers.
-        let mut builder = http1::Builder::new();
-        let connection = builder.timer(TokioTimer::new());
-        if let Err(cause) = connection.serve_connection(TokioIo::new(stream), service).await {
-            tracing::debug!("a connection ended: {cause}");
-        }
-    }
-
     async fn visit(&self, headers: &HeaderMap) -> Option<Visit> {
         self.bound.visit(headers.get(HEADER_SESSION_ID)?.to_str().ok()?).await
     }
 
     async fn answer(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
-        self.guard.admit(&request)?;
+        self.door.admit(&request)?;
         let mut request = without_bulk(request).await?;
         let (closed, streams) = (CancellationToken::new(), accepts_stream(&request));
         let on_close = closed.clone().drop_guard();
@@ -179,6 +143,20 @@ impl Router {
         };
         Ok(response.map(|body| body.map_frame(keep_guard).boxed()))
     }
+}
+
+/// As a JSON-RPC error, since some clients parse the body whatever the status.
+fn refuse(Refusal(status, cause): Refusal) -> Response {
+    tracing::info!("refused a request: {cause}");
+    let refusal = Message::response(Json::default(), Err(Fault::new(INVALID_REQUEST, cause)));
+    let mut response = Response::new(Full::from(Json::of(&refusal).to_string()).boxed());
+    *response.status_mut() = status;
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    if status == StatusCode::UNAUTHORIZED {
+        headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
+    response
 }
 
 /// Moves the bulk of a large request from its body to its extensions.

@@ -4,7 +4,6 @@ mod arguments;
 mod greeting;
 mod hints;
 mod http;
-mod http_guard;
 mod http_sessions;
 mod large;
 mod listing;

@@ -75,6 +75,8 @@ pub struct Plan {
     pub saves: Option<PathBuf>,
     /// Globs for its build.
     pub sources: Vec<String>,
+    /// A file into which it is to write a video, or one beside that for each later start.
+    pub video: Option<PathBuf>,
     /// The port of a lone copy, if it is free.
     pub port: Option<u16>,
     pub timeout: Option<Duration>,

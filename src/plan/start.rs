@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use super::{Plan, Port};
 use crate::platform::{Process, SizeCap};
+use crate::registry::StartingSaves;
 use crate::registry::{Address, Endpoint, Entry, InstanceId, Launch, Origin, Ports, Registry};
 
 pub struct Start {
@@ -26,6 +27,7 @@ pub struct Start {
     pub log_cap: Option<SizeCap>,
     /// The sources that it starts from.
     pub origin: Option<Origin>,
+    pub saves: StartingSaves,
     pub registry: Registry,
     pub slot: InstanceId,
 }

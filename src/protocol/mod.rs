@@ -1,7 +1,7 @@
 //! What a client can ask, whoever it is and wherever the games are.
 //!
-//! Each [`Request`], [`Response`] and [`Notification`] is defined here and nowhere else. The command
-//! line, MCP, the link and the Rust API turn their input into requests for a [`Handler`]: a
+//! Each [`Request`], [`Response`] and [`Notification`] is defined here and nowhere else. The
+//! command line, MCP, the link and the Rust API turn their input into requests for a [`Handler`]: a
 //! `session` for this machine, or a `remote` that sends them to a session on another. On the link
 //! they travel as they serialise, and the MCP tools take their schemas from them.
 
@@ -29,11 +29,13 @@ pub use crate::client::Caller;
 pub use crate::client::{Listed, Progress};
 use crate::error::{Code, Result};
 use crate::json::Json;
+use crate::record::Step;
 use crate::registry::InstanceId;
 use crate::settings::Root;
 use crate::wire::{Answer, lines};
 
-/// The version of the link's protocol. It rises only for a change that an older client would misread.
+/// The version of the link's protocol. It rises only for a change that an older client would
+/// misread.
 pub const LINK_VERSION: u32 = 1;
 /// For a turn, unless a request says otherwise. A program's `acquire` has no limit.
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(30);
@@ -142,6 +144,9 @@ pub struct Asides {
     pub attached: Option<InstanceId>,
     /// For a client on another machine: the instance that it has driven, and its build.
     pub drove: Option<(InstanceId, String)>,
+    /// For a replay: a command as it would have been recorded.
+    #[serde(skip)]
+    pub step: Option<Box<Step>>,
 }
 
 impl<T> From<Result<T>> for Reply<T> {
@@ -262,6 +267,9 @@ methods! {
     "prompts": Prompts => Prompted,
     "logs": Logs => Lines,
     "events": Events => Journal,
+    "machine": Machine => Doings,
+    "records": Records => RecordList,
+    "record": ReadRecord => RecordText,
     "files": Files => SourceList,
     "verdict": Verdict => Judged,
     "errors": Errors => EngineErrors,

@@ -17,6 +17,7 @@ use crate::json::Json;
 use crate::lease::Handle;
 use crate::plan::{Clock, Display};
 use crate::platform::Process;
+use crate::record::RecordId;
 use crate::registry::{ErrorPolicy, Labels, Resource, Selector};
 use crate::settings::no_paths;
 
@@ -208,6 +209,9 @@ requests! {
         /// A command that is not declared read-only is refused.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub read_only: bool,
+        /// A bystander's read. It takes no lease, wakes no game, and is in no record.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub watching: bool,
     }
 
     pub struct Commands {
@@ -227,8 +231,27 @@ requests! {
         pub selector: Selector,
         /// Only from the grant with this fence to the next.
         pub fence: Option<u64>,
+        /// Only so many lines from its end.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub last: Option<usize>,
         #[serde(default)]
         pub follow: bool,
+    }
+
+    /// What goes on besides the instances.
+    pub struct Machine {
+        /// It spares a listing.
+        #[serde(default)]
+        pub only_resources: bool,
+    }
+
+    pub struct Records {}
+
+    pub struct ReadRecord {
+        pub id: RecordId,
+        /// The `end` of an earlier answer, for only what has been added since.
+        #[serde(default)]
+        pub from: u64,
     }
 
     /// The sources of a game that matches.
@@ -360,6 +383,7 @@ impl Request {
             | Self::Logs(Logs { selector, .. })
             | Self::Warnings(Warnings { selector })
             | Self::Events(Events { selector, .. }) => Some(selector),
+            Self::Machine(_) | Self::Records(_) | Self::ReadRecord(_) => None,
             Self::Renew(_) | Self::Check(_) | Self::Release(_) | Self::Prompts(_) => None,
             Self::Verdict(_) | Self::Errors(_) | Self::Pool(_) | Self::KeepStart(_) => None,
         }

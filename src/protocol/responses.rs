@@ -1,5 +1,6 @@
 //! The responses. That to a command is the [`Answer`](crate::wire::Answer) of its instance.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
@@ -10,7 +11,8 @@ use serde_json::Value;
 use super::Listed;
 use crate::build::Manifest;
 use crate::json::Json;
-use crate::lease::{Fence, Handle, Lease};
+use crate::lease::{Fence, Handle, Holding, Lease};
+use crate::record::Summary;
 use crate::registry::{Address, ErrorPolicy, Event, Instance, InstanceId, Labels, Ports};
 pub use crate::verdict::Judged;
 use crate::verdict::Logged;
@@ -18,6 +20,27 @@ use crate::wire::CommandSpec;
 
 /// Each addition to what a request follows.
 pub type Additions<T> = BoxStream<'static, crate::Result<Vec<T>>>;
+
+#[derive(Serialize, Deserialize)]
+pub struct HeldResource {
+    pub name: String,
+    pub lease: Holding,
+    /// The lease has no instance.
+    pub alone: bool,
+    pub host: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Vacancy {
+    pub name: String,
+    pub project: Option<PathBuf>,
+    /// It is filled only on demand.
+    pub spare: bool,
+    /// Why its last start failed.
+    pub failure: Option<String>,
+    pub since: f64,
+    pub host: Option<String>,
+}
 
 macro_rules! responses {
     ($($response:item)*) => {$(
@@ -57,6 +80,31 @@ responses! {
 
     pub struct Restarted {
         pub instance: Granted,
+    }
+
+    #[derive(Default)]
+    pub struct Doings {
+        /// Those that are held.
+        #[schemars(with = "Vec<Value>")]
+        pub resources: Vec<HeldResource>,
+        /// The slots that have no instance now.
+        #[schemars(with = "Vec<Value>")]
+        pub vacancies: Vec<Vacancy>,
+        /// For each project that is in one.
+        pub repositories: BTreeMap<PathBuf, PathBuf>,
+        /// Those that have answered, of a remote or a farm.
+        #[serde(default)]
+        pub hosts: Vec<String>,
+    }
+
+    pub struct RecordList {
+        #[schemars(with = "Vec<Value>")]
+        pub records: Vec<Summary>,
+    }
+
+    pub struct RecordText {
+        pub text: String,
+        pub end: u64,
     }
 
     pub struct SourceList {

@@ -3,6 +3,7 @@
 use super::{Filter, Identity, Registry, Slot};
 use crate::error::{Code, Error, Result};
 use crate::platform::{self, Process};
+use crate::text;
 
 /// For how many seconds a crash is worth telling of.
 const CRASH_IS_NEWS_FOR: f64 = 24.0 * 3600.0;
@@ -14,7 +15,7 @@ impl Registry {
         let slots = self.slots()?.into_iter().rev().filter(|slot| filter.admits(&slot.identity));
         let news = slots.filter_map(|slot| {
             let name = &slot.identity.name;
-            let logs = format!("see `gmcp logs -i {}`", shlex::try_quote(name).unwrap_or_default());
+            let logs = format!("see `gmcp logs -i {}`", text::quoted(name));
             let cause = slot.failure.as_ref().map(|cause| format!(": {cause}"));
             if slot.is_running() {
                 let error = Code::NoInstance.error(format!("{name} does not start{}", cause?));

@@ -38,6 +38,10 @@ impl InstanceId {
         Self(format!("{prefix}{}-{:x}", process.pid, process.start ^ u64::from(process.boot)))
     }
 
+    pub fn digest(of: u64) -> Self {
+        Self(format!("{:012x}", of >> 16))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -213,6 +217,16 @@ impl fmt::Display for StartErrors {
     }
 }
 
+/// What a supervisor has put in an instance's own folder for saves.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StartingSaves {
+    Empty,
+    /// Those of the last run.
+    Kept,
+    Copy(PathBuf),
+}
+
 /// The instance's own values for settings, which hold unless the user gives others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -271,6 +285,7 @@ pub struct Entry {
     /// It stands still until it is told that a holder has come.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub waits: bool,
+    pub saves: Option<StartingSaves>,
     /// Its supervisor has forked it from a template.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub forked: bool,

@@ -27,6 +27,7 @@ use serde::{Serialize, de::DeserializeOwned};
 pub use access::Access;
 pub use address::Address;
 pub use cap::Permits;
+pub use entry::StartingSaves;
 pub use entry::{
     ENTRY_LIMIT, Endpoint, Entry, ErrorPolicy, Identity, InstanceId, Kind, Labels, Ports, Protocol,
     Published, Rules,
@@ -37,7 +38,7 @@ pub use listing::{Discover, Unusable, is_older, is_stale};
 pub use liveness::started_in_time;
 pub use locks::{frozen, locked_by, wait_for_lock};
 pub use origin::{Origin, Reading, Sources, Watched};
-pub use project::{Scope, canonical, is_made_anew, is_worktree};
+pub use project::{Scope, canonical, is_made_anew, is_worktree, repository_of};
 pub use publish::Publication;
 pub use resource::Resource;
 pub use select::{Filter, Selector, parse_label};
@@ -66,6 +67,8 @@ pub enum Record {
     Activity,
     Commands,
     Origin,
+    /// Its latest record of a holder's commands.
+    Runs,
     /// Who has switched an editor's scene.
     Scenes,
     /// The last of its errors that a shell has been told of.
@@ -73,7 +76,8 @@ pub enum Record {
 }
 
 impl Record {
-    const ALL: [Self; 5] = [Self::Activity, Self::Commands, Self::Origin, Self::Scenes, Self::Told];
+    const ALL: [Self; 6] =
+        [Self::Activity, Self::Commands, Self::Origin, Self::Runs, Self::Scenes, Self::Told];
 }
 
 impl Registry {
@@ -161,6 +165,15 @@ impl Registry {
 
     pub fn ending_file(&self, id: &InstanceId, ending: &str) -> PathBuf {
         self.endings_dir().join(format!("{id}.{ending}"))
+    }
+
+    /// Notes that its holder is ending it, so that its lease is not journalled as lost.
+    pub fn note_stop(&self, id: &InstanceId) {
+        let _ = files::create(files::options().write(true), &self.ending_file(id, "asked"));
+    }
+
+    pub fn was_stopped(&self, id: &InstanceId) -> bool {
+        self.ending_file(id, "asked").exists()
     }
 
     fn instance_file(&self, id: &InstanceId, ending: &str) -> PathBuf {

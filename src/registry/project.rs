@@ -65,3 +65,12 @@ pub fn is_worktree(root: &Path) -> bool {
         link.contains("/worktrees/") || !link.contains("/modules/")
     })
 }
+
+/// The first checkout of the repository that `project` is in, which names all its worktrees.
+pub fn repository_of(project: &Path) -> Option<PathBuf> {
+    let root = project.ancestors().find(|it| it.join(".git").exists())?;
+    let link = files::read(&root.join(".git"), 4096).ok().flatten().unwrap_or_default();
+    let link = String::from_utf8_lossy(&link);
+    let first = link.strip_prefix("gitdir: ").and_then(|it| it.split_once("/.git/worktrees/"));
+    Some(first.map_or_else(|| root.into(), |(first, _)| canonical(&root.join(first))))
+}

@@ -15,8 +15,10 @@ use crate::client::{Caller, Wait, could_deadlock};
 use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::protocol::{Acquire, Asides, Events, Grant, Granted, Instances, Journal, Lines, Listed};
+use crate::protocol::{Doings, Machine, ReadRecord, RecordList, RecordText, Records};
 use crate::protocol::{Files, Response, Sender, Started, Verdict, no_pool_elsewhere, wrong_host};
 use crate::protocol::{List, Logs, Method, Progress, Prompted, Released, Reply, Request};
+use crate::record::Summary;
 use crate::registry::{InstanceId, Selector};
 use crate::sync::lock;
 use crate::text;
@@ -77,6 +79,9 @@ impl<'a> Trip<'a> {
         match request {
             Request::List(_) => self.list(&request, &selector).await.map(Response::List),
             Request::Acquire(it) => self.acquire_own_build(it).await.map(Response::Acquire),
+            Request::Machine(it) => self.machine(it).await.map(Response::Machine),
+            Request::Records(it) => self.records(it).await.map(Response::Records),
+            Request::ReadRecord(it) => self.record(it).await.map(Response::ReadRecord),
             Request::Logs(it) => self.logs(it).await.map(Response::Logs),
             Request::Events(it) => self.events(it).await.map(Response::Events),
             // The host remembers the leases of a name.
@@ -104,7 +109,8 @@ impl<'a> Trip<'a> {
         }
     }
 
-    /// An agent's request with a lease names no holder, so all of its connection's are in one order.
+    /// An agent's request with a lease names no holder, so all of its connection's are in one
+    /// order.
     async fn in_order(&self) -> OwnedMutexGuard<()> {
         self.remote.order_of(self.holder.filter(|_| !self.is_agents)).lock_owned().await
     }
@@ -339,6 +345,44 @@ impl<'a> Trip<'a> {
                 None => self.of_each(list, Vec::<Listed>::is_empty).await?.concat(),
             };
         Ok(Instances { instances })
+    }
+
+    async fn ask<M: Method>(&self, host: Arc<Host>, request: M) -> Result<(String, M::Output)> {
+        let (name, route, request) = (host.name.clone(), Route::to(host), request.into());
+        let response = self.receive(&route, &request, self.post(&route, &request)).await?;
+        Ok((name, M::output(response)?))
+    }
+
+    async fn machine(&self, request: Machine) -> Result<Doings> {
+        let mut all = Doings::default();
+        for (host, mut own) in self.of_each(|it| self.ask(it, request.clone()), |_| false).await? {
+            own.resources.iter_mut().for_each(|it| it.host = Some(host.clone()));
+            own.vacancies.iter_mut().for_each(|it| it.host = Some(host.clone()));
+            all.resources.extend(own.resources);
+            all.vacancies.extend(own.vacancies);
+            all.repositories.extend(own.repositories);
+            all.hosts.push(host);
+        }
+        Ok(all)
+    }
+
+    async fn records(&self, request: Records) -> Result<RecordList> {
+        let mut records = Vec::new();
+        for (host, own) in self.of_each(|it| self.ask(it, request.clone()), |_| false).await? {
+            let hosted = |row| Summary { host: Some(host.clone()), ..row };
+            records.extend(own.records.into_iter().map(hosted));
+        }
+        records.sort_by(|a, b| b.until.total_cmp(&a.until));
+        Ok(RecordList { records })
+    }
+
+    /// From the first host that has it.
+    async fn record(&self, request: ReadRecord) -> Result<RecordText> {
+        let hosts = self.remote.hosts.all().await?.into_iter();
+        let mut answers = join_all(hosts.map(|host| self.ask(host, request.clone()))).await;
+        answers.sort_by_key(Result::is_err);
+        let none = || Err(crate::record::Records::no_such(request.id.as_str()));
+        answers.into_iter().next().unwrap_or_else(none).map(|(_, text)| text)
     }
 
     async fn logs(&self, logs: Logs) -> Result<Lines> {

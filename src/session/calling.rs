@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 
 use super::target::{self, Search};
-use super::{Holder, accounting, builds, news};
+use super::{Holder, accounting, builds, news, recording};
 use crate::arbiter;
 use crate::client::{Errand, Invocation, Limit, Place, Role};
 use crate::env::from_millis;
@@ -15,6 +15,7 @@ use crate::protocol::{
     self, Call, Commands, DEFAULT_WAIT, Offered, Progress, Prompted, Prompts, Span,
 };
 use crate::registry::Selector;
+use crate::settings::Recording;
 use crate::wire::{Answer, words};
 
 /// Some agents' clients give up on a call after 60 s.
@@ -29,13 +30,16 @@ pub async fn call(
 ) -> Result<Answer> {
     let Call { command, args, words, selector, lease, scene, wait_ms, timeout_ms, .. } = request;
     let (arrived, wait) = (Moment::now(), wait_ms.map_or(DEFAULT_WAIT, from_millis));
+    let is_recorded = holder.context().settings().recording != Recording::Off;
+    let watches = request.watching.then_some(Limit::Watching);
     let mut call = Invocation {
         scene,
         timeout: protocol::span(timeout_ms),
         return_by: holder.agent.map(|_| arrived + RETURN_WITHIN.max(wait)),
         expect_exit: request.expect_exit,
         read_only: holder.is_read_only(),
-        limit: limit.or(request.read_only.then_some(Limit::Reads)),
+        limit: watches.or(limit).or(request.read_only.then_some(Limit::Reads)),
+        sent: (is_recorded && watches.is_none()).then(Default::default),
         ..Invocation::new(command, args)
     };
     let was_attached = holder.state().attached.is_some();
@@ -55,7 +59,12 @@ pub async fn call(
         accounting::before_end(holder, &target).boxed().await;
     }
     let at = platform::unix_time();
+    let pending = recording::Pending::new(holder, &target, &call);
     let answer = errand().call(&call, place).await;
+    if watches.is_some() {
+        return answer;
+    }
+    pending.end(answer.as_ref());
     accounting::call(holder.context(), &target, &call, at, &answer);
     // A test has its verdict.
     let is_held =

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::target::Search;
-use super::wanted::{on_virtual_display, plan_for, settings_of_game};
+use super::wanted::{plan_for, settings_of_game};
 use super::{Holder, builds, restart};
 use crate::client::{Context, Errand, Place, Poll, Role, read_only};
 use crate::error::{Code, FileContext, Result};
@@ -114,7 +114,11 @@ impl<'a> Connecting<'a> {
         let selector = request.selector.clone();
         let (settings, plan) = holder.context().files(move |it| prepare(it, &selector)).await?;
         let is_virtual = request.display == Some(Display::Virtual);
-        let plan = if is_virtual { plan.map(on_virtual_display) } else { plan };
+        let plan = if is_virtual {
+            plan.map(|it| engines::drawing_on(it, Display::Virtual))
+        } else {
+            plan
+        };
         // Clients give up on a tool after 60 s, so only the caller's own timeout may be longer.
         let of_profile =
             plan.as_ref().ok().and_then(|plan| Some(plan.timeout?.min(LAUNCH_TIMEOUT)));

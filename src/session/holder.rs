@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::lease::Handle;
 use crate::platform::Process;
 use crate::protocol::{Agent, Span};
+use crate::record::Step;
 use crate::registry::{Instance, InstanceId, Selector, Slot, Use};
 use crate::settings::Root;
 use crate::sync::lock;
@@ -37,6 +38,8 @@ pub struct State {
     pub own_copies: Vec<Slot>,
     /// For the reply to a client on another machine: the instance that it was about, and its build.
     pub drove: Option<(InstanceId, String)>,
+    /// For the reply to a replay.
+    pub step: Option<Step>,
     /// For each game, the last of its errors that an agent has been told of.
     pub told_of_errors: HashMap<Process, u64>,
     /// For a shell with a name: the leases that it has from earlier commands, and where this one
@@ -72,7 +75,8 @@ impl Holder {
         self.client.leases.remembered().into_iter().map(|lease| lease.terms.handle).collect()
     }
 
-    /// Brings up to date the leases in which an instance has been restarted. False if there is none.
+    /// Brings up to date the leases in which an instance has been restarted. False if there is
+    /// none.
     pub async fn follow_restarts(&self) -> Result<bool> {
         let (context, leases, mut has_any) = (self.context(), &self.client.leases, false);
         for (old, known) in self.handles().iter().filter_map(|handle| leases.recall(handle)) {

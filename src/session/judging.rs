@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
-use super::Holder;
 use super::cases::{Facts, Inquiry};
+use super::{Holder, recording};
 use crate::client::{Context, Errand, Invocation, Place, Target};
 use crate::error::{Code, Result};
 use crate::json::Json;
 use crate::lease::{Handle, Lease};
 use crate::platform::Moment;
 use crate::protocol::{self, EngineErrors, Errors, Judged, Verdict};
+use crate::record::{Outcome, Record};
 use crate::registry::{ErrorPolicy, Instance, InstanceId, Rules};
 use crate::verdict::{self, Account, CallNote, Case, Evidence, Fate, Fault, Finding, Logged, Note};
 use crate::wire::{Image, Instruction};
@@ -171,10 +172,16 @@ pub async fn verdict(
     }
     let (account, is_visited) =
         (Account::of(&context.registry, &lease), context.settings().visitor.is_some());
-    let conclude = move |_: &Context| {
+    let conclude = move |context: &Context| {
         if !told.is_empty() {
             account.add(&Note::Told(told))?;
         }
+        let all = |of: fn(&Finding) -> &[String]| findings.iter().flat_map(of).cloned().collect();
+        let (failures, warnings): (Vec<_>, _) = (all(|it| &it.failures), all(|it| &it.warnings));
+        let outcome = Outcome { failed: failed || !failures.is_empty(), failures, warnings };
+        let evidence = findings.iter_mut().find_map(|finding| finding.evidence.as_mut());
+        let record = recording::verdict(context, &lease, outcome, evidence.is_some());
+        evidence.into_iter().for_each(|it| it.record = record.as_ref().map(Record::text));
         Ok(match is_visited {
             true => Judged { findings, ..Judged::default() },
             false => verdict::write_up(findings, None, report.as_deref()),
@@ -209,7 +216,14 @@ async fn evidence(
     }
     let errors = Vec::from_iter(facts.into_iter().flat_map(|it| it.errors));
     let (calls, errors) = (history.call_lines(game), Logged::with_stacks(&errors));
-    Ok(Evidence { calls, errors, log: log.lines().map(Into::into).collect(), picture, snapshot })
+    Ok(Evidence {
+        calls,
+        errors,
+        log: log.lines().map(Into::into).collect(),
+        picture,
+        snapshot,
+        record: None,
+    })
 }
 
 /// Read without the lease, so that no error which it causes is the test's.

@@ -20,6 +20,7 @@ mod paging;
 mod pool;
 mod project;
 mod reading;
+mod recording;
 mod restart;
 mod stays;
 mod stop;
@@ -142,6 +143,9 @@ impl Session {
             Request::Errors(it) => Response::Errors(judging::errors(holder, it).boxed().await?),
             Request::Pool(it) => Response::Pool(pool::pool(holder, it, progress).boxed().await?),
             Request::Warnings(it) => Response::Warnings(pool::warnings(holder, it).await?),
+            Request::Machine(it) => Response::Machine(reading::machine(holder, it).await?),
+            Request::Records(_) => Response::Records(reading::records(holder).await?),
+            Request::ReadRecord(it) => Response::ReadRecord(reading::record(holder, it).await?),
             Request::Logs(it) => Response::Logs(reading::logs(holder, it).await?),
             Request::Events(it) => Response::Events(reading::events(holder, it).await?),
         })
@@ -183,7 +187,8 @@ impl Handler for Session {
         let notices = if hears_notices { sender.holder.client.take_notices() } else { Vec::new() };
         let attached = self.holders.unnamed.state().attached.as_ref().map(|it| it.id().clone());
         let drove = sender.holder.state().drove.take();
-        Reply { outcome, asides: Asides { notices, attached, drove } }
+        let step = sender.holder.state().step.take().map(Box::new);
+        Reply { outcome, asides: Asides { notices, attached, drove, step } }
     }
 
     async fn close(&self, ending: Ending) {

@@ -87,8 +87,7 @@ fn fit(mut plan: Plan, request: &Pool, settings: &Settings) -> Plan {
     };
     plan.display = request.display.unwrap_or(plan.display);
     if request.headed {
-        plan.command.retain(|word| word != "--headless");
-        plan.display = Display::Inherit;
+        plan = engines::drawing_on(plan, Display::Inherit);
     }
     Plan {
         count,

@@ -1,5 +1,7 @@
 //! The requests that read the registry: `list`, `logs` and `events`.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -10,7 +12,9 @@ use crate::error::Result;
 use crate::launch;
 use crate::plan::LogReader;
 use crate::protocol::{Additions, Events, Instances, Journal, Lines, List, Logs, invalid};
-use crate::registry::{Filter, Selector};
+use crate::protocol::{Doings, HeldResource, Machine, ReadRecord, RecordList, RecordText, Vacancy};
+use crate::record::Records;
+use crate::registry::{Filter, Selector, Slot, repository_of};
 use crate::settings::scope_of;
 
 /// How often a log or the journal is read again while it is followed.
@@ -25,7 +29,45 @@ pub async fn list(holder: &Holder, List { selector }: List) -> Result<Instances>
     Ok(Instances { instances: holder.context().listing(&filter).await? })
 }
 
-pub async fn logs(holder: &Holder, Logs { selector, fence, follow }: Logs) -> Result<Lines> {
+pub async fn machine(holder: &Holder, Machine { only_resources }: Machine) -> Result<Doings> {
+    let held = holder.context().arbiter.resources().await?.into_iter();
+    let resources =
+        held.map(|(name, lease, alone)| HeldResource { name, lease, alone, host: None }).collect();
+    if only_resources {
+        return Ok(Doings { resources, ..Doings::default() });
+    }
+    let read = move |Context { registry, .. }: &Context| {
+        let live = registry.list()?;
+        let vacancy = |slot: Slot| Vacancy {
+            spare: slot.is_spare(),
+            name: slot.identity.name,
+            project: slot.identity.project,
+            failure: slot.failure,
+            since: slot.started_at,
+            host: None,
+        };
+        let vacancies = Vec::from_iter(registry.vacancies(&live)?.into_iter().map(vacancy));
+        let of_live = live.iter().map(|instance| &instance.identity().project);
+        let projects = BTreeSet::from_iter(of_live.chain(vacancies.iter().map(|it| &it.project)));
+        let placed = |project: &PathBuf| Some((project.clone(), repository_of(project)?));
+        let repositories = projects.into_iter().flatten().filter_map(placed).collect();
+        Ok(Doings { resources, vacancies, repositories, hosts: Vec::new() })
+    };
+    holder.context().files(read).await
+}
+
+pub async fn records(holder: &Holder) -> Result<RecordList> {
+    let warn = |error| tracing::warn!("skipped a record: {error}");
+    let records = holder.context().files(move |it| Records::of(&it.registry).list(warn)).await?;
+    Ok(RecordList { records })
+}
+
+pub async fn record(holder: &Holder, ReadRecord { id, from }: ReadRecord) -> Result<RecordText> {
+    let read = move |context: &Context| Records::of(&context.registry).read_from(&id, from);
+    holder.context().files(read).await.map(|(text, end)| RecordText { text, end })
+}
+
+pub async fn logs(holder: &Holder, Logs { selector, fence, last, follow }: Logs) -> Result<Lines> {
     if follow && fence.is_some() {
         return Err(invalid("fence", "it cannot be given with follow"));
     }
@@ -49,7 +91,8 @@ pub async fn logs(holder: &Holder, Logs { selector, fence, follow }: Logs) -> Re
         let text = fence.map_or(text.as_str(), |fence| launch::under_lease(&text, fence));
         Ok((text.lines().map(String::from).collect(), has_more))
     };
-    let (lines, more) = so_far(holder.context(), read).await?;
+    let (mut lines, more) = so_far(holder.context(), read).await?;
+    lines.drain(..lines.len().saturating_sub(last.unwrap_or(usize::MAX)));
     Ok(Lines { lines, more: follow.then_some(more) })
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::stop::{claim, slot_of};
 use super::target::Search;
-use super::{Holder, accounting, leasing};
+use super::{Holder, accounting, leasing, recording};
 use crate::client::{Context, Place, Poll, Target, read_only};
 use crate::error::{Code, FileContext, Result};
 use crate::launch::{KeepOrder, Setup};
@@ -48,12 +48,15 @@ pub async fn keep_start(
 ) -> Result<StartKept> {
     let (context, until) = (holder.context(), Moment::now() + DEFAULT_WAIT);
     let search = Search { holder, selector: &Selector::new().instance(instance), until, progress };
-    let game = search.target(place, Some(&lease)).await?.instance;
+    let target = search.target(place, Some(&lease)).await?;
+    let game = &target.instance;
     place.after_commands(until, progress).await?;
     if !game.entry.forked {
         return Ok(StartKept {});
     }
-    let slot = slot_of(context, &game).await?;
+    recording::keep_start(context, &target, start.clone());
+    crate::arbiter::flush().await;
+    let slot = slot_of(context, game).await?;
     let file = KeepOrder::file(&context.registry, &slot.identity.id);
     let (order, path) = (KeepOrder { instance: game.id().clone(), start }, file.clone());
     context.files(move |_| write_json(&path, &order)).await?;
@@ -85,6 +88,11 @@ pub async fn replace(
     let slot = slot_of(context, old).await?;
     claim(holder, &[&target], force).await?;
     accounting::restart(holder, &target).await;
+    // A lease's record begins with the game that it gets in the end.
+    let recorded = match setup.is_first {
+        true => None,
+        false => Some(recording::Restart::begin(holder, &target).await),
+    };
     let ordered = slot.clone();
     let order = move |context: &Context| {
         setup.ask(context, &ordered.identity.id)?;
@@ -124,6 +132,7 @@ pub async fn replace(
         return Err(context.gone(old.identity()).await);
     }
     accounting::restarted(context, &target, &instance);
+    recorded.into_iter().for_each(|restart| restart.end(context, &instance));
     crate::arbiter::flush().await;
     let new = Target { instance, lease };
     holder.client.contact(&new.instance).begin(new.lease.as_ref()).await;

@@ -100,6 +100,7 @@ pub async fn claim(holder: &Holder, targets: &[&Target], force: bool) -> Result<
             }
         }
     }
+    targets.iter().for_each(|it| context.registry.note_stop(it.instance.id()));
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::engines;
 use crate::error::{Code, Result};
-use crate::plan::{Display, Plan};
+use crate::plan::Plan;
 use crate::platform;
 use crate::registry::{Instance, Kind, Scope};
 use crate::settings::{Settings, games_in};
@@ -59,14 +59,6 @@ pub fn plan_for(settings: &Settings, name: Option<&str>, kind: Option<Kind>) -> 
         }
         (None, None) => plans.pop().map_or_else(|| by_engine(settings, kind), Ok),
     }
-}
-
-/// `plan`, so that it draws on a display of its own.
-pub fn on_virtual_display(mut plan: Plan) -> Plan {
-    let preset = engines::preset_for(&engines::opens(&plan).1);
-    let headless = preset.map(|it| it.headless).unwrap_or_default();
-    plan.command.retain(|word| !headless.iter().any(|it| word == it));
-    Plan { display: Display::Virtual, ..plan }
 }
 
 fn by_engine(settings: &Settings, kind: Option<Kind>) -> Result<Plan> {

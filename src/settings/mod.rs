@@ -51,9 +51,19 @@ pub struct Settings {
     pub any_build: bool,
     /// A pool may fork its games.
     pub forks: bool,
+    pub recording: Recording,
     pub profiles: BTreeMap<String, Profile>,
     /// Set if the client is on another machine.
     pub visitor: Option<Visitor>,
+}
+
+/// What becomes of the steps of this process's holders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recording {
+    On,
+    Off,
+    /// Each comes with its reply, and is not kept.
+    ForTheCaller,
 }
 
 impl Settings {
@@ -101,6 +111,10 @@ impl Settings {
             owner_of: parsed("GMCP_OWNER_OF", parse_label)?,
             any_build: parsed("GMCP_ANY_BUILD", parse_switch)?.unwrap_or(false),
             forks: parsed("GMCP_FORK", parse_switch)?.unwrap_or(true),
+            recording: match parsed("GMCP_RECORD", parse_switch)? {
+                Some(false) => Recording::Off,
+                _ => Recording::On,
+            },
             profiles: file.profiles,
             project,
             working_dir,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, FileContext, Result};
+use crate::record::{Page, Record};
 use crate::registry::InstanceId;
 use crate::text;
 use crate::wire::Image;
@@ -45,6 +46,8 @@ pub struct Evidence {
     pub picture: Result<Image, Error>,
     /// The screen as text, from a game that can give that.
     pub snapshot: Option<String>,
+    /// The text of the lease's record, with the first of its games.
+    pub record: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, schemars::JsonSchema)]
@@ -120,7 +123,7 @@ impl Evidence {
             let saved = save(name, (lines.join("\n") + "\n").as_bytes());
             saved.inspect_err(|error| notes = vec![format!("no files: {error}")]).ok()
         };
-        let Self { calls, errors, log, picture, snapshot } = self;
+        let Self { calls, errors, log, picture, snapshot, record } = self;
         if !calls.is_empty() {
             keep("calls.txt", &calls);
             let earlier = calls.len().saturating_sub(CALLS);
@@ -141,6 +144,16 @@ impl Evidence {
             notes.push(format!("files: {}", folder.display()));
         }
         notes.extend(file.map(|file| format!("all {} lines: {file}", log.len())));
+        if let Some(text) = record {
+            let keep = |record: Record| {
+                let file = save("record.jsonl", text.as_bytes())?;
+                let page = save("record.html", Page::Of(&record).html().as_bytes())?;
+                let (id, file) = (record.head.id, text::quoted(&file));
+                Ok(format!("record {id}: {page}\nwatch it: gmcp replay {file} --headed"))
+            };
+            let kept = Record::parse(text.as_bytes()).and_then(keep);
+            notes.push(kept.unwrap_or_else(|error: Error| format!("no record: {error}")));
+        }
         notes.push(match picture.and_then(|it| save("screenshot.png", &it.bytes()?)) {
             Ok(file) => format!("screenshot: {file}"),
             Err(error) => format!("no screenshot: {error}"),

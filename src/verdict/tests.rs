@@ -71,6 +71,7 @@ fn evidence_stays_in_its_folder_and_is_never_written_over() {
     let write = |log: &str| {
         let picture = Err(crate::Code::InstanceGone.error("gone"));
         let evidence = Evidence {
+            record: None,
             calls: vec![],
             errors: vec![],
             log: vec![log.into()],

@@ -49,6 +49,8 @@ pub struct Instruction {
     pub author: Option<Author>,
     /// How long its sender will wait, if it has said so.
     pub timeout: Option<std::time::Duration>,
+    /// The reply is to say what a record needs.
+    pub is_traced: bool,
 }
 
 /// The agent that sends a command, so that an editor can tell whose unsaved work it has.
@@ -65,13 +67,15 @@ pub enum LeaseKind {
     Explicit,
     /// A pool's, between holders.
     Reset,
+    /// None: a bystander reads, of whom the game is to notice nothing.
+    Watch,
 }
 
 impl Instruction {
     pub fn new(command: impl Into<String>) -> Self {
         let (command, args) = (command.into(), Json::empty_object());
-        let (fence, lease, scene, force, author, timeout) = Default::default();
-        Self { command, args, fence, lease, scene, force, author, timeout }
+        let (fence, lease, scene, force, author, timeout, is_traced) = Default::default();
+        Self { command, args, fence, lease, scene, force, author, timeout, is_traced }
     }
 }
 
@@ -155,6 +159,11 @@ pub trait Wire: Send {
     /// What keeps an instance that takes connections from running commands, for `gmcp doctor`.
     async fn obstacle(&mut self) -> Result<Option<&'static str>> {
         Ok(None)
+    }
+
+    /// What its last answer has said for a record.
+    fn take_trace(&mut self) -> Json {
+        Json::default()
     }
 
     /// The errors that its last answer has mentioned.

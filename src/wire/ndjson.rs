@@ -42,6 +42,8 @@ pub struct RequestLine {
     pub force: bool,
     #[serde(skip_deserializing)]
     pub client: Option<super::Author>,
+    #[serde(skip_deserializing, skip_serializing_if = "std::ops::Not::not")]
+    pub trace: bool,
 }
 
 /// A reply on the wire.
@@ -66,6 +68,8 @@ pub struct ReplyLine {
     pub ran: Option<bool>,
     #[serde(skip_serializing_if = "Json::is_null")]
     pub logged: Json,
+    #[serde(skip_serializing_if = "Json::is_null")]
+    pub trace: Json,
 }
 
 impl From<Result<Answer>> for ReplyLine {
@@ -92,14 +96,15 @@ pub struct Ndjson {
     awaited: String,
     stray: Option<String>,
     logged: Vec<Episode>,
+    trace: Json,
 }
 
 impl Ndjson {
     pub async fn dial(instance: &Instance) -> Result<Self> {
         let stream = LineReader::new(super::connect(instance.address()).await?);
         let instance = instance.clone();
-        let (awaited, stray, logged) = Default::default();
-        Ok(Self { stream, instance, extended: false, awaited, stray, logged })
+        let (awaited, stray, logged, trace) = Default::default();
+        Ok(Self { stream, instance, extended: false, awaited, stray, logged, trace })
     }
 
     fn stranger(&self) -> Error {
@@ -193,6 +198,7 @@ impl Wire for Ndjson {
             scene: request.scene.clone().filter(|_| self.extended),
             force: request.force && self.extended,
             client: request.author.clone().filter(|_| self.extended),
+            trace: request.is_traced && self.instance.entry.is_addons_game(),
         })?;
         self.stream.source().write_all(&line).await.map_err(|cause| lines::lost(&cause))
     }
@@ -211,6 +217,7 @@ impl Wire for Ndjson {
                 // A plain game may mean anything by that name.
                 self.logged =
                     reply.logged.read().ok().filter(|_| self.extended).unwrap_or_default();
+                self.trace = reply.trace.clone();
                 return self.interpret(reply);
             }
             self.stray = Some(format!("a reply with a foreign id, {}", text::excerpt(&line)));
@@ -238,6 +245,10 @@ impl Wire for Ndjson {
             self.awaited = awaited;
         }
         false
+    }
+
+    fn take_trace(&mut self) -> Json {
+        std::mem::take(&mut self.trace)
     }
 
     fn take_logged(&mut self) -> Vec<Episode> {

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module imports only from the lines above its own.
-const LAYERS: [&[&str]; 19] = [
+const LAYERS: [&[&str]; 20] = [
     &["guide", "number", "sync", "text"],
     &["json", "platform"],
     &["error"],
     &["env"],
     &["registry"],
     &["lease", "plan", "wire"],
+    &["record"],
     &["verdict"],
     &["engines", "game"],
     &["build", "settings", "sample"],
@@ -19,8 +20,8 @@ const LAYERS: [&[&str]; 19] = [
     &["protocol"],
     &["session"],
     &["remote"],
-    &["doctor", "init", "pipe"],
-    &["harness", "link", "mcp"],
+    &["doctor", "init", "loopback", "pipe", "replay"],
+    &["harness", "link", "mcp", "show"],
     &["cli"],
     &["lib", "main"],
 ];

@@ -50,6 +50,7 @@ mod provisions;
 mod reading;
 #[cfg(target_os = "linux")]
 mod real_clients;
+mod records;
 mod recovery;
 mod registry;
 mod remote;
@@ -61,6 +62,7 @@ mod run;
 mod sandboxed;
 mod seeing;
 mod selection;
+mod show;
 mod stopping;
 #[cfg(target_os = "linux")]
 mod stored;

@@ -133,3 +133,12 @@ fn a_call_that_waits_for_its_turn_ends_with_its_game_though_the_lease_lives_on()
         second.wait().fails(3, &["INSTANCE_GONE"]);
     }
 }
+
+#[test]
+fn a_lease_on_resources_alone_is_listed() {
+    let sandbox = Sandbox::new();
+    let (holder, _) = sandbox.hold("--as exporter --count 0 --resource gpu");
+    assert!(sandbox.gmcp("ls").ok().contains("resource gpu is held by exporter"));
+    holder.finish().ok();
+    assert!(!sandbox.gmcp("ls").ok().contains("gpu"));
+}

@@ -9,6 +9,8 @@ signal requested
 
 ## Whether the call is under the game's lease. Only then may a read change the game or run it.
 var is_holders := false
+## Whether it comes from someone who only looks on, as the console does.
+var is_bystanders := false
 ## Set by a handler that only watches, and so is no reason for a held game to run.
 var is_passive := false
 

@@ -42,6 +42,7 @@ const ENVELOPE := {
 		"lease": {"type": ["string", "null"]},
 		"scene": {"type": ["string", "null"]},
 		"force": {"type": ["boolean", "null"]},
+		"trace": {"type": ["boolean", "null"]},
 		"client": CLIENT,
 	},
 	"required": ["command"],
@@ -75,6 +76,9 @@ class GmcpCall:
 	## The request's `client`, or empty.
 	var client := {}
 	var is_reset := false
+	var is_bystanders := false
+	## Null unless its reply is to have one.
+	var trace: Variant
 	## False for the protocol's own requests.
 	var is_command := false
 	## Whether it came without a lease, so that no holder answers for the errors that it causes.
@@ -95,6 +99,8 @@ var holding := false
 var listen: Callable
 ## Set by a game: returns the reply to `gmcp.park`.
 var park: Callable
+## Set by a game: an object of game/trace.gd.
+var tracer: RefCounted
 ## How many calls have ended that may have changed the game.
 var changes := 0
 var holders: GmcpHolders
@@ -238,7 +244,10 @@ func _admit(request: Dictionary) -> GmcpReply:
 func _route(job: GmcpCall, request: Dictionary) -> GmcpReply:
 	job.client = request["client"] if request.get("client") else {}
 	var args: Dictionary = request["args"] if request.get("args") else {}
-	if request["command"] not in ANSWERED_AT_ONCE:
+	job.is_bystanders = request.get("lease") == "watch"
+	if tracer and request.get("trace"):
+		job.trace = _aside(tracer.begin.bind(request["command"], args))
+	if request["command"] not in ANSWERED_AT_ONCE and not job.is_bystanders:
 		job.is_reset = request.get("lease") == "reset" and request["command"] != "gmcp.begin"
 		needed.emit()
 	match request["command"]:
@@ -394,12 +403,14 @@ func _start(job: GmcpCall, handler: Callable, args: Dictionary, command: String)
 	job.started_game_ms = _engine.stepped_ms()
 	job.cancellation = GmcpCancellation.new(listen.bind(job.connection))
 	job.cancellation.is_holders = job.fence != null or job.ticket != 0
+	job.cancellation.is_bystanders = job.is_bystanders
+	job.cancellation.is_passive = job.is_bystanders
 	job.connection.running += 1
 	_running.append(job)
 	_note_readers()
 	_in_handler = true
 	_errors.is_reading = job.is_reader
-	if command:
+	if command and not job.is_bystanders:
 		command_received.emit(command, args)
 	job.first_error = _errors.total()
 	_engine.client = job.client
@@ -443,6 +454,15 @@ func _finish(job: GmcpCall, reply: GmcpReply) -> void:
 	_answer(job, job.shape.call(reply) if job.shape.is_valid() else reply)
 
 
+## Calls a function of gmcp's own. No error that it sets off in the game is the holder's.
+func _aside(function: Callable) -> Variant:
+	var was_reading := _errors.is_reading
+	_errors.is_reading = true
+	var result: Variant = function.call()
+	_errors.is_reading = was_reading
+	return result
+
+
 func _note_readers() -> void:
 	var readers: Array[Callable] = []
 	var others: Array[Callable] = []
@@ -461,6 +481,9 @@ func _answer(job: GmcpCall, reply: GmcpReply) -> void:
 	if codec.error:
 		reply = GmcpReply.fail("COMMAND_FAILED", "cannot send the result: " + codec.error)
 	var message := reply.to_message(job.id, data)
+	if job.trace:
+		var has_acted := job.ticket != 0 or (job.suspended and job.cancellation.is_holders)
+		message["trace"] = _aside(tracer.end.bind(job.trace, has_acted))
 	var news := _errors.news()
 	if news and job.is_command:
 		message["logged"] = news

@@ -34,6 +34,9 @@ var _dispatcher: GmcpDispatcher
 var _serve: Callable
 var _has_window := DisplayServer.get_name() != "headless"
 var _close_requested := false
+## Whether a person is watching a replay, whose frames are then to take their real time.
+var _is_paced := OS.get_environment("GMCP_PACED") == "1"
+var _next_frame_usec := 0
 var _last_request_usec := 0
 var _next_poll_usec := 0
 var _settled_changes := 0
@@ -60,6 +63,9 @@ func _init(game: GmcpGameState, dispatcher: GmcpDispatcher, serve: Callable) -> 
 func _on_frame() -> void:
 	_close_requested = false
 	_settles = 0
+	if _is_paced and _game.is_stepped:
+		OS.delay_usec(maxi(_next_frame_usec - Time.get_ticks_usec(), 0))
+		_next_frame_usec = Time.get_ticks_usec() + int(1e6 / Engine.physics_ticks_per_second)
 	if _game.is_ready():
 		# A command that this frame ends may yet pause the game.
 		_hold_or_wait.call_deferred()

@@ -55,6 +55,8 @@ func snapshot(args: Dictionary) -> GmcpReply:
 	var script := Lazy.script_at("game/find/snapshot.gd")
 	if script == null:
 		return GmcpReply.fail("COMMAND_FAILED", "cannot load the code of snapshot", Lazy.HINT)
+	if _game.cancellation and _game.cancellation.is_bystanders:
+		return GmcpReply.ok(script.new(_game, _host).glance(args["limit"]))
 	return GmcpReply.ok({"text": script.new(_game, _host).take(top, args["limit"])})
 
 

@@ -154,7 +154,10 @@ pub fn adapt(start: &mut Start) -> Result<()> {
     plan.kind.get_or_insert(kind);
     let flags = match kind {
         Kind::Editor => own_servers(start, godot)?,
-        Kind::Game => [own_log(start, godot, &project)?, clock(start, godot, &project)?].concat(),
+        Kind::Game => {
+            [own_log(start, godot, &project)?, clock(start, godot, &project)?, video(start)]
+                .concat()
+        }
     };
     start.plan.command.splice(at..at, flags);
     if kind == Kind::Game {
@@ -200,6 +203,15 @@ fn clock(start: &mut Start, godot: Words<'_>, project: &Path) -> Result<Vec<OsSt
             .hint("add --fixed-fps with the project's physics ticks per second")
     })?;
     Ok(vec!["--fixed-fps".into(), settings.physics_ticks_per_second().to_string().into()])
+}
+
+/// Godot would write over the video of an earlier start.
+fn video(start: &Start) -> Vec<OsString> {
+    let Some(first) = &start.plan.video else { return Vec::new() };
+    let ending = first.extension().unwrap_or_default().to_string_lossy();
+    let later = (2..).map(|part| first.with_extension(format!("{part}.{ending}")));
+    let file = [first.clone()].into_iter().chain(later).find(|file| !file.exists());
+    file.into_iter().flat_map(|file| ["--write-movie".into(), file.into()]).collect()
 }
 
 /// `None` for an export whose pack gmcp cannot read.

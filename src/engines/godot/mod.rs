@@ -6,6 +6,7 @@ mod borrow;
 mod bytes;
 mod cache;
 mod checkouts;
+mod code;
 mod declared;
 mod defaults;
 mod dotnet;
@@ -99,6 +100,7 @@ pub const ENGINE: Engine = Engine {
     prepare_project: |launch| Box::pin(prepare_project(launch)),
     reserve_ports: |plan, warn| Box::pin(launch::demanded_port(plan, warn)),
     prepare: launch::adapt,
+    holds_code: code::is_in,
     errors_in: output::errors,
     start_hint: |plan| {
         (!packed_files(plan).is_empty())

@@ -49,6 +49,13 @@ func _init(game: GmcpGameState, host: Node) -> void:
 	_refs = GmcpRefs.of(game)
 
 
+## As `{text, size}`. It gives no refs, which would change those that the holder gets later.
+func glance(limit: int) -> Dictionary:
+	_refs = null
+	var size := Boxes.to_pixels(_game.tree.root) * _game.tree.root.get_visible_rect()
+	return {"text": take(null, limit), "size": Boxes.rounded(size).slice(2)}
+
+
 ## Of the whole screen if [param top] is null. At most [param limit] things are listed.
 func take(top: Node, limit: int) -> String:
 	var actors := _visit(top if top else _game.tree.root, 0, null).filter(
@@ -237,4 +244,5 @@ func _address(node: Node, part: Variant, name: String, rect: Rect2) -> PackedStr
 	var box := Boxes.viewport_to_pixels(node) * rect
 	if shown != null:
 		box = Boxes.to_pixels(node) * (shown as Rect2)
-	return ["ref=" + _refs.give(node, part, name), "box=%d,%d,%d,%d" % Boxes.rounded(box)]
+	var where := "box=%d,%d,%d,%d" % Boxes.rounded(box)
+	return ["ref=" + _refs.give(node, part, name), where] if _refs else [where]
