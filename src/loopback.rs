@@ -108,8 +108,8 @@ impl Door {
         if offered.any(|it| it.as_bytes().ct_eq(self.secret.as_bytes()).into()) {
             return Ok(());
         }
-        let cause = "the secret is missing or wrong; use the whole URL that gmcp prints, or send its \
-                     last part as a bearer token";
+        let cause = "the secret is missing or wrong; use the whole URL that gmcp prints, or send \
+                     its last part as a bearer token";
         Err(Refusal(StatusCode::UNAUTHORIZED, cause))
     }
 }

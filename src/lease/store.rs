@@ -311,7 +311,7 @@ impl Storage for Store {
         let as_meant = |event: &Event| match (event.cause, &event.instance) {
             (Some(Cause::InstanceEnded), Some(it)) if self.registry.was_stopped(&it.id) => {
                 let detail = Some("its holder stopped it".into());
-                Event { event: EventKind::Release, cause: None, detail, ..event.clone() }
+                Event { event: EventKind::Release, detail, ..event.clone() }
             }
             _ => event.clone(),
         };

@@ -152,9 +152,8 @@ mod tests {
     #[test]
     fn under_the_real_clock_only_answers_count() {
         let after = |frames, state| {
-            step(
-                &json!({"data": {"frames": frames}, "trace": {"frames": [0, frames], "state": state}}),
-            )
+            let trace = json!({"frames": [0, frames], "state": state});
+            step(&json!({"data": {"frames": frames}, "trace": trace}))
         };
         assert_eq!(difference(&after(1, "a"), &after(2, "b"), false), None);
     }

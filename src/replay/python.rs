@@ -4,9 +4,9 @@ use serde_json::{Map, Value};
 
 use crate::text;
 
-const KEYWORDS: &str = "False None True and as assert async await break class continue def del elif \
-    else except finally for from global if import in is lambda nonlocal not or pass raise return try \
-    while with yield __debug__";
+const KEYWORDS: &str = "False None True and as assert async await break class continue def del \
+    elif else except finally for from global if import in is lambda nonlocal not or pass raise \
+    return try while with yield __debug__";
 /// The keys of a query that `find` takes as they are.
 const FILTERS: [&str; 11] = [
     "name", "text", "contains", "matches", "tooltip", "group", "type", "where", "visible", "ref",

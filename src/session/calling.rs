@@ -57,6 +57,9 @@ pub async fn call(
     }
     if accounting::ends_the_game(&call) {
         accounting::before_end(holder, &target).boxed().await;
+        if target.lease.is_some() {
+            holder.context().registry.note_stop(target.instance.id());
+        }
     }
     let at = platform::unix_time();
     let pending = recording::Pending::new(holder, &target, &call);

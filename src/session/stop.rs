@@ -31,6 +31,7 @@ pub async fn stop(
     if !request.force || holder.agent.is_some() {
         let targets = Vec::from_iter(chosen.iter().filter_map(|(_, target)| target.as_ref()));
         claim(holder, &targets, request.force).await?;
+        targets.iter().for_each(|it| context.registry.note_stop(it.instance.id()));
     }
     launch::stop(context, Vec::from_iter(chosen.iter().map(|(slot, _)| slot.clone()))).await?;
     let stopped = |(slot, target): (Slot, Option<Target>)| {
@@ -100,7 +101,6 @@ pub async fn claim(holder: &Holder, targets: &[&Target], force: bool) -> Result<
             }
         }
     }
-    targets.iter().for_each(|it| context.registry.note_stop(it.instance.id()));
     Ok(())
 }
 

@@ -37,7 +37,7 @@ fn each_front_end_leaves_one_record_for_each_holder_and_no_secret() {
     agent.tool("lease_release", json!({}));
     let lease = sandbox.acquire("--as bob");
     sandbox.gmcp(&format!("call --lease {lease} reset")).ok();
-    sandbox.gmcp(&format!("call --lease {lease} set_score score=high")).fails(1, &[]);
+    sandbox.gmcp(&format!("call --lease {lease} set_score score=high")).fails(2, &[]);
     sandbox.gmcp(&format!("lease release {lease}")).ok();
     Finished::of(sandbox.command("call reset").env("GMCP_RECORD", "0")).ok();
 

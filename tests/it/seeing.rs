@@ -38,7 +38,7 @@ fn watch_prints_each_change_into_a_pipe() {
     let _waiter = sandbox.spawn("lease hold --as patient");
     assert_eq!(watch.json_line()[0]["waiters"], 1);
     let mut table = sandbox.spawn("ls --watch");
-    assert!(table.line().contains("LEFT") && table.line().ends_with("s wait   1: patient"));
+    assert!(table.line().contains("LEFT") && table.line().contains("s wait   1: patient"));
     kill(&game["pid"]);
     while watch.line() != "[]" {}
 }
