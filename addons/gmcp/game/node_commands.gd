@@ -67,9 +67,13 @@ static func _schema(more: Dictionary, required: Array) -> Dictionary:
 
 ## Gives the one match to [param action] in the step in which it was found.
 func _on_node(args: Dictionary, action: Callable) -> GmcpReply:
-	if QueryArguments.among(args).keys() == ["path"] and not args.has("timeout_ms"):
+	# This spares a game the compiling of the code for queries.
+	if QueryArguments.among(args).keys() == ["path"]:
 		var node := _game.find_node(args["path"])
-		return await action.call(node, args) if node else GmcpNodeReads.no_node(_game, args["path"])
+		if node:
+			return await action.call(node, args)
+		if not args.has("timeout_ms"):
+			return GmcpNodeReads.no_node(_game, args["path"])
 	var finder: RefCounted = _finder.call()
 	if finder == null:
 		return GmcpReply.fail("COMMAND_FAILED", "cannot load the code for queries", Lazy.HINT)
