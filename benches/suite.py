@@ -1,6 +1,6 @@
 """What a test and a suite cost in a real Godot game, the example Coin Run.
 
-    python benches/suite.py [--runs 5] [tests] [forks] [addon] [play] [records]
+    python benches/suite.py [--runs 5] [tests] [forks] [addon] [play] [match] [records]
 
 It needs GODOT_PATH, and a release build of gmcp and its pytest plugin, with pytest-xdist
 and psutil.
@@ -28,6 +28,15 @@ SHORT_TESTS = """import pytest
 @pytest.mark.parametrize("round", range(20))
 def test_the_title(game, round):
     assert game.find(text="Start").get("visible")
+"""
+MATCH = """import pathlib, pytest, time
+@pytest.mark.gmcp(count=2)
+def test_a_minute(games):
+    host, guest = games
+    began = time.perf_counter()
+    guest.call("join", port=host.call("host")["port"])
+    host.step(3600)
+    pathlib.Path("took").write_text(str(time.perf_counter() - began))
 """
 
 
@@ -133,6 +142,14 @@ def play() -> list[Row]:
     return [Row("a minute of play", 60, "under the stepped clock", stepped, " s", "at least 100×")]
 
 
+def match() -> list[Row]:
+    with fresh_project() as project:
+        (project.folder / "test_match.py").write_text(MATCH)
+        project.pytest("test_match.py", "--gmcp-clock", "stepped")
+        took = float((project.folder / "took").read_text())
+    return [Row("a minute of two players", 60, "in step", took, " s", "at least 10×")]
+
+
 def records() -> list[Row]:
     rows = []
     with fresh_project() as project:
@@ -147,4 +164,4 @@ def records() -> list[Row]:
 
 
 if __name__ == "__main__":
-    print_table(tests, forks, addon, play, records)
+    print_table(tests, forks, addon, play, match, records)

@@ -57,6 +57,7 @@ func _enter_tree() -> void:
 		return
 	_last_words = GmcpLastWords.new(_identity, _errors)
 	_last_words.leave_to(get_tree())
+	_game.killing.connect(_last_words.write.bind(false))
 	# A client is sure to come to these, and the clock may have to hold their first frame.
 	if _errors.is_launched or _game.is_stepped or _game.waits:
 		_open()
@@ -82,6 +83,7 @@ func _open() -> bool:
 	_catalog.add_beneath(_add_commands.bind(commands.new(_game, _errors, _catalog)))
 	_clock = clock.new(_game, _dispatcher, _serve)
 	_dispatcher.park = _on_park
+	_dispatcher.in_step = _clock.route
 	_dispatcher.tracer = trace.new(_game, self)
 	return true
 

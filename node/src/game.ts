@@ -216,6 +216,16 @@ export class Game {
     await this.call("step", { frames: left, pause: false });
   }
 
+  /** Has this game stand still for the next `frames` that the lease's other games run. */
+  async lag(frames: number): Promise<void> {
+    await this.call("lag", { frames });
+  }
+
+  /** Ends this game as a crash would, without a word to its peers. That fails no test. */
+  async kill(): Promise<void> {
+    await this.call("quit", { kill: true });
+  }
+
   /** Runs `action`, waits until the node has emitted the signal, and gives its arguments. */
   async expectSignal(
     locator: Locator,

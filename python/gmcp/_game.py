@@ -139,6 +139,14 @@ class Game:
             frames -= _STEP_FRAMES
         self.call("step", frames=frames, pause=False)
 
+    def lag(self, frames: int) -> None:
+        """Has this game stand still for the next frames that the lease's other games run."""
+        self.call("lag", frames=frames)
+
+    def kill(self) -> None:
+        """Ends this game as a crash would, without a word to its peers. That fails no test."""
+        self.call("quit", kill=True)
+
     def expect_signal(
         self, locator: Locator, name: str, *, timeout: float = TIMEOUT
     ) -> SignalWatch:

@@ -44,6 +44,8 @@ class Session:
         self._project = str(here / named) if named else None
         #: By the folder in which gmcp runs.
         self._routes: dict[Path, Route] = {}
+        #: The same for tests with a seed, where the others use games that were running.
+        self._seeded: dict[Path, Route] = {}
         #: None if each test is to use the project around its own file.
         self._folder: Path | None = None
 
@@ -82,8 +84,16 @@ class Session:
         route = self._routes.get(self._folder) if self._folder else None
         return {"folder": str(self._folder), "scope": route.scope} if route else None
 
-    def route_for(self, item: pytest.Item) -> Route:
-        return self._route_in(self._folder or project_around([item.path]) or self._config.rootpath)
+    def route_for(self, item: pytest.Item, seed: int | None) -> Route:
+        folder = self._folder or project_around([item.path]) or self._config.rootpath
+        route = self._route_in(folder)
+        if seed is None or self.elsewhere or route.scope["labels"]:
+            return route
+        # The games that are running may have been played.
+        if folder not in self._seeded:
+            scope = {"project": self._project, "labels": self._start_pool(folder, seed)}
+            self._seeded[folder] = Route(self._cli(folder), scope)
+        return self._seeded[folder]
 
     def warnings(self) -> list[str]:
         own = [it for pool in self.pools for it in pool.warnings()]
@@ -91,7 +101,7 @@ class Session:
 
     def close(self) -> None:
         self._patch.undo()
-        for route in self._routes.values():
+        for route in [*self._routes.values(), *self._seeded.values()]:
             route.close()
         for pool in self.pools:
             pool.close(spare_held=self.kept > 0)
@@ -110,7 +120,7 @@ class Session:
             self._patch.setenv("GMCP_OWNER_OF", f"{key}={value}")
         return route
 
-    def _start_pool(self, folder: Path) -> dict[str, str]:
+    def _start_pool(self, folder: Path, seed: int | None = None) -> dict[str, str]:
         is_shared = self._config.pluginmanager.has_plugin("dsession")
         workers = len(self._config.getoption("tx")) if is_shared else 1
         pool = Pool(self._cli(folder), self._project, self._settings)
@@ -118,7 +128,7 @@ class Session:
             for profile, count in self._profiles:
                 pool.start(profile=profile, count=count)
             if not self._profiles:
-                pool.start(auto=True, count=workers)
+                pool.start(auto=True, count=workers, seed=self._settings.get("seed", seed))
             if not pool.labels and self._settings:
                 # Games are running, but not as the options ask.
                 pool.start(count=0, max=ROOMY)

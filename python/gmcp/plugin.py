@@ -162,7 +162,7 @@ def _acquire(item: pytest.Item, baselines: Baselines) -> Lease:
     if config.getoption("gmcp_keep") and own.kept < _MOST_KEPT and not asked["resources"]:
         asked.update({"detached": True, "keep": False, "ttl_ms": _KEPT_FOR_MS})
     pause = config.getoption("gmcp_slowmo") / 1000
-    return Lease(own.route_for(item), asked, baselines, pause)
+    return Lease(own.route_for(item, asked.get("seed")), asked, baselines, pause)
 
 
 def _watch_teardowns(item: pytest.Item, patch: pytest.MonkeyPatch) -> list[BaseException]:

@@ -7,11 +7,12 @@ use clap::Args;
 use super::output::note;
 use super::{Shell, table};
 use crate::client::Context;
+use crate::engines;
 use crate::error::Result;
 use crate::platform;
 use crate::protocol::{self, ReadRecord};
 use crate::record::{Record, RecordId, Records, Summary};
-use crate::settings::scope_of;
+use crate::settings::{Settings, scope_of};
 
 /// List the records of what holders have done, newest first
 #[derive(Args)]
@@ -54,8 +55,12 @@ impl List {
     }
 }
 
-/// With whether it is one of this machine's own. `last` is the latest of the caller's project, or
-/// of any if that has none.
+pub fn is_in_a_project(context: &Context) -> bool {
+    let Settings { project, profiles, root, .. } = &*context.settings();
+    project.is_some() || !profiles.is_empty() || engines::preset_for(root).is_some()
+}
+
+/// With whether it is one of this machine's own. `last` is the latest of the caller's project.
 pub async fn find(shell: &Shell, context: &Context, word: &Path) -> Result<(Record, bool)> {
     let (name, session) = (word.to_string_lossy(), shell.session(context.clone(), "gmcp records")?);
     let id = if name == "last" {
@@ -63,7 +68,9 @@ pub async fn find(shell: &Shell, context: &Context, word: &Path) -> Result<(Reco
             session.ask(protocol::Records {}, &note).await?.records,
             scope_of(&context.settings().root),
         );
-        let latest = rows.iter().find(|row| own.holds(row.project.as_deref())).or(rows.first());
+        // Another machine has its projects in other folders.
+        let is_any = shell.choice.is_some() || !is_in_a_project(context);
+        let latest = rows.iter().find(|row| is_any || own.holds(row.project.as_deref()));
         latest.map(|row| row.id.clone())
     } else if word.is_file() {
         return Ok((Records::read_file(word)?.ok_or_else(|| Records::no_such(&name))?, false));

@@ -8,7 +8,6 @@ use serde_json::json;
 use super::args::Where;
 use super::output::note;
 use super::{Shell, records};
-use crate::engines;
 use crate::error::{Code, FileContext, Result};
 use crate::record::Records;
 use crate::replay::{self, Difference, History, Showing};
@@ -57,15 +56,18 @@ impl Replay {
         if let Some(Form::Pytest) = self.form {
             history.notes.iter().for_each(|it| note(it));
             let test = replay::as_pytest(&history);
+            if !["    assert ", "    expect("].iter().any(|claim| test.contains(claim)) {
+                note(
+                    "nothing was read that a test could assert, so only engine errors fail this one",
+                );
+            }
             return shell.output.either(&json!({"test": test}), test.trim_end()).map(|()| 0);
         }
         // Only one of this machine's own may say where to look for the game.
-        let settings = context.settings();
-        let has_game = settings.project.is_some()
-            || !settings.profiles.is_empty()
-            || engines::preset_for(&settings.root).is_some();
-        if let Some(project) =
-            history.records[0].games()[0].project.as_deref().filter(|_| is_own && !has_game)
+        if !is_own {
+            history.check_is_data()?;
+        } else if let Some(project) = history.games()[0].project.as_deref()
+            && !records::is_in_a_project(&context)
         {
             context = shell.context(Some(project))?;
         }

@@ -293,7 +293,7 @@ impl<'a> Contact<'a> {
     }
 
     /// Sends a request of gmcp's own.
-    async fn mention(&self, request: &Instruction) -> Result<()> {
+    pub async fn mention(&self, request: &Instruction) -> Result<()> {
         self.ask_within(request, self.patience(None)).await.map(drop)
     }
 

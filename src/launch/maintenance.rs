@@ -9,7 +9,7 @@ use crate::error::{Code, Result};
 use crate::lease::Purpose;
 use crate::plan::Reset;
 use crate::platform::Moment;
-use crate::record::Run;
+use crate::record::{self, Latest};
 use crate::registry::Instance;
 
 /// For a question that only casts doubt if it goes unanswered.
@@ -84,7 +84,9 @@ pub async fn reset(
         let target = Target { instance: instance.clone(), lease: Some(lease.clone()) };
         let errand = Errand::new(&client, &target, Moment::now(), RESET_WAIT, &|_| ());
         let answer = errand.call(&call, &place).await?;
-        Run::forget(&context.registry, instance.process);
+        let done = record::Reset { command: call.command.clone(), args: call.args.clone() };
+        let noted = Latest::Reset(done).note(&context.registry, instance.process);
+        noted.unwrap_or_else(|error| tracing::warn!("cannot note a reset for records: {error}"));
         context.release(lease.handle(), &|_| ()).await.map(|()| answer)
     };
     let answer = done.await.map_err(|error| format!("the reset {command:?} failed: {error}"))?;

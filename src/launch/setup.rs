@@ -24,13 +24,11 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Whether it takes no restart to give `entry` this. A seed is for a run that repeats, so it
-    /// needs a game that nobody has played.
+    /// Whether it takes no restart to give `entry` this.
     pub fn is_met_by(&self, entry: &Entry) -> bool {
-        let is_reset = entry.pool.is_some_and(|pool| pool.resets);
         self.saves.is_none()
             && self.clock.is_none_or(|clock| entry.stepped == (clock == Clock::Stepped))
-            && self.seed.is_none_or(|seed| entry.seed == Some(seed) && is_reset)
+            && self.seed.is_none_or(|seed| entry.seed == Some(seed))
             && self.start.as_ref().is_none_or(|start| !entry.starts.contains(start))
     }
 
@@ -56,9 +54,7 @@ impl Setup {
     pub(super) fn saves(&self, plan: &Plan) -> StartingSaves {
         match &self.saves {
             Some(folder) => StartingSaves::Copy(folder.clone()),
-            None if self.is_first && (plan.reset.is_some() || self.seed.is_some()) => {
-                saves::fresh(plan)
-            }
+            None if self.is_first && plan.reset.is_some() => saves::fresh(plan),
             None => StartingSaves::Kept,
         }
     }

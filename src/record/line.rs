@@ -63,6 +63,14 @@ pub struct Game {
     pub saves: Saves,
     /// The record of what had been done in it before.
     pub after: Option<RecordId>,
+    /// What its pool had last done to it.
+    pub reset: Option<Reset>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reset {
+    pub command: String,
+    pub args: Json,
 }
 
 #[serde_with::skip_serializing_none]
@@ -99,17 +107,23 @@ pub struct Step {
 pub struct Trace {
     /// The physics frames in which it began and ended.
     pub frames: [u64; 2],
+    /// The file of the scene in which it began.
+    pub scene: Option<String>,
     /// A digest of the game's state after it.
     pub state: Option<String>,
     /// The snapshot after it, as `{text, size}`.
     pub screen: Option<Json>,
     /// Its arguments with queries that hold in any run, in place of refs and made-up paths.
     pub args: Option<Json>,
+    /// Set while it runs in step with others: the ids that its peers have drawn, in their order.
+    pub peers: Option<Vec<u32>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Outcome {
+    /// Unix seconds.
+    pub at: f64,
     /// Also if only the test itself has.
     pub failed: bool,
     pub failures: Vec<String>,
@@ -171,8 +185,9 @@ impl Game {
             build: entry.origin.as_ref().map(|origin| origin.reading.build.clone()),
             stepped: entry.stepped,
             seed: entry.seed,
-            saves: Saves::of(entry.saves.as_ref()),
+            saves: Saves::of(entry.saves.as_ref(), entry.started_at),
             after: None,
+            reset: None,
         }
     }
 }
@@ -204,6 +219,10 @@ impl Step {
     /// Those that mean the same in another run.
     pub fn lasting_args(&self) -> &Json {
         self.trace.as_ref().and_then(|trace| trace.args.as_ref()).unwrap_or(&self.args)
+    }
+
+    pub fn peers(&self) -> Option<&[u32]> {
+        self.trace.as_ref()?.peers.as_deref()
     }
 
     pub fn frames_passed(&self) -> Option<u64> {

@@ -11,8 +11,8 @@ mod runs;
 mod saves;
 mod store;
 
-pub use line::{Game, Head, Line, Outcome, Record, RecordId, Step, Summary};
+pub use line::{Game, Head, Line, Outcome, Record, RecordId, Reset, Step, Summary};
 pub use page::Page;
-pub use runs::Run;
+pub use runs::Latest;
 pub use saves::Saves;
 pub use store::Records;

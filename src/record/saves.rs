@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -27,18 +28,21 @@ pub enum Saves {
     Kept,
     Copy {
         of: PathBuf,
-        /// In base64, by their paths. `None` if they are too large, or could not be read.
+        /// In base64, by their paths. `None` if they are too large, or have changed since.
         files: Option<BTreeMap<String, String>>,
     },
 }
 
 impl Saves {
-    pub fn of(given: Option<&StartingSaves>) -> Self {
+    /// Of a game that was started at `launch`, in Unix seconds.
+    pub fn of(given: Option<&StartingSaves>, launch: f64) -> Self {
         match given {
             None => Self::Unknown,
             Some(StartingSaves::Empty) => Self::Empty,
             Some(StartingSaves::Kept) => Self::Kept,
-            Some(StartingSaves::Copy(of)) => Self::Copy { of: of.clone(), files: pack(of).ok() },
+            Some(StartingSaves::Copy(of)) => {
+                Self::Copy { of: of.clone(), files: pack(of, launch).ok() }
+            }
         }
     }
 
@@ -59,7 +63,7 @@ impl Saves {
 
     /// Whether the folder that it was copied from is on this machine, and the same.
     pub fn is_at_hand(&self) -> bool {
-        matches!(self, Self::Copy { of, files } if *files == pack(of).ok())
+        matches!(self, Self::Copy { of, files } if *files == pack(of, f64::INFINITY).ok())
     }
 
     /// Writes its files into `folder`. False if it has none.
@@ -73,10 +77,14 @@ impl Saves {
     }
 }
 
-fn pack(folder: &Path) -> io::Result<BTreeMap<String, String>> {
+fn pack(folder: &Path, launch: f64) -> io::Result<BTreeMap<String, String>> {
     let (mut packed, mut left) = (BTreeMap::new(), LARGEST);
     for found in WalkDir::new(folder).follow_links(true) {
         let found = found?;
+        let changed = found.metadata()?.modified()?.duration_since(UNIX_EPOCH);
+        if changed.is_ok_and(|changed| changed.as_secs_f64() > launch) {
+            return Err(io::Error::other("they have changed since the launch"));
+        }
         // Even a folder counts, so that a huge tree is given up on.
         left = left.checked_sub(100).ok_or(io::ErrorKind::FileTooLarge)?;
         if found.file_type().is_file() {

@@ -17,6 +17,12 @@ const UNCOMPARED: [&str; 2] = ["get_errors", "performance"];
 
 /// Under the real clock, neither frames nor the state can be expected to agree.
 pub fn difference(recorded: &Step, replayed: &Step, was_stepped: bool) -> Option<String> {
+    let scene = |step: &Step| step.trace.as_ref()?.scene.clone();
+    if let Some((then, now)) =
+        scene(recorded).zip(scene(replayed)).filter(|(then, now)| then != now)
+    {
+        return Some(format!("it had begun in the scene {then:.200}, and now in {now:.200}"));
+    }
     let ending = |step: &Step| step.error.as_ref().map(|error| error.code.clone());
     if ending(recorded) != ending(replayed) {
         let how = |step: &Step| match &step.error {
@@ -41,9 +47,9 @@ fn in_answer(recorded: &Step, replayed: &Step) -> Option<String> {
     if recorded.digest != replayed.digest {
         return Some("its answer, which is too large to show, is another".into());
     }
-    // Frames are compared with the state.
+    // Frames are compared with the state. Only the real clock pauses after a step.
     let timeless = |step: &Step| match step.trace {
-        Some(_) => step.data.without("frames"),
+        Some(_) => step.data.without("frames").without("paused"),
         None => step.data.clone(),
     };
     let tree = |step| timeless(step).tree().unwrap_or_default();

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::python::{Object, arguments, dict, literal, string, take_locator};
-use super::{History, LONGEST_GAP};
-use crate::record::{Game, Line, Saves, Step};
+use super::{Beat, History};
+use crate::record::{Game, Saves, Step};
 
 /// So many of a snapshot's new lines are asserted, and so many of a query's matches.
 const MOST_CLAIMS: usize = 8;
@@ -14,30 +14,33 @@ const MOST_CLAIMS: usize = 8;
 const WIDTH: usize = 80;
 /// A longer answer would bury the test.
 const LONGEST_ANSWER: usize = 300;
+/// The errors that no player means to cause.
+const FAULTS: [&str; 3] = ["SCRIPT_ERROR", "OUTCOME_UNKNOWN", "INSTANCE_GONE"];
 /// Arguments that say nothing, as they are the defaults of the command and of its method alike.
 const DEFAULTS: [(&str, &str); 3] =
     [("timeout_ms", "5000"), ("button", "\"left\""), ("double", "false")];
 
 pub fn as_pytest(history: &History) -> String {
-    let games = history.records[0].games();
+    let (games, mut was_explicit) = (history.games(), None);
     let mut script = Script { has_several: games.len() > 1, ..Script::default() };
-    for (place, record) in history.records.iter().enumerate() {
-        let was_explicit = place > 0 && history.records[place - 1].head.explicit;
-        if let Some(seed) =
-            games[0].seed.filter(|_| place > 0 && (was_explicit || record.head.explicit))
-        {
-            script.write(format!("game.call(\"seed\", value={seed})  # a new holder began here"));
-        }
-        let first = record.games();
-        for line in &record.lines {
-            match line {
-                Line::Game(game)
-                    if first.get(game.seat).is_some_and(|it| !std::ptr::eq(*it, game)) =>
-                {
-                    script.restart(game)
+    let fatal = history.failure().and(history.last().steps().last());
+    for beat in history.beats() {
+        match beat {
+            Beat::Holder { is_explicit } => {
+                let is_undone =
+                    was_explicit.replace(is_explicit).is_some_and(|it| it || is_explicit);
+                if let Some(seed) = games[0].seed.filter(|_| is_undone) {
+                    script
+                        .write(format!("game.call(\"seed\", value={seed})  # a new holder began"));
                 }
-                Line::Step(step) => script.add(step, games[step.seat], history.is_stepped()),
-                _ => {}
+            }
+            Beat::Restart(game) => script.restart(game),
+            Beat::Pause { seat, frames } => {
+                script.turn_to(seat);
+                script.frames += frames;
+            }
+            Beat::Step(step, game) => {
+                script.add(step, game, fatal.is_some_and(|it| std::ptr::eq(it, step)))
             }
         }
     }
@@ -55,7 +58,7 @@ pub fn as_pytest(history: &History) -> String {
     format!(
         "import pytest\n{imports}\n\n@pytest.mark.gmcp({})\ndef test_record_{}({}):\n    {}\n",
         arguments(&[], &marker),
-        history.records[history.records.len() - 1].head.id.as_str().replace('-', "_"),
+        history.last().head.id.as_str().replace('-', "_"),
         if script.has_several { "games" } else { "game" },
         body.join("\n    "),
     )
@@ -74,10 +77,10 @@ struct Script {
     game: String,
     /// Frames that are to pass in that game, and are not written yet.
     frames: u64,
-    /// The one in which the last command ended.
-    frame: u64,
     /// What has been asserted of the screen, and was still on it at the last look.
     seen: BTreeSet<String>,
+    /// Ids that another run will not have.
+    peers: BTreeSet<String>,
 }
 
 impl Script {
@@ -110,34 +113,38 @@ impl Script {
         self.turn_to(game.seat);
         let saves = Object::from_iter(folder_of(game).map(|folder| ("saves".into(), folder)));
         self.write(format!("{}.restart({})", self.game, arguments(&[], &saves)));
-        self.frame = 0;
     }
 
-    fn add(&mut self, step: &Step, of: &Game, is_stepped: bool) {
+    /// The error of a step that `has_failed_a_test` is the bug, and so is a crash or a script's
+    /// error. Such a step is written as if it had gone well, and fails until the bug is fixed.
+    fn add(&mut self, step: &Step, of: &Game, has_failed_a_test: bool) {
         self.turn_to(step.seat);
-        if let Some(trace) = step.trace.as_ref().filter(|_| is_stepped && !of.stepped) {
-            self.frames += trace.frames[0].saturating_sub(self.frame.max(1)).min(LONGEST_GAP);
-            self.frame = trace.frames[1];
-        }
+        self.peers.extend(step.peers().into_iter().flatten().map(u32::to_string));
         let mut args: Object = step.lasting_args().read().unwrap_or_default();
         let data = step.data.tree().unwrap_or_default();
         if of.addon {
             args.retain(|key, value| !DEFAULTS.contains(&(key, &value.to_string())));
         }
-        if step.error.is_some() {
-            self.add_failure(step, &args);
-        } else if !of.addon
-            || step.expect_exit
-            || self.add_built_in(step, args.clone(), &data).is_none()
-        {
-            let call = self.call(step, &args);
-            let is_shown =
-                !step.mutation && step.digest.is_none() && step.data.text().len() <= LONGEST_ANSWER;
-            match (is_shown, step.mutation || step.frames_passed() > Some(0)) {
-                (true, _) => self.write(format!("assert {call} == {}", literal(&data))),
-                (false, true) => self.write(call),
-                (false, false) => {}
+        let code = step.error.as_ref().map(|error| error.code.as_str());
+        if let Some(code) = code.filter(|it| !has_failed_a_test && !FAULTS.contains(it)) {
+            return self.add_failure(step, code, &args);
+        }
+        let is_built_in = of.addon && !step.expect_exit && (step.mutation || code.is_none());
+        if is_built_in && self.add_built_in(step, args.clone(), &data).is_some() {
+            return;
+        }
+        let (call, is_empty) = (self.call(step, &args), data.is_null() || data == json!({}));
+        let answer = (!is_empty && self.is_lasting(&data)).then(|| literal(&data));
+        match answer {
+            // Under the real clock, what a mutation answers depends on the moment.
+            Some(answer) if step.mutation && !of.stepped => {
+                self.write(format!("{call}  # gave {answer}"))
             }
+            Some(answer) => self.write(format!("assert {call} == {answer}")),
+            None if step.mutation || code.is_some() || step.frames_passed() > Some(0) => {
+                self.write(call)
+            }
+            None => {}
         }
     }
 
@@ -147,8 +154,7 @@ impl Script {
     }
 
     /// A slip that did nothing is left out, and a wait in vain is the time that it took.
-    fn add_failure(&mut self, step: &Step, args: &Object) {
-        let code = step.error.as_ref().map_or("", |error| error.code.as_str());
+    fn add_failure(&mut self, step: &Step, code: &str, args: &Object) {
         let is_slip =
             matches!(code, "INVALID_PARAMS" | "UNKNOWN_COMMAND" | "NOT_FOUND" | "HEADLESS");
         if !step.mutation
@@ -216,12 +222,10 @@ impl Script {
             }
             _ => return None,
         };
-        has_only(
-            &args,
-            &["button", "double", "timeout_ms"][if method == "click" { 0 } else { 2 }..],
-        )?;
+        let own: &[_] = if method == "click" { &["button", "double"] } else { &[] };
+        has_only(&args, own)?;
         let call = format!("{locator}.{method}({})", arguments(&first, &in_seconds(args)));
-        let is_result = method == "call" && !value.is_null() && is_lasting(value);
+        let is_result = method == "call" && !value.is_null() && self.is_lasting(value);
         self.write(if is_result { format!("assert {call} == {}", literal(value)) } else { call });
         Some(())
     }
@@ -246,10 +250,7 @@ impl Script {
             _ if let Some(text) = take("value_contains") => ("to_contain_text", vec![text]),
             _ => ("to_exist", Vec::new()),
         };
-        has_only(
-            &args,
-            &["above", "below", "timeout_ms"][if claim == "to_have" { 0 } else { 2 }..],
-        )?;
+        has_only(&args, if claim == "to_have" { &["above", "below"] } else { &[] })?;
         self.write(format!(
             "expect({locator}).{not}{claim}({})",
             arguments(&first, &in_seconds(args))
@@ -266,7 +267,7 @@ impl Script {
             args.shift_remove("inputs").and_then(|it| it.as_array().cloned()).unwrap_or_default();
         let inputs = Vec::from_iter(inputs.iter().map(entry));
         let (reports, _) = (args.shift_remove("report"), args.shift_remove("snapshot"));
-        has_only(&args, &["frames", "until", "timeout_ms"])?;
+        has_only(&args, &["frames", "until"])?;
         let rest = arguments(&[], &in_seconds(args));
         let parts = |list| [list].into_iter().filter(|_| !inputs.is_empty()).chain([rest.clone()]);
         let parts = |list: String| Vec::from_iter(parts(list).filter(|part| !part.is_empty()));
@@ -294,8 +295,16 @@ impl Script {
             .unwrap_or_else(|| literal(value))
     }
 
+    /// Whether it is worth asserting: short, and with no object, made-up name or peer's id in it.
+    fn is_lasting(&self, value: &Value) -> bool {
+        let text = value.to_string();
+        let mut passing =
+            ["@", "\"Object\""].into_iter().chain(self.peers.iter().map(String::as_str));
+        text.len() <= LONGEST_ANSWER && !passing.any(|part| text.contains(part))
+    }
+
     fn assert_has(&mut self, locator: &str, property: &Value, value: &Value) {
-        if is_lasting(value) {
+        if self.is_lasting(value) {
             self.write(format!(
                 "expect({locator}).to_have({}, {})",
                 literal(property),
@@ -343,8 +352,9 @@ impl Script {
     }
 }
 
+/// Besides a timeout.
 fn has_only(args: &Object, keys: &[&str]) -> Option<()> {
-    args.keys().all(|key| keys.contains(&key.as_str())).then_some(())
+    args.keys().all(|key| key == "timeout_ms" || keys.contains(&key.as_str())).then_some(())
 }
 
 /// Python's methods take `timeout`.
@@ -352,10 +362,4 @@ fn in_seconds(mut args: Object) -> Object {
     let millis = args.shift_remove("timeout_ms").and_then(|it| it.as_f64());
     args.extend(millis.map(|it| ("timeout".into(), (it / 1000.0).into())));
     args
-}
-
-/// Whether it is worth asserting: short, and with no object or made-up name in it.
-fn is_lasting(value: &Value) -> bool {
-    let text = value.to_string();
-    text.len() <= LONGEST_ANSWER && !text.contains('@') && !text.contains("\"Object\"")
 }

@@ -12,7 +12,9 @@ use crate::error::{Code, FileContext, Result};
 use crate::json::Json;
 use crate::lease::Handle;
 use crate::plan::{Clock, Display, Plan, Reset};
-use crate::protocol::{Acquire, Call, Handler, List, Peer, Release, Restart, Stop, Wish};
+use crate::protocol::{
+    Acquire, Call, Handler, KeepStart, List, Peer, Release, Restart, Stop, Verdict, Wish,
+};
 use crate::record::{Game, Saves, Step};
 use crate::registry::{Kind, Selector};
 use crate::session::Session;
@@ -37,15 +39,13 @@ pub struct Stage<'a> {
     /// One for each seat.
     games: Vec<Selector>,
     lease: Option<Handle>,
+    /// The lease's last game, until its games are in step.
+    last_at_start: Option<String>,
     /// For saves, and for videos until they are whole.
     scratch: TempDir,
     showing: Showing,
     progress: Progress<'a>,
     pub notes: Vec<String>,
-    /// The physics frame in which the last command ended.
-    pub frame: u64,
-    /// How many frames of the record's long pauses have been left out.
-    pub skipped: u64,
 }
 
 impl<'a> Stage<'a> {
@@ -64,14 +64,13 @@ impl<'a> Stage<'a> {
             session: Session::open(&context, Peer::unnamed("gmcp replay")),
             games: Vec::new(),
             lease: None,
+            last_at_start: None,
             scratch: tempfile::tempdir().at("create a folder in", &std::env::temp_dir())?,
             showing: showing.clone(),
             progress,
             notes: Vec::new(),
-            frame: 1,
-            skipped: 0,
         };
-        for game in history.records[0].games() {
+        for game in history.games() {
             let (name, mut plan) =
                 (text::random(8), stage.plan(&context.settings(), game, history.is_stepped())?);
             plan.labels.insert(LABEL.into(), name.clone());
@@ -185,10 +184,22 @@ impl<'a> Stage<'a> {
         if is_explicit {
             let needs =
                 self.games.iter().map(|it| Wish { count: None, selector: it.clone() }).collect();
-            let request = Acquire { needs, ttl_ms: TTL_MS.try_into().ok(), ..Acquire::default() };
-            self.lease = Some(self.session.ask(request, self.progress).await?.lease);
+            let (ttl_ms, start) = (TTL_MS.try_into().ok(), Some(LABEL.into()));
+            let request = Acquire { needs, ttl_ms, start, ..Acquire::default() };
+            let grant = self.session.ask(request, self.progress).await?;
+            self.last_at_start = grant.instances.last().map(|it| it.id.to_string());
+            self.lease = Some(grant.lease);
         }
         Ok(())
+    }
+
+    /// Until then each game runs alone, as in a test's `start`.
+    pub async fn put_in_step(&mut self) -> Result<()> {
+        let Some((instance, lease)) = self.last_at_start.take().zip(self.lease.clone()) else {
+            return Ok(());
+        };
+        let request = KeepStart { lease, instance, start: LABEL.into() };
+        self.session.ask(request, self.progress).await.map(drop)
     }
 
     /// A command that could not be sent is a step too, with that error.
@@ -196,15 +207,36 @@ impl<'a> Stage<'a> {
         let call = Call { selector: self.games[seat].clone(), lease: self.lease.clone(), ..call };
         let reply = self.session.send(call, self.progress).await;
         let unsent = || Step { error: reply.outcome.err(), ..Step::default() };
-        let step = reply.asides.step.map_or_else(unsent, |step| *step);
-        self.frame = step.trace.as_ref().map_or(self.frame, |trace| trace.frames[1]);
-        step
+        reply.asides.step.map_or_else(unsent, |step| *step)
+    }
+
+    /// The next step tells of a game that has ended.
+    pub async fn step(&mut self, seat: usize, frames: u64) {
+        self.run(seat, Call::new("step", Json::object([("frames", Json::of(&frames))]))).await;
+    }
+
+    /// Does to each game what its pool had done, since that may not leave it as a launch does.
+    pub async fn reset(&mut self, games: &[&Game]) -> Result<()> {
+        for (seat, reset) in games.iter().filter_map(|game| Some((game.seat, game.reset.as_ref()?)))
+        {
+            self.begin(true).await?;
+            let done = self.run(seat, Call::new(&reset.command, reset.args.clone())).await;
+            self.notes
+                .extend(done.error.map(|error| format!("its pool's reset has failed: {error}")));
+        }
+        Ok(())
+    }
+
+    /// Of the games under the present lease.
+    pub async fn failures(&mut self) -> Result<Vec<String>> {
+        let Some(lease) = self.lease.clone() else { return Ok(Vec::new()) };
+        let verdict = Verdict { lease, report: None, failed: false };
+        Ok(self.session.ask(verdict, self.progress).await?.failures)
     }
 
     pub async fn restart(&mut self, game: &Game) -> Result<()> {
         let saves = if game.saves == Saves::Kept { None } else { self.unpack(&game.saves)? };
         let (selector, lease) = (self.games[game.seat].clone(), self.lease.clone());
-        (self.frame, self.skipped) = (1, 0);
         let request = Restart { selector, lease, saves, ..Restart::default() };
         self.session.ask(request, self.progress).await.map(drop)
     }

@@ -8,7 +8,7 @@ use crate::client::{Context, Held, Invocation, Target};
 use crate::error::{Code, Result};
 use crate::lease::Handle;
 use crate::registry::{Instance, Rules};
-use crate::verdict::{Account, CallNote, Note, Seat};
+use crate::verdict::{ANY_STATUS, Account, CallNote, Note, Seat};
 use crate::wire::Answer;
 use crate::{platform, text};
 
@@ -72,7 +72,9 @@ pub fn call(context: &Context, target: &Target, call: &Invocation, at: f64, end:
     let has_ended = context.is_dead(target.instance.process);
     if ends_the_game(call) && (code.is_none() || has_ended) {
         let status = call.args.get("exit_code").as_f64().filter(|_| call.command == QUIT);
-        add(context, target, Note::MayEnd(instance.clone(), status.unwrap_or(0.0) as i32));
+        let is_killed = call.command == QUIT && call.args.get("kill").read().unwrap_or(false);
+        let status = if is_killed { ANY_STATUS } else { status.unwrap_or(0.0) as i32 };
+        add(context, target, Note::MayEnd(instance.clone(), status));
     }
     let was_silent = matches!(code, Some(Code::Timeout | Code::OutcomeUnknown));
     add_call(context, target, CallNote { instance, at, request, outcome, was_silent });

@@ -178,7 +178,12 @@ pub async fn verdict(
         }
         let all = |of: fn(&Finding) -> &[String]| findings.iter().flat_map(of).cloned().collect();
         let (failures, warnings): (Vec<_>, _) = (all(|it| &it.failures), all(|it| &it.warnings));
-        let outcome = Outcome { failed: failed || !failures.is_empty(), failures, warnings };
+        let outcome = Outcome {
+            at: crate::platform::unix_time(),
+            failed: failed || !failures.is_empty(),
+            failures,
+            warnings,
+        };
         let evidence = findings.iter_mut().find_map(|finding| finding.evidence.as_mut());
         let record = recording::verdict(context, &lease, outcome, evidence.is_some());
         evidence.into_iter().for_each(|it| it.record = record.as_ref().map(Record::text));

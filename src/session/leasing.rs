@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::restart::{self, RESTART_WITHIN};
-use super::{Holder, accounting, builds, keep_to_builds, recording, target};
+use super::{Holder, accounting, builds, keep_to_builds, lockstep, recording, target};
 use crate::arbiter::{self, Listing};
 use crate::client::{
     AGENT_TTL, Ask, Caller, Context, Held, IfStale, Offer, Place, Poll, Target, Wait,
@@ -93,6 +93,9 @@ pub async fn acquire(
     let Acquire { saves, clock, seed, start, errors, allow_errors, .. } = request;
     let setup = Setup { saves, clock, seed, start, is_first: true };
     let held = get_ready(holder, held, &setup, progress).await?;
+    if !held.instances.iter().any(|it| lockstep::awaits_start(it, setup.start.as_ref())) {
+        lockstep::introduce(holder, &held.lease, &held.instances).await?;
+    }
     recording::open(holder, &held);
     if !is_agent {
         let has_ports = request.anchor.is_some() && settings.visitor.is_none();

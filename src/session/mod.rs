@@ -14,6 +14,7 @@ mod holders;
 mod judging;
 mod keep;
 mod leasing;
+mod lockstep;
 mod names;
 mod news;
 mod paging;

@@ -7,7 +7,7 @@ use crate::client::{Context, Progress, read_only};
 use crate::error::Result;
 use crate::plan::{Display, Plan};
 use crate::protocol::{Pool, PoolWarnings, Started, Warnings};
-use crate::registry::{Filter, Kind, Labels, Selector};
+use crate::registry::{Filter, Instance, Kind, Labels, Selector};
 use crate::settings::{Occasion, Settings, with_defaults};
 use crate::{engines, launch, text};
 
@@ -26,7 +26,7 @@ pub async fn pool(holder: &Holder, request: Pool, progress: Progress<'_>) -> Res
     let settings = context.settings();
     let project = request.project.as_deref().or(settings.project.as_deref());
     context.set_settings(settings.read_again(project, &settings.working_dir)?);
-    if request.auto && has_games(&context).await? {
+    if request.auto && has_games(&context, request.seed.is_some()).await? {
         return Ok(Started::default());
     }
     let mut labels = request.labels.clone();
@@ -43,10 +43,12 @@ pub async fn pool(holder: &Holder, request: Pool, progress: Progress<'_>) -> Res
     Ok(Started { labels: if plans.is_empty() { Labels::new() } else { labels }, names })
 }
 
-/// Whether a test could have a game of the project without a pool, now or on demand.
-async fn has_games(context: &Context) -> Result<bool> {
+/// Whether a test could have a game of the project without a pool, now or on demand. One with a
+/// seed is to repeat, and so needs a game that has been reset.
+async fn has_games(context: &Context, is_seeded: bool) -> Result<bool> {
     let (filter, live) = context.filter(&Selector::new().kind(Kind::Game)).await?;
-    let is_running = !filter.select(&live).is_empty();
+    let suits = |game: &&Instance| !is_seeded || game.entry.pool.is_some_and(|pool| pool.resets);
+    let is_running = filter.select(&live).iter().any(suits);
     let coming = context.files(move |it| it.registry.coming(&live)).await?;
     Ok(is_running || coming.iter().any(|identity| filter.admits(identity)))
 }

@@ -1,13 +1,14 @@
 //! Writing a holder's record as it goes. No fault in that fails a request.
 
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use super::Holder;
 use crate::client::{Caller, Context, Held, Invocation, Target};
 use crate::error::{Code, FileContext, Result};
 use crate::lease::{Handle, Lease};
 use crate::platform::{self, files};
-use crate::record::{Game, Head, Line, Outcome, Record, RecordId, Records, Run, Step};
+use crate::record::{Game, Head, Latest, Line, Outcome, Record, RecordId, Records, Step};
 use crate::registry::{Instance, Registry};
 use crate::settings::Recording;
 use crate::wire::Answer;
@@ -27,11 +28,15 @@ pub fn open(holder: &Holder, Held { lease, instances, .. }: &Held) {
     post(holder.context(), move |registry| {
         let mut lines = Vec::new();
         for (seat, instance) in instances.iter().enumerate() {
-            let after = Run::latest(registry, instance.process)?.map(|run| run.record);
-            lines.push(Line::Game(Game { after, ..Game::of(instance, seat) }));
+            lines.push(Latest::introduce(
+                Latest::read(registry, instance.process)?,
+                instance,
+                seat,
+            ));
             // A pool resets a test's game before anyone else has it.
             if is_agents || instance.entry.pool.is_none_or(|pool| !pool.resets) {
-                Run { record: head.id.clone(), of: None }.note(registry, instance.process)?;
+                Latest::Played { record: head.id.clone(), by: None }
+                    .note(registry, instance.process)?;
             }
         }
         for (seat, instance) in instances.iter().enumerate() {
@@ -75,32 +80,51 @@ fn seat_of(lease: &Lease, game: &Instance) -> usize {
 
 /// Where a holder's next line about a game goes.
 #[derive(Clone)]
-struct Place {
-    /// That of an explicit lease.
-    record: Option<RecordId>,
-    /// For any other, the game and the holder.
-    run: Option<(Instance, String)>,
-    seat: usize,
+enum Place {
+    Lease {
+        record: RecordId,
+        seat: usize,
+    },
+    /// With the instance's latest as it was beforehand, since that goes when the instance ends.
+    Run {
+        game: Arc<Instance>,
+        holder: String,
+        before: Arc<OnceLock<Latest>>,
+    },
 }
 
 impl Place {
+    /// To be taken before the game is sent anything.
     fn of(holder: &Holder, Target { instance, lease }: &Target) -> Self {
+        if let Some(lease) = lease {
+            return Self::Lease {
+                record: Head::id_of(lease.handle()),
+                seat: seat_of(lease, instance),
+            };
+        }
+        let (before, process) = (Arc::new(OnceLock::new()), instance.process);
+        let found = Arc::clone(&before);
+        post(holder.context(), move |registry| {
+            Latest::read(registry, process)
+                .map(|it| it.into_iter().for_each(|it| _ = found.set(it)))
+        });
         // Each has a name of its own, with its pid.
         let is_shell = holder.client.caller == Caller::Shell;
-        let name = || if is_shell { "the command line".into() } else { holder.client.name.clone() };
-        Self {
-            record: lease.as_ref().map(|lease| Head::id_of(lease.handle())),
-            run: lease.is_none().then(|| (instance.clone(), name())),
-            seat: lease.as_ref().map_or(0, |lease| seat_of(lease, instance)),
-        }
+        let holder = if is_shell { "the command line".into() } else { holder.client.name.clone() };
+        Self::Run { game: instance.clone().into(), holder, before }
     }
 
-    fn find(&self, registry: &Registry, writes: bool) -> Result<Option<RecordId>> {
-        match &self.run {
-            Some((game, holder)) => {
-                Ok(Run::of(registry, game, holder, writes)?.map(|it| it.record))
+    fn seat(&self) -> usize {
+        if let Self::Lease { seat, .. } = self { *seat } else { 0 }
+    }
+
+    fn record(&self, registry: &Registry, writes: bool) -> Result<Option<RecordId>> {
+        match self {
+            Self::Lease { record, .. } => Ok(Some(record.clone())),
+            Self::Run { game, holder, before } => {
+                let latest = Latest::read(registry, game.process)?.or(before.get().cloned());
+                Latest::run_of(latest, registry, game, holder, writes)
             }
-            None => Ok(self.record.clone()),
         }
     }
 }
@@ -108,22 +132,23 @@ impl Place {
 /// A command under way. If it has been sent, it is recorded even if its caller gives up.
 pub struct Pending<'a> {
     holder: &'a Holder,
-    target: &'a Target,
+    /// `None` if it is not to be recorded.
+    place: Option<Place>,
     call: &'a Invocation,
     at: f64,
 }
 
 impl<'a> Pending<'a> {
-    pub fn new(holder: &'a Holder, target: &'a Target, call: &'a Invocation) -> Self {
-        Self { holder, target, call, at: platform::unix_time() }
+    pub fn new(holder: &'a Holder, target: &Target, call: &'a Invocation) -> Self {
+        let place = call.sent.is_some().then(|| Place::of(holder, target));
+        Self { holder, place, call, at: platform::unix_time() }
     }
 
     pub fn end(&self, outcome: Result<&Answer, &crate::Error>) {
-        let Self { holder, target, call, at } = *self;
-        let Some(sent) = call.take_sent() else { return };
-        let place = Place::of(holder, target);
+        let Self { holder, call, at, .. } = *self;
+        let Some((sent, place)) = call.take_sent().zip(self.place.clone()) else { return };
         let step = Step {
-            seat: place.seat,
+            seat: place.seat(),
             at,
             took_ms: ((platform::unix_time() - at) * 1e4).round() / 10.0,
             command: call.command.clone(),
@@ -141,7 +166,7 @@ impl<'a> Pending<'a> {
             holder.state().step = Some(step.bounded());
             return;
         }
-        post(holder.context(), move |registry| match place.find(registry, step.mutation)? {
+        post(holder.context(), move |registry| match place.record(registry, step.mutation)? {
             Some(id) => Records::of(registry).add(&id, &Line::Step(step.clone().bounded().into())),
             None => Ok(()),
         });
@@ -156,27 +181,24 @@ impl Drop for Pending<'_> {
     }
 }
 
-/// A restart under way. The old process's run is looked up while that is still there.
-pub struct Restart(Option<(Run, usize)>);
+/// A restart under way.
+pub struct Restart(Place);
 
 impl Restart {
     pub async fn begin(holder: &Holder, old: &Target) -> Self {
-        let (context, place) = (holder.context(), Place::of(holder, old));
-        if context.settings().recording != Recording::On {
-            return Self(None);
-        }
+        let place = Place::of(holder, old);
         crate::arbiter::flush().await;
-        let (seat, of) = (place.seat, place.run.as_ref().map(|it| it.1.clone()));
-        let found = context.files(move |it| place.find(&it.registry, true)).await;
-        let warn = |error| tracing::warn!("cannot record a restart: {error}");
-        Self(found.map_err(warn).ok().flatten().map(|record| (Run { record, of }, seat)))
+        Self(place)
     }
 
     pub fn end(self, context: &Context, new: &Instance) {
-        let (Some((run, seat)), new) = (self.0, new.clone()) else { return };
+        let (Self(place), new) = (self, new.clone());
         post(context, move |registry| {
-            Records::of(registry).add(&run.record, &Line::Game(Game::of(&new, seat)))?;
-            run.note(registry, new.process)
+            let Some(record) = place.record(registry, true)? else { return Ok(()) };
+            Records::of(registry).add(&record, &Line::Game(Game::of(&new, place.seat())))?;
+            let by =
+                if let Place::Run { holder, .. } = &place { Some(holder.clone()) } else { None };
+            Latest::Played { record, by }.note(registry, new.process)
         });
     }
 }

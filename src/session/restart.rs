@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::stop::{claim, slot_of};
 use super::target::Search;
-use super::{Holder, accounting, leasing, recording};
+use super::{Holder, accounting, leasing, lockstep, recording};
 use crate::client::{Context, Place, Poll, Target, read_only};
 use crate::error::{Code, FileContext, Result};
 use crate::launch::{KeepOrder, Setup};
@@ -51,10 +51,28 @@ pub async fn keep_start(
     let target = search.target(place, Some(&lease)).await?;
     let game = &target.instance;
     place.after_commands(until, progress).await?;
-    if !game.entry.forked {
-        return Ok(StartKept {});
+    if game.entry.forked {
+        make_template(context, &target, start.clone(), progress).await?;
     }
-    recording::keep_start(context, &target, start.clone());
+    // A holder takes its games through their start in the lease's order.
+    if let Some(lease) = &target.lease {
+        let games = lockstep::games_of(holder, lease).await?;
+        let mut later = games.iter().skip_while(|it| it.process != game.process).skip(1);
+        if !later.any(|it| lockstep::awaits_start(it, Some(&start))) {
+            lockstep::introduce(holder, lease, &games).await?;
+        }
+    }
+    Ok(StartKept {})
+}
+
+async fn make_template(
+    context: &Context,
+    target: &Target,
+    start: String,
+    progress: Progress<'_>,
+) -> Result<()> {
+    let game = &target.instance;
+    recording::keep_start(context, target, start.clone());
     crate::arbiter::flush().await;
     let slot = slot_of(context, game).await?;
     let file = KeepOrder::file(&context.registry, &slot.identity.id);
@@ -69,7 +87,7 @@ pub async fn keep_start(
             return Err(error.hint("`gmcp logs` shows what it is doing"));
         }
     }
-    Ok(StartKept {})
+    Ok(())
 }
 
 /// Has the instance's own supervisor start it afresh, so that its command stays the same. It keeps
@@ -89,7 +107,8 @@ pub async fn replace(
     claim(holder, &[&target], force).await?;
     accounting::restart(holder, &target).await;
     // A lease's record begins with the game that it gets in the end.
-    let recorded = match setup.is_first {
+    let is_first = setup.is_first;
+    let recorded = match is_first {
         true => None,
         false => Some(recording::Restart::begin(holder, &target).await),
     };
@@ -136,5 +155,8 @@ pub async fn replace(
     crate::arbiter::flush().await;
     let new = Target { instance, lease };
     holder.client.contact(&new.instance).begin(new.lease.as_ref()).await;
+    if let Some(lease) = new.lease.as_ref().filter(|_| !is_first) {
+        lockstep::introduce(holder, lease, &lockstep::games_of(holder, lease).await?).await?;
+    }
     Ok(new)
 }

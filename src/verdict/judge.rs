@@ -10,6 +10,9 @@ use crate::{platform, text};
 /// An entry lists so many different errors at most, so with as many there may be others.
 const LISTED_AT_START: usize = 20;
 
+/// In place of a status, for a game that its holder has had killed.
+pub const ANY_STATUS: i32 = i32::MIN;
+
 /// All that is known of one process under a lease.
 pub struct Case {
     pub errors: Vec<Logged>,
@@ -91,7 +94,11 @@ fn fault_of_fate(case: &Case) -> Option<(String, bool)> {
     const IF_MEANT: &str = "if it should, send the command that ends it with expect_exit";
     let line = match (&case.fate, case.may_end) {
         (Fate::Running, None) | (Fate::Ended(End::Stopped | End::Unknown), Some(_)) => return None,
-        (Fate::Ended(End::Status(status)), Some(asked)) if *status == asked => return None,
+        (Fate::Ended(End::Status(status)), Some(asked))
+            if [*status, ANY_STATUS].contains(&asked) =>
+        {
+            return None;
+        }
         (Fate::Ended(End::Stopped), None) => return Some(("gmcp stopped the game".into(), false)),
         (Fate::Ended(End::Status(0) | End::Unknown), None) if case.is_unobserved => {
             return Some(("the game has ended".into(), false));

@@ -14,6 +14,6 @@ mod tests;
 
 pub use account::{Account, CallNote, Note, Seat, sweep};
 pub use ending::{End, Ending, LastWords};
-pub use judge::{Allowed, Case, Fate, Fault, judge};
+pub use judge::{ANY_STATUS, Allowed, Case, Fate, Fault, judge};
 pub use logged::{Frame, Logged};
 pub use report::{Evidence, Finding, Judged, write_up};

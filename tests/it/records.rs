@@ -107,6 +107,36 @@ fn what_is_no_record_or_could_run_code_is_refused() {
 }
 
 #[test]
+fn a_crash_is_the_last_step_of_the_run_that_led_to_it() {
+    let sandbox = played();
+    let call = sandbox.spawn("call --timeout 1h wait ms=3600000");
+    kill(&sandbox.await_row("the wait", |row| row["mutation"]["command"] == "wait")["pid"]);
+    wait_until("its end", || sandbox.ls().is_empty());
+    call.wait();
+    let rows = records(&sandbox);
+    assert_eq!(
+        (rows.len(), &rows[0]["commands"], &rows[0]["verdict"]),
+        (1, &json!(4), &json!("errors"))
+    );
+}
+
+#[test]
+fn a_game_that_a_pool_had_reset_is_reset_for_its_replay_and_last_is_the_projects_own() {
+    let sandbox = Sandbox::new();
+    sandbox.profile(&[GMCP, "sample"], "reset = { command = 'set_score', args = { score = 7 } }");
+    sandbox.gmcp("run pool --detach").ok();
+    for _ in 0..2 {
+        for words in ["lease acquire", "call state", "lease release"] {
+            sandbox.gmcp(&format!("{words} --as ada")).ok();
+        }
+    }
+    assert!(text_of(&sandbox, &records(&sandbox)[0]).contains(r#""data":{"x":1,"y":1,"score":7"#));
+    assert_eq!(sandbox.json("replay last")["steps"], 1);
+    sandbox.write("other/gmcp.toml", "");
+    sandbox.gmcp("replay last --project ../other").fails(2, &["there is no record last"]);
+}
+
+#[test]
 fn a_record_that_cannot_be_written_fails_no_command() {
     let sandbox = Sandbox::new();
     sandbox.sample("");

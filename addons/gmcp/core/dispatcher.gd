@@ -99,6 +99,8 @@ var holding := false
 var listen: Callable
 ## Set by a game: returns the reply to `gmcp.park`.
 var park: Callable
+## Set by a game: takes a connection and its `gmcp.partners` or `gmcp.frame`, as [method _route] does.
+var in_step: Callable
 ## Set by a game: an object of game/trace.gd.
 var tracer: RefCounted
 ## How many calls have ended that may have changed the game.
@@ -257,6 +259,8 @@ func _route(job: GmcpCall, request: Dictionary) -> GmcpReply:
 			return GmcpReply.ok(_report(request["command"]))
 		"gmcp.close", "gmcp.park":
 			return _close() if request["command"] == "gmcp.close" else _park()
+		"gmcp.partners", "gmcp.frame" when _engine.is_stepped:
+			return in_step.call(job.connection, request)
 		"gmcp.prompt":
 			return _start_prompt(job, args)
 		"gmcp.admit", "gmcp.leave":

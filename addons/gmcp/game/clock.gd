@@ -10,6 +10,8 @@ extends RefCounted
 ## every `_process` of this frame and to the next physics frame.
 
 const GmcpDispatcher := preload("../core/dispatcher.gd")
+const Lazy := preload("../core/lazy.gd")
+const GmcpReply := preload("../core/reply.gd")
 const GmcpGameState := preload("game_state.gd")
 
 ## The nap between looks at the sockets is this fraction of the time since the last request.
@@ -58,6 +60,20 @@ func _init(game: GmcpGameState, dispatcher: GmcpDispatcher, serve: Callable) -> 
 		_holds_from = NEVER
 	elif _has_window:
 		DisplayServer.window_set_vsync_mode(DisplayServer.VSYNC_DISABLED)
+
+
+## Serves the requests by which games run in step. Null if the reply follows a frame.
+func route(connection: RefCounted, request: Dictionary) -> GmcpReply:
+	var args: Dictionary = request["args"] if request.get("args") else {}
+	if request["command"] == "gmcp.partners" and args.get("partners") is Array:
+		if _game.lockstep == null:
+			_game.lockstep = Lazy.script_at("game/stepped/lockstep.gd").new(_game.tree, args["id"])
+		_game.lockstep.introduce(args["partners"], request.get("fence", 0))
+		return GmcpReply.ok({})
+	if _game.lockstep == null or not args.get("present") is Dictionary:
+		return GmcpReply.refuse("UNSUPPORTED", "no other game runs in step with this one")
+	_game.repeatable.background.keep_pace()
+	return _game.lockstep.follow(connection, request, _dispatcher.needs_frames())
 
 
 func _on_frame() -> void:
@@ -122,12 +138,23 @@ func _hold(rounds: int) -> void:
 		if rounds > 0:
 			_hold.call_deferred(rounds - 1)
 			return
+		if _game.lockstep and _game.lockstep.owes_frame():
+			return
 		var is_running := _dispatcher.needs_frames()
 		if is_running and Time.get_ticks_usec() < _next_poll_usec:
-			return
+			if _game.lockstep == null or _game.lockstep.lead(_goes_on):
+				return
+			continue
 		if not is_running:
 			forget_lost_time()
 		_serve_or_nap(is_running)
+
+
+## While another game runs its frame.
+func _goes_on() -> bool:
+	if Time.get_ticks_usec() >= _next_poll_usec:
+		_serve_or_nap(true)
+	return _may_hold() and _dispatcher.needs_frames()
 
 
 func _serve_or_nap(is_running: bool) -> void:

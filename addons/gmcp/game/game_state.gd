@@ -6,6 +6,7 @@ extends "../core/engine_state.gd"
 ## A running game: its scene, and its clock.
 
 ## Whatever a holder changed through gmcp is to be put back now, for the next.
+signal killing
 signal undoing
 ## A client has lifted the pause.
 signal resumed
@@ -37,6 +38,8 @@ var seeder: GmcpSeeder
 var at_launch: GmcpLaunchState
 ## Null under the real clock.
 var repeatable: RefCounted
+## Null unless its lease has other stepped games. An object of stepped/lockstep.gd.
+var lockstep: RefCounted
 ## Whether the current holder is a pool's reset.
 var is_resetting := false
 
@@ -70,6 +73,9 @@ func is_ready() -> bool:
 
 func begin_holder(undoes: bool, is_reset: bool) -> void:
 	is_resetting = is_reset
+	if lockstep:
+		lockstep.end()
+	lockstep = null
 	if not undoes:
 		return
 	var scene := _scene_before
@@ -154,6 +160,20 @@ func load_scene(path: String) -> Error:
 func quit(exit_code: int) -> void:
 	is_quitting = true
 	tree.quit(exit_code)
+
+
+## As a crash would, once the reply is on its way: no script and no peer is told.
+func kill() -> void:
+	killing.emit()
+	OS.kill.call_deferred(OS.get_process_id())
+
+
+## The ids that the game's multiplayer peers have drawn, under this lease's one clock.
+func peer_ids() -> Array[int]:
+	if lockstep == null:
+		return []
+	lockstep.network.note_ids()
+	return lockstep.network.peer_ids
 
 
 func close() -> bool:

@@ -72,7 +72,17 @@ func register(mcp: Node) -> void:
 	var code := Schema.field(
 		"integer", "The process's exit status.", {"minimum": 0, "maximum": 125, "default": 0}
 	)
-	mcp.register_command("quit", "End the game.", Schema.object({"exit_code": code}), _quit)
+	var kill := Schema.field("boolean", "At once, as a crash would, so that no peer is told.")
+	var ends := Schema.object({"exit_code": code, "kill": kill})
+	mcp.register_command("quit", "End the game.", ends, _quit)
+	if _game.is_stepped:
+		var frames := Schema.field("integer", "0 ends a lag.", {"minimum": 0, "maximum": 216_000})
+		mcp.register_command(
+			"lag",
+			"Stand still for the next frames that the other games of the lease run.",
+			Schema.object({"frames": frames}, ["frames"]),
+			_lag
+		)
 
 
 ## In one command.
@@ -134,6 +144,14 @@ func _with_pauses(data: Dictionary) -> Dictionary:
 	if _game.tree.paused:
 		data["paused_by_game"] = true
 	return data
+
+
+func _lag(args: Dictionary) -> GmcpReply:
+	if _game.lockstep == null:
+		var hint := "Take several stepped games in one lease."
+		return GmcpReply.refuse("UNSUPPORTED", "no other game runs in step with this one", hint)
+	_game.lockstep.lag = args["frames"]
+	return GmcpReply.ok({"frames": args["frames"]})
 
 
 func _time_scale(args: Dictionary) -> Dictionary:
@@ -201,5 +219,8 @@ func _reload_scene(_args: Dictionary) -> GmcpReply:
 
 ## The engine ends after this frame, by which time the reply is on its way.
 func _quit(args: Dictionary) -> Dictionary:
-	_game.quit(args["exit_code"])
+	if args.get("kill"):
+		_game.kill()
+	else:
+		_game.quit(args["exit_code"])
 	return {"exit_code": args["exit_code"]}

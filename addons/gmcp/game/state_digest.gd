@@ -6,6 +6,8 @@ extends RefCounted
 
 ## In a larger tree, only the first so many count.
 const MOST_NODES := 5000
+## Of a longer array or dictionary, only the size counts.
+const MOST_ITEMS := 64
 ## Others can hold objects, whose ids differ from run to run.
 const PLAIN: Array[int] = [
 	TYPE_BOOL,
@@ -18,14 +20,15 @@ const PLAIN: Array[int] = [
 	TYPE_VECTOR3,
 	TYPE_VECTOR3I,
 ]
-## A larger integer is likely to be an object's id, or a date.
-const LARGEST_INT := 1 << 30
+## A larger integer is likely to be an object's id, or a date in milliseconds.
+const LARGEST_INT := 1 << 31
 
 ## For each script, by its id, the names of its variables that have no getter.
 var _variables := {}
 
 
-func of(root: Node) -> String:
+## [param peer_ids] differ from run to run, and count only by their order.
+func of(root: Node, peer_ids: Array[int]) -> String:
 	var facts := []
 	var left: Array[Node] = [root]
 	for _count in MOST_NODES:
@@ -34,11 +37,18 @@ func of(root: Node) -> String:
 		var node: Node = left.pop_back()
 		left.append_array(node.get_children())
 		_describe(node, facts)
+	for id in peer_ids:
+		var name := "peer %d" % peer_ids.find(id)
+		for at in facts.size():
+			if facts[at] is String or facts[at] is StringName or is_same(facts[at], id):
+				facts[at] = str(facts[at]).replace(str(id), name)
 	return var_to_bytes(facts).hex_encode().md5_text().left(16)
 
 
 func _describe(node: Node, facts: Array) -> void:
 	facts.append(node.get_class() if "@" in node.name else str(node.name))
+	if node is CanvasItem:
+		facts.append(node.modulate)
 	if node is Control:
 		# What is hidden is often for debugging, and shows times.
 		if node.is_visible_in_tree():
@@ -49,8 +59,16 @@ func _describe(node: Node, facts: Array) -> void:
 	var script: Script = node.get_script()
 	for name: StringName in _variables_of(script) if script else []:
 		var value: Variant = node.get(name)
-		if typeof(value) in PLAIN and not (value is int and absi(value) > LARGEST_INT):
+		if value is Array or value is Dictionary:
+			facts.append(value.size())
+			if value.size() <= MOST_ITEMS:
+				facts.append_array((value if value is Array else value.values()).filter(_is_plain))
+		elif _is_plain(value):
 			facts.append(value)
+
+
+static func _is_plain(value: Variant) -> bool:
+	return typeof(value) in PLAIN and not (value is int and absi(value) >= LARGEST_INT)
 
 
 ## A getter is the game's code, which looking must not run.

@@ -51,8 +51,10 @@ func _init(game: GmcpGameState, host: Node) -> void:
 
 ## Before the command runs. [param args] are as they were sent.
 func begin(command: String, args: Dictionary) -> Dictionary:
-	var trace := {"frames": [Engine.get_physics_frames()]}
-	var names := _made_up.search(JSON.stringify(args)) if BY_WORDS.has(command) else null
+	var trace := {"frames": [Engine.get_physics_frames()], "scene": _game.scene_path()}
+	var text := JSON.stringify(args) if BY_WORDS.has(command) else ""
+	var has_id := _game.peer_ids().any(func(id: int) -> bool: return str(id) in text)
+	var names := has_id or _made_up.search(text)
 	var lasting := Lazy.script_at("game/find/lasting.gd") if names else null
 	if lasting:
 		trace["args"] = lasting.new(_game, _host).rewrite(args, BY_WORDS[command])
@@ -61,11 +63,13 @@ func begin(command: String, args: Dictionary) -> Dictionary:
 
 func end(trace: Dictionary, has_acted: bool) -> Dictionary:
 	trace["frames"].append(Engine.get_physics_frames())
+	if _game.lockstep:
+		trace["peers"] = _game.peer_ids()
 	if not has_acted or _game.frames.have_ended:
 		return trace
 	# Under the real clock no replay could arrive at the same.
 	if _game.is_stepped:
-		trace["state"] = _digest.of(_game.tree.root)
+		trace["state"] = _digest.of(_game.tree.root, _game.peer_ids())
 	if _is_cheap():
 		_snapshot = Lazy.script_at(SNAPSHOT)
 		var began := Time.get_ticks_usec()

@@ -28,6 +28,8 @@ func _physics_process(_delta):
 func roll():
 	total += randi() % 1000
 	label.text = "Rolled %d" % total
+func fail_soon(): get_tree().create_timer(0.3).timeout.connect(func(): push_error("late"))
+func trip(): get_node_or_null("Nobody").hide()
 func saved(): return FileAccess.get_file_as_string("user://slot")
 func save(): FileAccess.open("user://slot", FileAccess.WRITE).store_string("new")
 """
@@ -69,6 +71,7 @@ def test_a_play_by_refs_repeats_and_becomes_a_test_that_finds_a_bug(project, pyt
     (case.root / "test_play.py").write_text(source)
     monkeypatch.chdir(case.root)
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
+    assert case.get("total") == total
     case.gmcp("stop")
 
     (case.root / "main.gd").write_text(MAIN.replace("total +=", "total ="))
@@ -126,3 +129,42 @@ def test_it(game, round):
     assert [(it["commands"], it["verdict"]) for it in rows] == [(5, "passed")] * 2
     for row in rows:
         assert machine.gmcp("replay", row["id"])["steps"] == 5
+
+
+def test_a_real_clock_replays_with_its_pauses_but_not_its_pools_age(run_suite, machine):
+    tests = """import time
+def test_age(game): game.step(200)
+def test_it(game):
+    game.call("step", frames=5)
+    game.call("pause", paused=False)
+    game.find(".").call("fail_soon")
+    while not game.errors(): time.sleep(0.1)
+"""
+    run_suite({"main.gd": MAIN}, tests)().assert_outcomes(passed=1, failed=1)
+    replayed = machine.gmcp("replay", "last")
+    assert "the game fails again" in replayed["notes"][-1]
+    source = machine.gmcp("replay", "last", "--as", "pytest")["test"]
+    assert "(game):\n    game.step(5)" in re.sub(r"step\([6-9]\)", "step(5)", source)
+
+
+@pytest.mark.parametrize(
+    "line", ['expect(game.find(name="Status")).to_have_text("Set")', 'game.find(".").call("trip")']
+)
+def test_a_failed_test_gives_a_test_that_fails_until_the_bug_is_fixed(
+    run_suite, machine, tmp_path, line
+):
+    run = run_suite({"main.gd": MAIN}, f"from gmcp import expect\ndef test_it(game): {line}")
+    run("--gmcp-clock=stepped").assert_outcomes(failed=1)
+    source = machine.gmcp("replay", "last", "--as", "pytest")["test"]
+    assert line in source
+    (tmp_path / "game/test_game.py").write_text(source)
+    run().assert_outcomes(failed=1)
+    fixed = MAIN.replace('"Ready"', '"Set"').replace('get_node_or_null("Nobody")', "label")
+    (tmp_path / "game/main.gd").write_text(fixed)
+    run().assert_outcomes(passed=1)
+    assert (
+        subprocess.run(
+            ["gmcp", "replay", re.findall(r"record_(\w+)", source)[0]], check=False
+        ).returncode
+        == 1
+    )

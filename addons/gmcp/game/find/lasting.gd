@@ -33,7 +33,9 @@ func rewrite(args: Variant, by_words: bool) -> Variant:
 	for key: String in ACTING + READING:
 		if result.has(key):
 			result[key] = rewrite(result[key], by_words and key in ACTING)
-	var key := "ref" if args.has("ref") else "path" if "@" in str(args.get("path")) else ""
+	var key := "ref" if args.has("ref") else ""
+	for other: String in ["path", "name"]:
+		key = other if not key and _is_made_up(str(args.get(other))) else key
 	var found := _find({key: args[key]}) if key and args[key] is String else []
 	var query := (
 		_query_for(found[0], by_words or found[0].item != null) if found.size() == 1 else {}
@@ -50,7 +52,7 @@ func _query_for(hit: GmcpQuery.GmcpMatch, by_words: bool) -> Dictionary:
 	var own: Array[Dictionary] = []
 	if by_words and hit.text and hit.text.length() <= LONGEST_TEXT:
 		own.append({"text": hit.text})
-	if hit.item == null and "@" not in node.name:
+	if hit.item == null and not _is_made_up(node.name):
 		own.append({"name": str(node.name)})
 	if by_words and Items.tooltip_of(node, hit.item):
 		own.append({"tooltip": Items.tooltip_of(node, hit.item)})
@@ -60,7 +62,7 @@ func _query_for(hit: GmcpQuery.GmcpMatch, by_words: bool) -> Dictionary:
 			if found.size() == 1 and found[0].node == label and label.is_visible_in_tree():
 				return {"text": label.text}
 	var queries := own.duplicate()
-	if hit.item == null and "@" not in hit.path:
+	if hit.item == null and not _is_made_up(hit.path):
 		queries.append({"path": hit.path})
 	if hit.item == null:
 		var script: Script = node.get_script()
@@ -81,10 +83,14 @@ func _query_for(hit: GmcpQuery.GmcpMatch, by_words: bool) -> Dictionary:
 ## A query for the nearest node from [param node] up that has a name of its own, or empty.
 func _holder_of(node: Node) -> Dictionary:
 	while node and node != _game.tree.root:
-		if "@" not in node.name and _find({"name": str(node.name)}).size() == 1:
+		if not _is_made_up(node.name) and _find({"name": str(node.name)}).size() == 1:
 			return {"name": str(node.name)}
 		node = node.get_parent()
 	return {}
+
+
+func _is_made_up(name: String) -> bool:
+	return "@" in name or _game.peer_ids().any(func(id: int) -> bool: return str(id) in name)
 
 
 func _place_of(hit: GmcpQuery.GmcpMatch, query: Dictionary) -> int:
