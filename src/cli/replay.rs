@@ -57,9 +57,7 @@ impl Replay {
             history.notes.iter().for_each(|it| note(it));
             let test = replay::as_pytest(&history);
             if !["    assert ", "    expect("].iter().any(|claim| test.contains(claim)) {
-                note(
-                    "nothing was read that a test could assert, so only engine errors fail this one",
-                );
+                note("nothing was read to assert, so only engine errors fail this test");
             }
             return shell.output.either(&json!({"test": test}), test.trim_end()).map(|()| 0);
         }

@@ -99,7 +99,7 @@ var holding := false
 var listen: Callable
 ## Set by a game: returns the reply to `gmcp.park`.
 var park: Callable
-## Set by a game: takes a connection and its `gmcp.partners` or `gmcp.frame`, as [method _route] does.
+## Set by a game: takes a connection and its `gmcp.partners` or `gmcp.frame`.
 var in_step: Callable
 ## Set by a game: an object of game/trace.gd.
 var tracer: RefCounted
@@ -180,6 +180,8 @@ func dispatch(connection: GmcpConnection, request: Dictionary) -> void:
 	if reply == null and must_wait(request):
 		# It is a new holder's first, and has itself set off the undoing.
 		connection.inbox.push_front(request)
+	elif reply == null and command in ["gmcp.partners", "gmcp.frame"] and _engine.is_stepped:
+		reply = in_step.call(connection, request)
 	elif reply == null:
 		reply = _route(job, request)
 	if reply:
@@ -259,8 +261,6 @@ func _route(job: GmcpCall, request: Dictionary) -> GmcpReply:
 			return GmcpReply.ok(_report(request["command"]))
 		"gmcp.close", "gmcp.park":
 			return _close() if request["command"] == "gmcp.close" else _park()
-		"gmcp.partners", "gmcp.frame" when _engine.is_stepped:
-			return in_step.call(job.connection, request)
 		"gmcp.prompt":
 			return _start_prompt(job, args)
 		"gmcp.admit", "gmcp.leave":

@@ -6,8 +6,9 @@ extends "../core/engine_state.gd"
 ## A running game: its scene, and its clock.
 
 ## Whatever a holder changed through gmcp is to be put back now, for the next.
-signal killing
 signal undoing
+## A client is having the process killed.
+signal killing
 ## A client has lifted the pause.
 signal resumed
 ## The sockets are about to be read, which goes on while no frame passes.
@@ -160,20 +161,6 @@ func load_scene(path: String) -> Error:
 func quit(exit_code: int) -> void:
 	is_quitting = true
 	tree.quit(exit_code)
-
-
-## As a crash would, once the reply is on its way: no script and no peer is told.
-func kill() -> void:
-	killing.emit()
-	OS.kill.call_deferred(OS.get_process_id())
-
-
-## The ids that the game's multiplayer peers have drawn, under this lease's one clock.
-func peer_ids() -> Array[int]:
-	if lockstep == null:
-		return []
-	lockstep.network.note_ids()
-	return lockstep.network.peer_ids
 
 
 func close() -> bool:

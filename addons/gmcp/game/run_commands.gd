@@ -220,7 +220,8 @@ func _reload_scene(_args: Dictionary) -> GmcpReply:
 ## The engine ends after this frame, by which time the reply is on its way.
 func _quit(args: Dictionary) -> Dictionary:
 	if args.get("kill"):
-		_game.kill()
+		_game.killing.emit()
+		OS.kill.call_deferred(OS.get_process_id())
 	else:
 		_game.quit(args["exit_code"])
 	return {"exit_code": args["exit_code"]}

@@ -53,23 +53,23 @@ func _init(game: GmcpGameState, host: Node) -> void:
 func begin(command: String, args: Dictionary) -> Dictionary:
 	var trace := {"frames": [Engine.get_physics_frames()], "scene": _game.scene_path()}
 	var text := JSON.stringify(args) if BY_WORDS.has(command) else ""
-	var has_id := _game.peer_ids().any(func(id: int) -> bool: return str(id) in text)
+	var has_id := _peer_ids().any(func(id: int) -> bool: return str(id) in text)
 	var names := has_id or _made_up.search(text)
 	var lasting := Lazy.script_at("game/find/lasting.gd") if names else null
 	if lasting:
-		trace["args"] = lasting.new(_game, _host).rewrite(args, BY_WORDS[command])
+		trace["args"] = lasting.new(_game, _host, _peer_ids()).rewrite(args, BY_WORDS[command])
 	return trace
 
 
 func end(trace: Dictionary, has_acted: bool) -> Dictionary:
 	trace["frames"].append(Engine.get_physics_frames())
 	if _game.lockstep:
-		trace["peers"] = _game.peer_ids()
+		trace["peers"] = _peer_ids()
 	if not has_acted or _game.frames.have_ended:
 		return trace
 	# Under the real clock no replay could arrive at the same.
 	if _game.is_stepped:
-		trace["state"] = _digest.of(_game.tree.root, _game.peer_ids())
+		trace["state"] = _digest.of(_game.tree.root, _peer_ids())
 	if _is_cheap():
 		_snapshot = Lazy.script_at(SNAPSHOT)
 		var began := Time.get_ticks_usec()
@@ -78,6 +78,13 @@ func end(trace: Dictionary, has_acted: bool) -> Dictionary:
 		_cost_usec = Time.get_ticks_usec() - began
 		_credit_usec -= _cost_usec
 	return trace
+
+
+func _peer_ids() -> Array[int]:
+	if _game.lockstep == null:
+		return []
+	_game.lockstep.network.note_ids()
+	return _game.lockstep.network.peer_ids
 
 
 func _is_cheap() -> bool:

@@ -16,9 +16,12 @@ const LONGEST_TEXT := 60
 
 var _game: GmcpGameState
 var _host: Node
+## Games name nodes after these, which are drawn anew in each run.
+var _peer_ids: Array[int]
 
 
-func _init(game: GmcpGameState, host: Node) -> void:
+func _init(game: GmcpGameState, host: Node, peer_ids: Array[int]) -> void:
+	_peer_ids = peer_ids
 	_game = game
 	_host = host
 
@@ -90,7 +93,7 @@ func _holder_of(node: Node) -> Dictionary:
 
 
 func _is_made_up(name: String) -> bool:
-	return "@" in name or _game.peer_ids().any(func(id: int) -> bool: return str(id) in name)
+	return "@" in name or _peer_ids.any(func(id: int) -> bool: return str(id) in name)
 
 
 func _place_of(hit: GmcpQuery.GmcpMatch, query: Dictionary) -> int:
