@@ -12,7 +12,13 @@ use crate::engines;
 const OWN_VARIABLES: &str = "GMCP_CONFIG_DIR GMCP_REMOTE \
     GMCP_FARM GMCP_FARM_CACERT GMCP_FARM_CERT GMCP_FARM_KEY GMCP_FARM_INSECURE \
     GMCP_REGISTRY_DIR GMCP_LEASE GMCP_LEASE_TTL GMCP_MAX_INSTANCES \
+    GMCP_OWNER_OF GMCP_ANY_BUILD GMCP_FORK \
     GMCP_SCAN_IDLE_TIMEOUT GMCP_WATCHDOG_GRACE GAME_PORT CONNECT_TIMEOUT_MS COMMAND_TIMEOUT_MS";
+
+/// How ssh finds the user's keys. In batch mode it cannot ask for a passphrase instead.
+const SSH_AGENT: &str = "SSH_AUTH_SOCK";
+/// The same for a login by Kerberos.
+const KERBEROS_CACHE: &str = "KRB5CCNAME";
 
 /// What a game needs for its window, its sound, its saved data and its runtime.
 const DESKTOP_VARIABLES: &str = "DISPLAY XAUTHORITY WAYLAND_DISPLAY \
@@ -104,15 +110,20 @@ impl McpClient {
 
     /// The field that gets past its filter on the environment.
     pub(super) fn environment(self) -> Option<(&'static str, Value)> {
+        let own = OWN_VARIABLES.split(' ').chain([SSH_AGENT]);
         match self {
             Self::Codex => {
-                let listed = OWN_VARIABLES.split(' ').chain(DESKTOP_VARIABLES.split(' '));
+                let listed = own.chain([KERBEROS_CACHE]).chain(DESKTOP_VARIABLES.split(' '));
                 Some(("env_vars", engines::variables().chain(listed).collect()))
             }
-            // It drops any name with AUTH in it. Without the default, an unset variable would
-            // arrive empty, and X would not look in its usual place.
+            // It drops any name with AUTH, CERT, KEY or TOKEN in it, and in GitHub Actions nearly
+            // all. One that is unset arrives empty, so these are only those whose readers take
+            // that for unset. X would not, and is given its usual place.
             Self::Gemini => {
-                Some(("env", json!({"XAUTHORITY": "${XAUTHORITY:-$HOME/.Xauthority}"})))
+                let paths = engines::variables().filter(|name| name.ends_with("_PATH"));
+                let passed = paths.chain(own).map(|name| (name, format!("${{{name}:-}}")));
+                let cookie = ("XAUTHORITY", "${XAUTHORITY:-$HOME/.Xauthority}".into());
+                Some(("env", passed.chain([cookie]).collect()))
             }
             _ => None,
         }

@@ -202,6 +202,30 @@ fn an_entry_to_commit_names_no_path_and_passes_on_what_games_need() {
 }
 
 #[test]
+fn a_client_that_filters_the_environment_passes_on_each_setting_and_the_ssh_agent() {
+    let sandbox = Sandbox::new();
+    let codex: Value = toml::from_str(init(&sandbox, "codex", "--print").ok()).unwrap();
+    let codex = codex["mcp_servers"]["gmcp"]["env_vars"].as_array().unwrap();
+    let gemini = init(&sandbox, "gemini", "--print").json()["mcpServers"]["gmcp"]["env"].take();
+    let table = include_str!("../../docs/settings.md").split_once("| setting |").unwrap().1;
+    // Only the command line has a name.
+    let settings = table.split('`').filter(|it| it.starts_with("GMCP_") && *it != "GMCP_HOLDER");
+    let settings = Vec::from_iter(settings);
+    assert!(settings.contains(&"GMCP_FARM_KEY"));
+    for name in settings.into_iter().chain(["SSH_AUTH_SOCK", "GODOT_PATH", "GODOT_MCP_TOKEN_PATH"])
+    {
+        assert!(codex.contains(&json!(name)), "{name}");
+        assert_eq!(gemini[name], format!("${{{name}:-}}"));
+    }
+
+    // As Gemini CLI starts it when none of them is set.
+    let (game, mut serve) = (sandbox.sample(""), sandbox.command("serve --registry ../registry"));
+    serve.envs(gemini.as_object().unwrap().keys().map(|name| (name, "")));
+    let connected = Agent::of(&mut serve, "gemini").tool("game_connect", json!({}));
+    assert_eq!(data(&connected)["instance"]["id"], game["id"]);
+}
+
+#[test]
 fn an_earlier_entry_is_upgraded_and_keeps_what_its_user_added() {
     let vscode = |args: &str, rest: &str| {
         let entry = format!(r#""type": "stdio", "command": "gmcp", "args": [{args}]{rest}"#);

@@ -17,9 +17,14 @@ use model::Model;
 const INSTALL: &str = "GMCP_TEST_CLIENTS";
 const ISOLATED: &str = "GMCP_TEST_ISOLATED";
 
-/// What a game must get from the user's environment. Nothing here uses their values.
-const DESKTOP: [(&str, &str); 3] =
-    [("DISPLAY", "unused:77"), ("XAUTHORITY", "/unused/cookie"), ("GODOT_PATH", "/unused/godot")];
+/// What gmcp and its game must get from the user's environment. Nothing here uses their values.
+const DESKTOP: [(&str, &str); 5] = [
+    ("DISPLAY", "unused:77"),
+    ("XAUTHORITY", "/unused/cookie"),
+    ("GODOT_PATH", "/unused/godot"),
+    ("SSH_AUTH_SOCK", "/unused/agent"),
+    ("GMCP_FARM_KEY", "/unused/key.pem"),
+];
 
 trait Client {
     /// For `init mcp --client`, and of its program.
