@@ -105,6 +105,29 @@ def test_a_login_banner_breaks_nothing(box, laptop):
     assert box.holders() == ["ann"]
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "RemoteCommand tmux new -A\nRequestTTY force",
+        "PermitLocalCommand yes\nLocalCommand cat",
+        "SessionType none",
+        "StdinNull yes",
+        "ForkAfterAuthentication yes",
+        "IgnoreUnknown UseKeychain\nUseKeychain yes",
+    ],
+    ids=lambda it: it.split()[0],
+)
+def test_ssh_settings_for_other_uses_of_the_host_break_nothing(box, laptop, settings):
+    with (laptop.keys.folder / "config").open("a") as config:
+        config.write(f"Host {box.address}\n{settings}\n")
+    assert [row["name"] for row in laptop.gmcp("ls")] == ["witness"]
+
+
+def test_a_login_with_a_domain_reaches_sshd_whole(box, laptop):
+    laptop.failure("ls", "--remote", f"ssh://me@corp@{box.address}")
+    box.sshd.wait_to_say("Invalid user me@corp from")
+
+
 def test_a_wrong_host_key_is_refused(box, laptop):
     laptop.gmcp("ls")
     box.change_host_key()
