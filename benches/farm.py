@@ -125,7 +125,7 @@ def grant() -> list[Row]:
 class Cost:
     """For each grant."""
 
-    #: Every request that etcd got, but for keep-alives, which go by the clock.
+    #: Every request that etcd got, but for those that go by the clock.
     requests: float
     #: Messages that etcd sent to watchers.
     watch_messages: float
@@ -141,8 +141,11 @@ def counters(rig: Rig) -> list[float]:
     def total(name: str, counts: Callable[[str], bool]) -> float:
         return sum(value for key, value in metrics if key.startswith(name) and counts(key))
 
+    def is_for_grants(key: str) -> bool:
+        return not any(f'"{it}"' in key for it in ("LeaseKeepAlive", "Range", "Status"))
+
     return [
-        total("grpc_server_msg_received_total", lambda key: "LeaseKeepAlive" not in key),
+        total("grpc_server_msg_received_total", is_for_grants),
         total("grpc_server_msg_sent_total", lambda key: '"Watch"' in key),
     ]
 

@@ -10,6 +10,7 @@ use crate::error::{Code, Result};
 use crate::remote::farm::{self, Survey};
 use crate::remote::{Hosts, SshAddress, book};
 use crate::settings::Settings;
+use crate::text;
 
 /// Of the queue, and of a host's holders.
 const MOST_SHOWN: usize = 32;
@@ -68,7 +69,15 @@ impl Command {
     }
 }
 
-pub fn tables(Survey { hosts, queue }: &Survey) -> String {
+pub fn tables(survey: &Survey) -> String {
+    let warning = survey.alarm.as_ref().map(|alarm| {
+        let hint = alarm.hint.as_deref().unwrap_or_default();
+        text::printable_lines(&format!("warning: {alarm}\n  hint: {hint}\n\n"))
+    });
+    warning.unwrap_or_default() + &hosts_and_queue(survey)
+}
+
+fn hosts_and_queue(Survey { hosts, queue, .. }: &Survey) -> String {
     if hosts.is_empty() && queue.is_empty() {
         return "No host has joined. Run `gmcp farm join` on each.\n".into();
     }

@@ -66,6 +66,9 @@ async fn check_farm(farm: &crate::remote::farm::Farm, found: &mut Findings) -> R
         found.note("etcd", Level::Warning, outcome);
     }
     let survey = farm.survey().await?;
+    if let Some(alarm) = survey.alarm {
+        found.note("etcd", Level::Problem, Err(alarm));
+    }
     for host in survey.hosts.iter().filter(|host| host.draining) {
         let draining = Code::Busy.error(format!("{} is draining", host.name));
         found.note("host", Level::Warning, Err(draining.hint("`gmcp farm resume` ends that")));

@@ -1,6 +1,7 @@
 //! One other machine.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use super::{Pipe, SshAddress, book};
 use crate::error::{Code, Result};
@@ -21,6 +22,10 @@ pub struct Host {
 }
 
 impl Host {
+    /// One that is silent for longer is not waited for where there is another way. That is time
+    /// for a usual ssh to connect, and for a link to say twice that it is alive.
+    pub const ANSWERS_WITHIN: Duration = Duration::from_secs(3);
+
     pub fn new(name: &str, word: &str, visitor: Visitor) -> Result<Self> {
         let command = match word.contains("://") {
             true => word.parse::<SshAddress>().map(|address| address.command()),
@@ -49,6 +54,17 @@ impl Host {
     #[cfg(feature = "farm")]
     pub fn has_pipe(&self) -> bool {
         lock(&self.pipe).as_ref().is_some_and(|pipe| pipe.fault().is_none())
+    }
+
+    /// Returns its pipe, once that has been silent for [`Self::ANSWERS_WITHIN`].
+    pub(super) async fn falls_silent(&self) -> Arc<Pipe> {
+        loop {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            let pipe = lock(&self.pipe).clone();
+            if let Some(pipe) = pipe.filter(|pipe| Self::ANSWERS_WITHIN <= pipe.silence()) {
+                return pipe;
+            }
+        }
     }
 
     pub async fn list(&self, selector: &Selector) -> Result<Vec<Listed>> {

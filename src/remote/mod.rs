@@ -116,13 +116,15 @@ impl Remote {
         order
     }
 
-    /// Ends each of its sessions, with their leases.
+    /// Ends each of its sessions, with their leases. Gives the requests that are worth waiting for.
     fn let_go(&self) -> Vec<Pending> {
         self.visits.clear();
-        let close = |pipe: Arc<Pipe>| pipe.ask("close", json!({"client": self.id}).into());
-        let mut sent = Vec::from_iter(lock(&self.pipes).drain(..).map(close));
-        sent.iter_mut().for_each(|it| it.outlasts_caller = true);
-        sent
+        let close = |pipe: Arc<Pipe>| {
+            let mut sent = pipe.ask("close", json!({"client": self.id}).into());
+            sent.outlasts_caller = true;
+            (pipe.silence() < Host::ANSWERS_WITHIN).then_some(sent)
+        };
+        lock(&self.pipes).drain(..).filter_map(close).collect()
     }
 }
 

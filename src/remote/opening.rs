@@ -31,6 +31,16 @@ pub struct Process {
     pub child: Child,
     printed: Arc<Mutex<Vec<u8>>>,
     collector: JoinHandle<()>,
+    is_greeted: bool,
+}
+
+/// A link ends with its input. A command that hangs before it gets there would outlive us.
+impl Drop for Process {
+    fn drop(&mut self) {
+        if !self.is_greeted {
+            let _ = self.child.start_kill();
+        }
+    }
 }
 
 /// Starts `command`. `heard` is called whenever bytes arrive.
@@ -63,7 +73,8 @@ pub fn start(
     });
     let output: Box<dyn AsyncRead + Send + Unpin> =
         Box::new(InspectReader::new(output, move |_| heard()));
-    let process = Process { name: name.into(), program: program.into(), child, printed, collector };
+    let (name, program) = (name.into(), program.into());
+    let process = Process { name, program, child, printed, collector, is_greeted: false };
     Ok((process, input, LineReader::new(output)))
 }
 
@@ -104,7 +115,10 @@ impl Process {
             }
         };
         match tokio::time::timeout(GREETS_WITHIN, greeted).await {
-            Ok(Ok(true)) => Ok(()),
+            Ok(Ok(true)) => {
+                self.is_greeted = true;
+                Ok(())
+            }
             Ok(Ok(false)) => Err(self.explain_early_end().await),
             Ok(Err(error)) => Err(error),
             Err(_) => {

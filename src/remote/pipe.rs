@@ -14,6 +14,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use super::opening::{self, Output};
 use crate::error::{Code, Error, Result};
 use crate::json::Json;
+use crate::platform::Moment;
 use crate::protocol::{Progress, Reply};
 use crate::settings::Visitor;
 use crate::sync::lock;
@@ -27,6 +28,7 @@ pub struct Pipe {
     name: String,
     outbox: UnboundedSender<Outgoing>,
     last_id: AtomicU64,
+    opened: Moment,
     state: Mutex<State>,
 }
 
@@ -36,6 +38,8 @@ struct State {
     /// For each request for a lease that was cancelled, its client.
     unwanted: HashMap<u64, Json>,
     broken: Option<Error>,
+    /// When the far end has last sent a message, from its greeting on.
+    heard: Option<Moment>,
 }
 
 struct Open {
@@ -73,7 +77,8 @@ impl Pipe {
     pub fn open(name: &str, command: Result<Vec<String>>, visitor: Visitor) -> Arc<Self> {
         let (outbox, posted) = unbounded_channel();
         let (last_id, state) = Default::default();
-        let pipe = Arc::new(Self { name: name.into(), outbox, last_id, state });
+        let opened = Moment::now();
+        let pipe = Arc::new(Self { name: name.into(), outbox, last_id, opened, state });
         let (own, name) = (Arc::downgrade(&pipe), pipe.name.clone());
         tokio::spawn(async move {
             let ran = async { run(&own, &name, &command?, &visitor, posted).await };
@@ -85,6 +90,24 @@ impl Pipe {
 
     pub fn fault(&self) -> Option<Error> {
         lock(&self.state).broken.clone()
+    }
+
+    /// For how long gmcp at the far end has said nothing.
+    pub fn silence(&self) -> Duration {
+        Moment::now().since(lock(&self.state).heard.unwrap_or(self.opened))
+    }
+
+    #[cfg(feature = "farm")]
+    pub fn was_greeted(&self) -> bool {
+        lock(&self.state).heard.is_some()
+    }
+
+    #[cfg(feature = "farm")]
+    pub fn no_answer(&self) -> Error {
+        let (name, seconds) = (&self.name, self.silence().as_secs());
+        Code::Unreachable
+            .error(format!("{name} has not answered for {seconds}s"))
+            .hint("wait longer if it is only slow; `gmcp doctor` tries each host")
     }
 
     /// Requests reach the far end in the order of these calls.
@@ -112,6 +135,7 @@ impl Pipe {
 
     fn deliver(&self, message: &Json) {
         let (params, mut state) = (message.get("params"), lock(&self.state));
+        state.heard = Some(Moment::now());
         if let Ok(id) = message.get("id").read::<u64>() {
             let (error, result) = (message.get("error"), message.get("result"));
             let (body, is_error) =
@@ -162,6 +186,7 @@ async fn run(
         opening::start(name, command, move || heard.store(0, Ordering::Relaxed))?;
     let outcome = async {
         process.greet(&mut input, &mut output, visitor).await?;
+        pipe.upgrade().inspect(|pipe| lock(&pipe.state).heard = Some(Moment::now()));
         let what = tokio::select! {
             Ok(()) = write(pipe, input, posted) => return Ok(()),
             () = read(pipe, output) => {

@@ -157,8 +157,10 @@ impl<'a> Trip<'a> {
                 sent.changes = Some(request.method().into());
             }
             Request::Release(_) => sent.outlasts_caller = true,
-            // An agent may be answered with a lease that it has already.
-            Request::Acquire(_) if !self.is_agents => sent.granting_to = Some(Json::of(id)),
+            // An agent may be answered with a lease that it has already, though not for an offer.
+            Request::Acquire(it) if !self.is_agents || it.offer.is_some() => {
+                sent.granting_to = Some(Json::of(id));
+            }
             _ => {}
         }
         sent
@@ -234,7 +236,10 @@ impl<'a> Trip<'a> {
         let selector = request.wants()?.needs.swap_remove(0).selector;
         let (files, hosts) = (Files { selector, now: true }, self.remote.hosts.all().await?);
         let differs = async |host: &Arc<Host>| {
-            Some(checkout.difference(&host.name, &host.files(&files).await.ok()?))
+            tokio::select! {
+                files = host.files(&files) => Some(checkout.difference(&host.name, &files.ok()?)),
+                _ = host.falls_silent() => None,
+            }
         };
         let differences = join_all(Vec::from_iter(hosts.iter().take(4).map(differs))).await;
         let differences = Vec::from_iter(differences.into_iter().flatten());

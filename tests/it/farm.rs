@@ -1,4 +1,7 @@
-//! A farm on loopback, with a real etcd and pipes for ssh. `python/tests/farm` has the faults.
+//! A farm on loopback, with a real etcd and pipes for ssh. `python/tests/farm` has real networks.
+
+mod etcd;
+mod silence;
 
 use std::process::Command;
 
@@ -13,16 +16,28 @@ struct Farm {
 }
 
 struct Host {
-    _announcer: Background,
+    announcer: Background,
     sandbox: Sandbox,
+}
+
+impl Host {
+    /// How often it has set a game aside for a ticket.
+    fn offers(&self) -> usize {
+        let is_offer = |line: &&str| line.contains(r#""grant""#) && line.contains(r#""the farm""#);
+        self.sandbox.gmcp("--json events").ok().lines().filter(is_offer).count()
+    }
 }
 
 impl Farm {
     fn new() -> Self {
+        Self::with(&[])
+    }
+
+    fn with(flags: &[&str]) -> Self {
         let client = Sandbox::new();
         let [url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", spare_port()));
         let mut etcd = client.program("etcd");
-        etcd.args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
+        etcd.args(["--listen-client-urls", &url, "--advertise-client-urls", &url]).args(flags);
         let mut etcd = Background::of(etcd.args(["--listen-peer-urls", &peer]));
         etcd.await_stderr("ready to serve client requests");
         Self { client, url, _etcd: etcd }
@@ -35,11 +50,15 @@ impl Farm {
     }
 
     fn add(&self, name: &str, sandbox: Sandbox) -> Host {
+        self.add_at(&self.url, name, sandbox)
+    }
+
+    fn add_at(&self, url: &str, name: &str, sandbox: Sandbox) -> Host {
         self.client.reach(name, &sandbox);
-        let join = format!("farm join --farm {} --as {name} --reach ssh://127.0.0.1:1", self.url);
+        let join = format!("farm join --farm {url} --as {name} --reach ssh://127.0.0.1:1");
         let mut announcer = sandbox.spawn(&join);
         announcer.await_stderr("joined");
-        Host { _announcer: announcer, sandbox }
+        Host { announcer, sandbox }
     }
 
     fn command(&self, words: &str) -> Command {

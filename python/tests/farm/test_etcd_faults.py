@@ -2,7 +2,9 @@
 
 import pytest
 from rig.certificates import Authority
+from rig.etcd import Member
 from rig.network import both_ways
+from rig.programs import path_of
 from rig.waiting import until
 
 
@@ -156,6 +158,17 @@ def test_each_mistake_in_tls_is_an_error_that_names_it(rig):
     ]:
         for words in (["farm", "ls"], ["exec", "--", "true"]):
             assert named in client.failure(*words, env=mistake)[2].lower(), (mistake, words)
+
+
+def test_a_server_certificate_that_the_gateway_cannot_use_is_named(rig):
+    authority = Authority(rig.folder / "ours", server_usage="serverAuth")
+    member, client = Member(rig.network, "etcd", authority), rig.client("laptop")
+    member.start(path_of("etcd"), f"--data-dir={member.data}", *member.flags)
+    env = {"GMCP_FARM": member.url, **authority.settings("laptop")}
+    until(lambda: "503" in client.failure("farm", "ls", env=env)[2], "etcd to answer")
+    for words in (["farm", "ls"], ["exec", "--wait", "1s", "--", "true"]):
+        assert "clientAuth" in client.failure(*words, env=env)[2]
+    assert "clientAuth" in client.run("gmcp", "doctor", env=env, check=False).stdout
 
 
 def test_plain_http_off_loopback_must_be_asked_for(farm):

@@ -9,7 +9,9 @@ use super::Farm;
 use super::etcd::Tenant;
 use super::mirror::{Mirror, mirror};
 use super::offering::Offering;
+use super::presence::Standing;
 use super::records::{Game, HOSTS, Holding, Member, ORDERS, USAGE};
+use super::replies::LeaseId;
 use crate::client::{Context, Offer, Progress};
 use crate::error::{Code, FileContext, Result};
 use crate::platform::{FileLock, Moment};
@@ -28,7 +30,7 @@ pub struct Announcer<'a> {
     pub own: &'a watch::Sender<Member>,
     orders: Mirror<bool>,
     /// What was last put, on which lease, and when.
-    usage: Option<(Vec<Holding>, i64, Moment)>,
+    usage: Option<(Vec<Holding>, LeaseId, Moment)>,
     has_joined: bool,
 }
 
@@ -64,22 +66,25 @@ pub async fn announce(
 
 impl Announcer<'_> {
     async fn run(mut self, tell: Progress<'_>) -> Result<Infallible> {
-        let (mut lease, mut told) = (self.farm.presence().lease.clone(), String::new());
+        let (mut standing, mut told) = (self.farm.presence().standing.clone(), String::new());
         loop {
-            let own_lease = *lease.borrow_and_update();
-            let news = match self.keep_up(own_lease).await {
+            let now = standing.borrow_and_update().clone();
+            let news = match self.keep_up(&now).await {
                 Ok(news) => news,
                 Err(error) if error.code == Code::InvalidConfig && !self.has_joined => {
                     return Err(error);
                 }
-                Err(error) => Some(format!("trying again: {error}")),
+                Err(error) => {
+                    let hint = error.hint.as_ref().map(|hint| format!(" ({hint})"));
+                    Some(format!("trying again: {error}{}", hint.unwrap_or_default()))
+                }
             };
             if let Some(news) = news.filter(|news| *news != told) {
                 tell(&news);
                 told = news;
             }
             tokio::select! {
-                _ = lease.changed() => {}
+                _ = standing.changed() => {}
                 _ = self.orders.changed() => {}
                 () = tokio::time::sleep(LOOK_EVERY) => {}
             }
@@ -87,12 +92,15 @@ impl Announcer<'_> {
     }
 
     /// What to tell the user, once etcd has its record.
-    async fn keep_up(&mut self, lease: Option<i64>) -> Result<Option<String>> {
+    async fn keep_up(&mut self, standing: &Standing) -> Result<Option<String>> {
         let (stored, is_current, fault) = {
             let members = self.members.borrow();
             (members.entries.get(self.name).cloned(), members.is_current, members.fault.clone())
         };
-        let Some(lease) = lease.filter(|_| is_current) else { return fault.map_or(Ok(None), Err) };
+        let fault = fault.or_else(|| standing.fault());
+        let Some(lease) = standing.lease.filter(|_| is_current) else {
+            return fault.map_or(Ok(None), Err);
+        };
         if stored.as_ref().is_some_and(|it| it.value.id != self.own.borrow().id) {
             self.own.send_if_modified(|own| !std::mem::take(&mut own.games).is_empty());
             let message = format!("another machine is in the farm as {}", self.name);
@@ -109,7 +117,7 @@ impl Announcer<'_> {
         let own = self.own.borrow().clone();
         if stored.as_ref().is_none_or(|stored| stored.value != own || stored.lease != lease) {
             let unreadable = self.members.borrow().unreadable.get(self.name).copied();
-            let modified = stored.map(|it| it.modified).or(unreadable).unwrap_or(0);
+            let modified = stored.map(|it| it.modified).or(unreadable).unwrap_or_default();
             let key = format!("{HOSTS}{}", self.name);
             self.usage = None;
             if !self.farm.etcd.swap(&key, modified, &own, Tenant::Lease(lease)).await? {
@@ -128,7 +136,7 @@ impl Announcer<'_> {
             }
         }
         let draining = if own.draining { ", and is draining" } else { "" };
-        Ok(Some(format!("joined the farm as {}{draining}", self.name)))
+        fault.map_or_else(|| Ok(Some(format!("joined the farm as {}{draining}", self.name))), Err)
     }
 
     /// Also after the registry has been deleted.
@@ -143,7 +151,7 @@ impl Announcer<'_> {
 
     async fn obey(&mut self) -> Result<()> {
         // A restored snapshot may hold an order that was on a lease of an earlier run.
-        let lease = *self.farm.presence().lease.borrow();
+        let lease = self.farm.presence().standing.borrow().lease;
         let order = self.orders.borrow_and_update().entries.get("").cloned();
         let Some(order) = order else { return Ok(()) };
         if Some(order.lease) == lease {

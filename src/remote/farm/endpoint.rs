@@ -77,6 +77,10 @@ impl Endpoint {
         })
     }
 
+    pub fn has_tls(&self) -> bool {
+        self.tls.is_some()
+    }
+
     pub async fn connect(&self) -> Result<Sender> {
         let stream = TcpStream::connect((self.host.as_str(), self.port)).await;
         let stream = stream.map_err(|it| self.fault(&it))?;

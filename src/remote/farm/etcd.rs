@@ -1,4 +1,4 @@
-//! The little of etcd that a farm needs, through its JSON gateway.
+//! The little of etcd that a farm needs.
 //!
 //! A request that fails is tried on each other endpoint. Every one here is safe to repeat.
 
@@ -9,9 +9,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures_util::TryStreamExt;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::Incoming;
-use hyper::{Request, Response};
+use http_body_util::BodyExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -20,44 +18,44 @@ use tokio::sync::watch;
 use tokio_util::io::StreamReader;
 
 use super::endpoint::{Endpoint, Sender};
-use crate::error::{Code, Result};
+use super::replies::{Changes, Done, Lease, LeaseId, Range, Revision};
+use super::replies::{Status, Stored, Streamed, Transaction};
+use crate::error::{Code, Error, Result};
+use crate::platform::Moment;
 use crate::sync::lock;
-use crate::text;
-use crate::wire::MESSAGE_LIMIT;
 use crate::wire::lines::LineReader;
 
-const PATIENCE: Duration = Duration::from_secs(3);
 /// How many connections a process has at once, besides its watches.
 const MOST_AT_ONCE: usize = 8;
+/// A firewall may have forgotten a connection that has been idle for longer.
+const LONGEST_IDLE: Duration = Duration::from_secs(10);
 
 pub struct Etcd {
     endpoints: Vec<Endpoint>,
     /// How often an endpoint has failed. It also says which is in use.
     failures: watch::Sender<usize>,
-    /// Each with the number of failures at the time when it was made.
-    idle: Mutex<Vec<(usize, Sender)>>,
+    idle: Mutex<Vec<Idle>>,
     room: tokio::sync::Semaphore,
 }
 
-/// A key as it is stored.
-pub struct Stored {
-    pub key: String,
-    value: Vec<u8>,
-    pub created: i64,
-    pub modified: i64,
-    pub lease: i64,
+struct Idle {
+    sender: Sender,
+    /// Their number at the time when it was made.
+    failures: usize,
+    since: Moment,
 }
 
 /// On which etcd lease a key is put.
 #[derive(Clone, Copy)]
 pub enum Tenant {
-    Lease(i64),
+    Lease(LeaseId),
     Unchanged,
 }
 
-/// 64-bit numbers come as strings, and zero is left out.
-pub fn number(value: &Value) -> i64 {
-    value.as_str().and_then(|text| text.parse().ok()).or(value.as_i64()).unwrap_or(0)
+pub struct Watch<'a> {
+    endpoint: &'a Endpoint,
+    lines: LineReader<Box<dyn AsyncRead + Send + Unpin>>,
+    failures: watch::Receiver<usize>,
 }
 
 fn encoded(bytes: impl AsRef<[u8]>) -> String {
@@ -69,23 +67,13 @@ fn below(prefix: &str) -> Value {
     json!({"key": encoded(prefix), "range_end": encoded([prefix.as_bytes(), &[0xff]].concat())})
 }
 
-impl Stored {
-    pub fn of(kv: &Value) -> Self {
-        let bytes =
-            |it: &Value| BASE64_STANDARD.decode(it.as_str().unwrap_or("")).unwrap_or_default();
-        Self {
-            key: text::lossy(&bytes(&kv["key"])).into(),
-            value: bytes(&kv["value"]),
-            created: number(&kv["create_revision"]),
-            modified: number(&kv["mod_revision"]),
-            lease: number(&kv["lease"]),
-        }
+fn putting(key: &str, value: &str, on: Tenant) -> Value {
+    let mut put = json!({"key": encoded(key), "value": encoded(value)});
+    match on {
+        Tenant::Lease(lease) => put["lease"] = json!(lease),
+        Tenant::Unchanged => put["ignore_lease"] = true.into(),
     }
-
-    /// `None` for what another release, or something else, has written.
-    pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(&self.value).ok()
-    }
+    put
 }
 
 impl Etcd {
@@ -95,51 +83,89 @@ impl Etcd {
         Ok(Self { endpoints, failures: watch::Sender::new(0), idle: Mutex::default(), room })
     }
 
-    /// What is under `prefix`, and the revision as of which.
-    pub async fn range(&self, prefix: &str) -> Result<(Vec<Stored>, i64)> {
-        let found = self.call("kv/range", &below(prefix)).await?;
-        let stored = found["kvs"].as_array().into_iter().flatten().map(Stored::of).collect();
-        Ok((stored, number(&found["header"]["revision"])))
+    pub async fn range(&self, prefix: &str) -> Result<Range> {
+        self.call("kv/range", &below(prefix)).await
     }
 
-    /// Puts `value`, provided that the key was last `modified` at that revision; 0 if it was absent.
+    /// Whether the `count` keys that were under `prefix` at `revision` are as they were, and alone.
+    pub async fn is_unchanged(
+        &self,
+        prefix: &str,
+        revision: Revision,
+        count: usize,
+    ) -> Result<bool> {
+        let mut newer = below(prefix);
+        (newer["min_mod_revision"], newer["keys_only"]) = (json!(revision.next()), true.into());
+        let found: Range = self.call("kv/range", &newer).await?;
+        // The revision of an etcd that was wiped or restored has gone back.
+        Ok(found.kvs.is_empty() && found.count == count && revision <= found.header.revision)
+    }
+
+    /// Puts `value`, provided that the key was last `modified` at that revision. Says whether the
+    /// key has that value now.
     pub async fn swap(
         &self,
         key: &str,
-        modified: i64,
+        modified: Revision,
         value: &impl Serialize,
         on: Tenant,
     ) -> Result<bool> {
-        let unchanged =
-            json!({"key": encoded(key), "target": "MOD", "mod_revision": modified.to_string()});
-        let swap =
-            json!({"compare": [unchanged], "success": [{"request_put": putting(key, value, on)}]});
-        Ok(self.call("kv/txn", &swap).await?["succeeded"] == true)
+        let value = json!(value).to_string();
+        let swap = json!({
+            "compare": [{"key": encoded(key), "target": "MOD", "mod_revision": modified}],
+            "success": [{"request_put": putting(key, &value, on)}],
+            "failure": [{"request_range": {"key": encoded(key)}}],
+        });
+        // A try whose reply was lost may have won, so even a lone endpoint is asked again. The
+        // comparison then fails on our own write, which the value shows.
+        let done: Transaction = self.try_to(self.endpoints.len().max(2), "kv/txn", &swap).await?;
+        let is_ours = |found: Stored| {
+            found.value == value.as_bytes()
+                && !matches!(on, Tenant::Lease(lease) if lease != found.lease)
+        };
+        let found = done.responses.into_iter().filter_map(|step| step.response_range);
+        Ok(done.succeeded || found.flat_map(|it| it.kvs).any(is_ours))
     }
 
-    pub async fn put(&self, key: &str, value: &impl Serialize, lease: i64) -> Result<()> {
-        self.call("kv/put", &putting(key, value, Tenant::Lease(lease))).await.map(drop)
+    pub async fn put(&self, key: &str, value: &impl Serialize, lease: LeaseId) -> Result<()> {
+        let put = putting(key, &json!(value).to_string(), Tenant::Lease(lease));
+        self.call::<Done>("kv/put", &put).await.map(drop)
     }
 
     pub async fn delete(&self, key: &str) -> Result<()> {
-        self.call("kv/deleterange", &json!({"key": encoded(key)})).await.map(drop)
+        self.call::<Done>("kv/deleterange", &json!({"key": encoded(key)})).await.map(drop)
     }
 
-    /// The changes under `prefix` after `revision`, a message a line. `stale` changes once the
-    /// endpoint that sends them has failed another request.
-    pub async fn watch(
-        &self,
-        prefix: &str,
-        revision: i64,
-    ) -> Result<(LineReader<impl AsyncRead + Unpin + use<>>, watch::Receiver<usize>)> {
-        let (mut stale, mut watched) = (self.failures.subscribe(), below(prefix));
-        let endpoint = self.endpoint(*stale.borrow_and_update());
-        watched["start_revision"] = (revision + 1).to_string().into();
+    pub async fn grant(&self, ttl: Duration) -> Result<LeaseId> {
+        Ok(self.call::<Lease>("lease/grant", &json!({"TTL": ttl.as_secs()})).await?.id)
+    }
+
+    /// False if it has lapsed.
+    pub async fn renew(&self, lease: LeaseId) -> Result<bool> {
+        let renewed: Streamed<Lease> = self.call("lease/keepalive", &json!({"ID": lease})).await?;
+        Ok(renewed.result.ttl > 0)
+    }
+
+    pub async fn revoke(&self, lease: LeaseId) -> Result<()> {
+        self.call::<Done>("lease/revoke", &json!({"ID": lease})).await.map(drop)
+    }
+
+    /// Why the cluster takes no writes, if it knows. One that is full still reads and renews.
+    pub async fn alarm(&self) -> Result<Option<Error>> {
+        let status: Status = self.call("maintenance/status", &json!({})).await?;
+        Ok(status.errors.first().map(|said| self.endpoint(*self.failures.borrow()).alarm(said)))
+    }
+
+    /// The changes under `prefix` after `revision`.
+    pub async fn watch(&self, prefix: &str, revision: Revision) -> Result<Watch<'_>> {
+        let (mut failures, mut watched) = (self.failures.subscribe(), below(prefix));
+        let endpoint = self.endpoint(*failures.borrow_and_update());
+        watched["start_revision"] = json!(revision.next());
         let request = json!({"create_request": watched});
         let opened =
             async { endpoint.post(&mut endpoint.connect().await?, "watch", &request).await };
-        let body = endpoint.in_time(opened).await?.into_body().into_data_stream();
-        Ok((LineReader::new(StreamReader::new(body.map_err(io::Error::other))), stale))
+        let body = endpoint.in_time(opened).await?.into_data_stream().map_err(io::Error::other);
+        Ok(Watch { endpoint, lines: LineReader::new(Box::new(StreamReader::new(body))), failures })
     }
 
     /// Each endpoint's own word on whether it can serve.
@@ -148,7 +174,7 @@ impl Etcd {
         let check = async |endpoint: &Endpoint| {
             let asked =
                 async { endpoint.ask(&mut endpoint.connect().await?, "kv/range", &request).await };
-            endpoint.in_time(asked).await.map(|_| format!("{} answers", endpoint.authority))
+            endpoint.in_time(asked).await.map(|_: Done| format!("{} answers", endpoint.authority))
         };
         futures_util::future::join_all(self.endpoints.iter().map(check)).await
     }
@@ -157,9 +183,18 @@ impl Etcd {
         &self.endpoints[failures % self.endpoints.len()]
     }
 
-    pub async fn call(&self, method: &str, request: &Value) -> Result<Value> {
+    async fn call<T: DeserializeOwned>(&self, method: &str, request: &Value) -> Result<T> {
+        self.try_to(self.endpoints.len(), method, request).await
+    }
+
+    async fn try_to<T: DeserializeOwned>(
+        &self,
+        tries: usize,
+        method: &str,
+        request: &Value,
+    ) -> Result<T> {
         let (_room, mut faults) = (self.room.acquire().await, Vec::new());
-        for _ in &self.endpoints {
+        for _ in 0..tries {
             let failures = *self.failures.borrow();
             match self.endpoint(failures).in_time(self.call_once(failures, method, request)).await {
                 Err(error) if error.code != Code::CommandFailed => faults.push(error),
@@ -171,71 +206,48 @@ impl Etcd {
                 is_first
             });
         }
+        faults.dedup_by(|a, b| a.message == b.message);
         let all = Vec::from_iter(faults.iter().map(|fault| fault.message.clone())).join("; ");
         let mut fault = faults.swap_remove(0);
         fault.message = all;
         Err(fault)
     }
 
-    async fn call_once(&self, failures: usize, method: &str, request: &Value) -> Result<Value> {
-        let endpoint = self.endpoint(failures);
-        lock(&self.idle).retain(|(made, sender)| *made == failures && !sender.is_closed());
+    async fn call_once<T: DeserializeOwned>(
+        &self,
+        failures: usize,
+        method: &str,
+        request: &Value,
+    ) -> Result<T> {
+        let (endpoint, now) = (self.endpoint(failures), Moment::now());
+        lock(&self.idle).retain(|it| {
+            it.failures == failures && now < it.since + LONGEST_IDLE && !it.sender.is_closed()
+        });
         let kept = lock(&self.idle).pop();
         let mut sender = match kept {
-            Some((_, sender)) => sender,
+            Some(idle) => idle.sender,
             None => endpoint.connect().await?,
         };
         let answer = endpoint.ask(&mut sender, method, request).await?;
-        lock(&self.idle).push((failures, sender));
+        lock(&self.idle).push(Idle { sender, failures, since: Moment::now() });
         Ok(answer)
     }
 }
 
-fn putting(key: &str, value: &impl Serialize, on: Tenant) -> Value {
-    let mut put = json!({"key": encoded(key), "value": encoded(json!(value).to_string())});
-    match on {
-        Tenant::Lease(lease) => put["lease"] = lease.to_string().into(),
-        Tenant::Unchanged => put["ignore_lease"] = true.into(),
-    }
-    put
-}
-
-impl Endpoint {
-    async fn in_time<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
-        let silence = || io::Error::other(format!("no answer within {}", text::duration(PATIENCE)));
-        tokio::time::timeout(PATIENCE, step).await.map_err(|_| self.fault(&silence()))?
-    }
-
-    async fn post(&self, on: &mut Sender, path: &str, body: &Value) -> Result<Response<Incoming>> {
-        let request = Request::post(format!("/v3/{path}")).header("host", &self.authority);
-        // A member that is cut off from its leader then says so, and does not go on with old data.
-        let request = request.header("grpc-metadata-hasleader", "true");
-        let request = request.body(Full::from(body.to_string())).map_err(|it| self.fault(&it))?;
-        on.ready().await.map_err(|cause| self.fault(&cause))?;
-        on.send_request(request).await.map_err(|cause| self.fault(&cause))
-    }
-
-    async fn ask(&self, on: &mut Sender, method: &str, body: &Value) -> Result<Value> {
-        let response = self.post(on, method, body).await?;
-        let status = response.status();
-        let body = Limited::new(response.into_body(), MESSAGE_LIMIT).collect().await;
-        let body = body.map_err(|cause| self.fault(&*cause))?.to_bytes();
-        let answer = serde_json::from_slice::<Value>(&body).unwrap_or_default();
-        if status.is_success() && (answer["header"].is_object() || answer["result"].is_object()) {
-            return Ok(answer);
+impl Watch<'_> {
+    /// The next keys that have changed. `None` once its connection has ended, its revision has been
+    /// compacted, or its endpoint has failed another request.
+    pub async fn next(&mut self) -> Result<Option<Vec<Stored>>> {
+        let line = tokio::select! {
+            line = self.lines.next() => line,
+            _ = self.failures.changed() => return Ok(None),
+        };
+        let Ok(Some(line)) = line else { return Ok(None) };
+        let Changes { events, canceled, cancel_reason } =
+            self.endpoint.read::<Streamed<_>>(&line)?.result;
+        match cancel_reason.filter(|reason| !reason.is_empty()) {
+            Some(reason) => Err(self.endpoint.alarm(&reason)),
+            None => Ok((!canceled).then(|| events.into_iter().map(|it| it.kv).collect())),
         }
-        let said = answer["message"].as_str().or(answer["error"]["message"].as_str());
-        let shown = said.map_or_else(|| text::excerpt(&body), Into::into);
-        let message = format!("etcd at {} answered {status}: {shown}", self.authority);
-        Err(match said {
-            // It has understood, and another member would say the same.
-            Some(_) if status.is_client_error() && status.as_u16() != 408 => {
-                Code::CommandFailed.error(message).hint("see etcd's own log")
-            }
-            Some(_) => Code::Unreachable.error(message).hint("check the health of its cluster"),
-            None => Code::Unreachable
-                .error(message)
-                .hint("check the farm's URL; it needs etcd 3.4 or later, with its JSON gateway"),
-        })
     }
 }

@@ -8,23 +8,30 @@
 mod announcer;
 mod endpoint;
 mod etcd;
+mod gateway;
 mod mirror;
 mod offering;
 mod placing;
 mod presence;
 mod records;
+mod replies;
+mod shunned;
 mod survey;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
 
 pub use announcer::announce;
-use etcd::{Etcd, Stored};
+use etcd::Etcd;
 use placing::Watches;
 use presence::Presence;
 use records::{HOSTS, Member};
+use replies::Stored;
 pub use survey::Survey;
 
 use super::{Host, SshAddress, book, secret_of};
@@ -67,7 +74,7 @@ impl Farm {
 
     /// The values under `prefix`, by the rest of their key.
     async fn read<T: DeserializeOwned>(&self, prefix: &str) -> Result<BTreeMap<String, T>> {
-        let (stored, _) = self.etcd.range(prefix).await?;
+        let stored = self.etcd.range(prefix).await?.kvs;
         let named = |it: &Stored| Some((it.key.strip_prefix(prefix)?.into(), it.read()?));
         Ok(stored.iter().filter_map(named).collect())
     }
@@ -166,12 +173,32 @@ impl Farm {
     }
 
     /// Those of `hosts` that list a match. If none does, any that could not be asked is an error.
+    /// Once one does, those that are silent are not waited for.
     async fn having(&self, selector: &Selector, hosts: &[Arc<Host>]) -> Result<Vec<Arc<Host>>> {
-        let listed = futures_util::future::join_all(hosts.iter().map(|it| it.list(selector))).await;
-        let has_match = listed.iter().map(|rows| rows.as_ref().is_ok_and(|it| !it.is_empty()));
-        let found = hosts.iter().zip(has_match).filter(|(_, has_match)| *has_match);
-        let found: Vec<_> = found.map(|(host, _)| Arc::clone(host)).collect();
-        listed.into_iter().find_map(Result::err).filter(|_| found.is_empty()).map_or(Ok(found), Err)
+        let (mut found, mut fault, has_match) = (Vec::new(), None, CancellationToken::new());
+        let ask = async |host: &Arc<Host>| {
+            let given_up = async {
+                has_match.cancelled().await;
+                host.falls_silent().await
+            };
+            tokio::select! {
+                rows = host.list(selector) => Ok((!rows?.is_empty()).then(|| Arc::clone(host))),
+                pipe = given_up => Err(pipe.no_answer()),
+            }
+        };
+        let mut asked = FuturesUnordered::from_iter(hosts.iter().map(ask));
+        while let Some(outcome) = asked.next().await {
+            match outcome {
+                Ok(Some(host)) => {
+                    found.push(host);
+                    has_match.cancel();
+                }
+                Ok(None) => {}
+                Err(error) => fault = fault.or(Some(error)),
+            }
+        }
+        found.sort_by(|a, b| a.name.cmp(&b.name));
+        fault.filter(|_| found.is_empty()).map_or(Ok(found), Err)
     }
 }
 

@@ -18,6 +18,7 @@ use super::announcer::Announcer;
 use super::etcd::Tenant;
 use super::mirror::{Entry, Mirror, View, mirror};
 use super::records::{Claim, Member, QUEUE, Ticket};
+use super::replies::Revision;
 use crate::client::{Context, IfStale, Offer};
 use crate::env::from_millis;
 use crate::error::Result;
@@ -49,7 +50,7 @@ pub struct Offering<'a> {
     members: Mirror<Member>,
     tickets: Mirror<Ticket>,
     /// The tickets that the mirror still shows as open, and are not, by key and revision.
-    settled: RefCell<Vec<(String, i64)>>,
+    settled: RefCell<Vec<(String, Revision)>>,
     width: Cell<Duration>,
 }
 
@@ -70,7 +71,7 @@ impl<'a> Offering<'a> {
         loop {
             {
                 let view = tickets.borrow_and_update();
-                let is_shown = |(key, at): &(String, i64)| {
+                let is_shown = |(key, at): &(String, Revision)| {
                     view.entries.get(key).is_some_and(|it| it.modified == *at)
                 };
                 self.settled.borrow_mut().retain(|settled| view.is_current && is_shown(settled));
@@ -245,7 +246,7 @@ impl<'a> Offering<'a> {
 async fn keep(
     offer: Offer,
     mut tickets: Mirror<Ticket>,
-    (key, before): (String, i64),
+    (key, before): (String, Revision),
     claimed: Ticket,
 ) {
     let limit = claimed.ttl_ms.map_or(Lease::DEFAULT_TTL, from_millis).min(Offer::LIMIT);

@@ -11,6 +11,8 @@ use tokio::task::JoinSet;
 use super::etcd::{Etcd, Tenant};
 use super::mirror::{Entry, Mirror, mirror};
 use super::records::{Claim, Game, HOSTS, Member, QUEUE, Ticket};
+use super::replies::{LeaseId, Revision};
+use super::shunned::Shunned;
 use super::{Farm, none_has, presence};
 use crate::client::{Offer, Wait};
 use crate::error::{Code, Error, Result};
@@ -18,12 +20,14 @@ use crate::lease::Need;
 use crate::platform::Moment;
 use crate::protocol::{Acquire, Progress, Wants, check_one_project, wrong_host};
 use crate::registry::Identity;
-use crate::remote::Host;
 use crate::remote::hosts::Take;
+use crate::remote::{Host, Pipe};
 use crate::text;
 
 /// Even a request that would not wait has to hear from the hosts.
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
+/// A shorter wait lasts this long if a host is slow to answer, since ssh takes its time.
+const TIME_TO_DIAL: Duration = Duration::from_secs(5);
 /// After etcd has lost its keys, every host has announced itself again within this time.
 const REJOINED_WITHIN: Duration = presence::TTL;
 /// Without a wait of its own, for an etcd that this process has never reached.
@@ -91,9 +95,14 @@ struct Placing<'a> {
     number: String,
     ticket: Ticket,
     /// The revision of the ticket that was last written over, and when.
-    written_over: Option<(i64, Moment)>,
-    /// The hosts that have failed it, with when and why.
-    shunned: Vec<(String, Moment, Error)>,
+    written_over: Option<(Revision, Moment)>,
+    /// Why that write has failed.
+    unwritten: Option<Error>,
+    began: Moment,
+    until: Option<Moment>,
+    shunned: Shunned,
+    /// Why the host of an instance that etcd does not know could not be found out.
+    unfound: Option<Error>,
     short_since: Option<Moment>,
     offers_gone: usize,
     /// For each need, a game that matched at first, which settles the project that it means.
@@ -125,13 +134,18 @@ impl Farm {
         watches.wanted.send_if_modified(|wanted| !wanted.insert(number.clone()));
         let ttl_ms = request.ttl_ms.map(u64::from).or(self.visitor.lease_ttl_ms);
         let holder = self.visitor.name(holder);
+        let began = Moment::now();
         let placing = Placing {
             farm: self,
             watches,
             number,
             ticket: Ticket { holder, wants, ttl_ms, not_on: Vec::new(), claim: None },
             written_over: None,
-            shunned: Vec::new(),
+            unwritten: None,
+            began,
+            until: wait.until().map(|until| until.max(began + SHORTEST_WAIT)),
+            shunned: Shunned::none(),
+            unfound: None,
             short_since: None,
             offers_gone: 0,
             meant: Vec::new(),
@@ -142,14 +156,13 @@ impl Farm {
 
 impl Placing<'_> {
     async fn run<T>(mut self, wait: Wait, take: Take<'_, T>, progress: Progress<'_>) -> Result<T> {
-        let began = Moment::now();
-        let mut until = wait.until().map(|until| until.max(began + SHORTEST_WAIT));
+        let began = self.began;
         let (mut tickets, mut members) =
             (self.watches.tickets.clone(), self.watches.members.clone());
-        let (mut lease, mut told) = (self.farm.presence().lease.clone(), String::new());
+        let (mut standing, mut told) = (self.farm.presence().standing.clone(), String::new());
         let (mut tried, mut has_looked_for_id, mut next_check) = (None, false, began);
         loop {
-            let (stored, is_current, mut fault) = {
+            let (stored, is_current, fault) = {
                 let (tickets, members) = (tickets.borrow_and_update(), members.borrow());
                 let fault = tickets.fault.clone().or_else(|| members.fault.clone());
                 let stored = tickets.entries.get(&self.number).cloned();
@@ -163,7 +176,7 @@ impl Placing<'_> {
                 (tried, next_check) = (Some(claim), began);
             }
             if is_current && !self.watches.has_reached_etcd.swap(true, Ordering::Relaxed) {
-                until = until.map(|until| until.max(Moment::now() + SHORTEST_WAIT));
+                self.until = self.until.map(|until| until.max(Moment::now() + SHORTEST_WAIT));
             }
             if is_current && next_check <= Moment::now() {
                 next_check = Moment::now() + LOOK_EVERY;
@@ -175,12 +188,13 @@ impl Placing<'_> {
             {
                 return take(host, None).await;
             }
-            let own_lease = *lease.borrow_and_update();
-            if let Some(own_lease) = own_lease.filter(|_| is_current && next_check != began) {
-                fault = self.write(stored, own_lease).await.err();
+            let own = standing.borrow_and_update().clone();
+            if let Some(lease) = own.lease.filter(|_| is_current && next_check != began) {
+                self.write(stored, lease).await;
             }
+            let fault = fault.or_else(|| own.fault()).or_else(|| self.unwritten.clone());
             let never_reached = !self.watches.has_reached_etcd.load(Ordering::Relaxed);
-            let limit = until.or(never_reached.then(|| began + FIRST_CONTACT));
+            let limit = self.until.or(never_reached.then(|| began + FIRST_CONTACT));
             let is_over =
                 limit.is_some_and(|it| it <= Moment::now()) && (fault.is_some() || !never_reached);
             let obstacle = match (fault, self.short_since) {
@@ -193,6 +207,10 @@ impl Placing<'_> {
                 (None, None) => format!("{} in the farm", self.ticket.wants),
             };
             if is_over {
+                if let Some(silence) = self.shunned.last_silence().filter(|_| !self.has_other(None))
+                {
+                    return Err(silence);
+                }
                 let hint =
                     "try again or wait longer; `gmcp farm ls` shows the holders and the queue";
                 return Err(Code::Busy.error(format!("no lease in time on {obstacle}")).hint(hint));
@@ -204,28 +222,29 @@ impl Placing<'_> {
             tokio::select! {
                 _ = tickets.changed() => {}
                 _ = members.changed() => next_check = began,
-                _ = lease.changed() => {}
+                _ = standing.changed() => {}
                 () = tokio::time::sleep(LOOK_EVERY) => {}
             }
         }
     }
 
     /// Makes etcd have the ticket, without a claim. One that is there already keeps its place.
-    async fn write(&mut self, stored: Option<Entry<Ticket>>, lease: i64) -> Result<()> {
+    async fn write(&mut self, stored: Option<Entry<Ticket>>, lease: LeaseId) {
         let unreadable = || self.watches.tickets.borrow().unreadable.get(&self.number).copied();
-        let modified = stored.as_ref().map(|it| it.modified).or_else(unreadable).unwrap_or(0);
+        let modified =
+            stored.as_ref().map(|it| it.modified).or_else(unreadable).unwrap_or_default();
         let is_as_wanted = stored.is_some_and(|it| it.value == self.ticket && it.lease == lease);
         // The watch has yet to bring our own change.
         let is_on_its_way =
-            |(over, at): (i64, Moment)| over == modified && Moment::now() < at + SHORTEST_WAIT;
-        if !is_as_wanted && !self.written_over.is_some_and(is_on_its_way) {
+            |(over, at): (Revision, Moment)| over == modified && Moment::now() < at + SHORTEST_WAIT;
+        if is_as_wanted {
+            self.unwritten = None;
+        } else if !self.written_over.is_some_and(is_on_its_way) {
             let key = format!("{}{}", self.watches.prefix, self.number);
-            self.written_over = Some((modified, Moment::now()));
-            self.farm.etcd.swap(&key, modified, &self.ticket, Tenant::Lease(lease)).await?;
-            // It may have had to queue for a connection.
+            let swap = self.farm.etcd.swap(&key, modified, &self.ticket, Tenant::Lease(lease));
+            self.unwritten = swap.await.err();
             self.written_over = Some((modified, Moment::now()));
         }
-        Ok(())
     }
 
     /// `None` if it has to ask again.
@@ -239,17 +258,20 @@ impl Placing<'_> {
         if member.is_some_and(|member| self.is_foreign(&member.value)) {
             return Ok(None);
         }
-        let taken = async {
-            let host = self.farm.host(&claim.host, &claim.reach)?;
-            let (was_dialled, ask) =
-                (host.has_pipe(), || take(Arc::clone(&host), Some(claim.offer.clone())));
-            match ask().await {
-                // That pipe may date from before the host restarted.
-                Err(error) if was_dialled && error.code == Code::Unreachable => ask().await,
-                outcome => outcome,
-            }
+        let taken = match self.farm.host(&claim.host, &claim.reach) {
+            Ok(host) => tokio::select! {
+                biased;
+                taken = ask_for(&claim.offer, &host, take) => taken,
+                pipe = self.passes_over(&host) => {
+                    progress(&format!("going on without one host: {}", pipe.no_answer()));
+                    self.shunned.add_silent(&claim.host, pipe);
+                    self.until = self.last_moment();
+                    return Ok(None);
+                }
+            },
+            Err(error) => Err(error),
         };
-        match taken.await {
+        match taken {
             Ok(placed) => return Ok(Some(placed)),
             Err(error) if Offer::is_gone(&error) && self.offers_gone < MOST_OFFERS_GONE => {
                 self.offers_gone += 1;
@@ -258,14 +280,43 @@ impl Placing<'_> {
             Err(error) if error.code == Code::InvalidParams => return Err(error),
             Err(error) => {
                 progress(&format!("going on without one host: {error}"));
-                self.shunned.push((claim.host.clone(), Moment::now(), error));
+                self.shunned.add_failed(&claim.host, error);
             }
         }
         Ok(None)
     }
 
+    /// Returns once `host` is silent, and either another could serve or the time is up.
+    async fn passes_over(&self, host: &Host) -> Arc<Pipe> {
+        loop {
+            let pipe = host.falls_silent().await;
+            let is_late = self.last_moment().is_some_and(|it| it <= Moment::now());
+            let has_had_its_time = self.shunned.patience <= pipe.silence();
+            if is_late || (has_had_its_time && self.has_other(Some(host))) {
+                return pipe;
+            }
+        }
+    }
+
+    /// Until when a host that is slow to answer is waited for.
+    fn last_moment(&self) -> Option<Moment> {
+        self.until.map(|until| until.max(self.began + TIME_TO_DIAL))
+    }
+
+    /// Whether a host that is not `this` one, and is not shunned, could serve it.
+    fn has_other(&self, this: Option<&Host>) -> bool {
+        self.watches.members.borrow().entries.iter().any(|(name, Entry { value: member, .. })| {
+            this.is_none_or(|this| this.name != *name)
+                && !self.shunned.contains(name)
+                && !member.draining
+                && member.could_serve(&self.ticket.wants)
+                && !self.is_foreign(member)
+        })
+    }
+
     /// Fails if no host could serve it, once that has lasted and unless more are waited for.
     fn check_supply(&mut self, wait: Wait) -> Result<()> {
+        self.shunned.look_again();
         let (members, wants, now) =
             (self.watches.members.borrow(), &self.ticket.wants, Moment::now());
         let mut able = members.entries.iter().filter(|(_, member)| member.value.could_serve(wants));
@@ -281,13 +332,12 @@ impl Placing<'_> {
         }
         let foreign = able.clone().filter(|(_, member)| self.is_foreign(&member.value));
         let foreign: Vec<_> = foreign.map(|(name, _)| name.clone()).collect();
-        let is_shunned = |name: &String| self.shunned.iter().any(|it| it.0 == *name);
-        let has_a_host = able.any(|(name, _)| !is_shunned(name) && !foreign.contains(name));
+        let has_a_host =
+            able.any(|(name, _)| !self.shunned.has_failed(name) && !foreign.contains(name));
         self.short_since = (!has_a_host).then(|| self.short_since.unwrap_or(now));
         // The last host may have been restarting, so it gets further tries until the time is up.
         let shunned_for = if has_a_host { SHUNNED_FOR } else { SHORTEST_WAIT };
-        let lately = self.shunned.iter().filter(|(_, at, _)| now < *at + shunned_for);
-        self.ticket.not_on = lately.map(|(name, ..)| name.clone()).chain(foreign).collect();
+        self.ticket.not_on = self.shunned.names(shunned_for).chain(foreign).collect();
         self.ticket.not_on.sort();
         match self.short_since {
             Some(since) if !matches!(wait, Wait::UpTo(_)) && since + REJOINED_WITHIN < now => {
@@ -308,8 +358,8 @@ impl Placing<'_> {
     fn lack(&self) -> Error {
         let (members, wants) = (self.watches.members.borrow(), &self.ticket.wants);
         let of_any_build = Wants { builds: Vec::new(), ..wants.clone() };
-        match self.shunned.last() {
-            Some((.., error)) => error.clone(),
+        match self.shunned.last_failure().or_else(|| self.unfound.clone()) {
+            Some(error) => error,
             None if members.entries.values().any(|it| it.value.could_serve(&of_any_build)) => {
                 wrong_host("no host of the farm has this build")
             }
@@ -318,12 +368,32 @@ impl Placing<'_> {
     }
 
     /// etcd knows no ids, and no private instances. Such a request goes to its host's own queue.
-    async fn host_of_id(&self) -> Option<Arc<Host>> {
+    async fn host_of_id(&mut self) -> Option<Arc<Host>> {
         let mut selectors = self.ticket.wants.needs.iter().map(|need| &need.selector);
         let selector = selectors.find(|it| it.instance.is_some())?;
         let one = Wants::one(selector);
         let is_announced =
             self.watches.members.borrow().entries.values().any(|it| it.value.could_serve(&one));
-        if is_announced { None } else { self.farm.find(selector, &[]).await.ok() }
+        if is_announced {
+            return None;
+        }
+        let time = self.last_moment().map_or(Duration::MAX, Moment::left);
+        let found = tokio::time::timeout(time, self.farm.find(selector, &[])).await;
+        let found = found.unwrap_or_else(|_| {
+            Err(Code::Unreachable
+                .error(format!("not every host has said in time whether it has {one}"))
+                .hint("wait longer; `gmcp doctor` names the hosts that do not answer"))
+        });
+        self.unfound = found.as_ref().err().filter(|it| it.code != Code::NoInstance).cloned();
+        found.ok()
+    }
+}
+
+async fn ask_for<T>(offer: &str, host: &Arc<Host>, take: Take<'_, T>) -> Result<T> {
+    let (was_dialled, ask) = (host.has_pipe(), || take(Arc::clone(host), Some(offer.into())));
+    match ask().await {
+        // That pipe may date from before the host restarted.
+        Err(error) if was_dialled && error.code == Code::Unreachable => ask().await,
+        outcome => outcome,
     }
 }

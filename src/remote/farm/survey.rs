@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Farm;
 use super::records::{Game, HOSTS, Holding, Member, ORDERS, QUEUE, Ticket, USAGE};
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::platform::Moment;
 
 const ORDER_LIMIT: Duration = Duration::from_secs(15);
@@ -16,6 +16,9 @@ pub struct Survey {
     pub hosts: Vec<Surveyed>,
     /// First come, first.
     pub queue: Vec<Waiter>,
+    /// Why etcd takes no writes, so that no request can be placed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alarm: Option<Error>,
 }
 
 #[derive(Serialize)]
@@ -39,8 +42,13 @@ pub struct Waiter {
 
 impl Farm {
     pub async fn survey(&self) -> Result<Survey> {
-        let (members, mut usage, (mut tickets, _)) =
-            tokio::try_join!(self.read::<Member>(HOSTS), self.read(USAGE), self.etcd.range(QUEUE))?;
+        let (members, mut usage, queue, alarm) = tokio::try_join!(
+            self.read::<Member>(HOSTS),
+            self.read(USAGE),
+            self.etcd.range(QUEUE),
+            self.etcd.alarm()
+        )?;
+        let mut tickets = queue.kvs;
         let surveyed = |(name, Member { reach, draining, games, .. })| Surveyed {
             holders: usage.remove(&name).unwrap_or_default(),
             name,
@@ -55,14 +63,14 @@ impl Farm {
             host: claim.map(|claim| claim.host),
         };
         let queue = tickets.iter().filter_map(|stored| stored.read()).map(waiter).collect();
-        Ok(Survey { hosts: members.into_iter().map(surveyed).collect(), queue })
+        Ok(Survey { hosts: members.into_iter().map(surveyed).collect(), queue, alarm })
     }
 
     /// Returns once the host has saved it.
     pub async fn set_draining(&self, name: &str, draining: bool) -> Result<()> {
         let (key, until) = (format!("{HOSTS}{name}"), Moment::now() + ORDER_LIMIT);
         loop {
-            let stored = self.etcd.range(&key).await?.0.into_iter().find(|it| it.key == key);
+            let stored = self.etcd.range(&key).await?.kvs.into_iter().find(|it| it.key == key);
             let (member, lease) =
                 stored.and_then(|it| Some((it.read::<Member>()?, it.lease))).ok_or_else(|| {
                     let hint = "`gmcp farm ls` lists them";

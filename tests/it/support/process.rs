@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
+use std::time::Instant;
 
 use serde_json::Value;
 
@@ -92,8 +93,8 @@ impl Background {
     /// The first line on stderr that has `words`.
     #[track_caller]
     pub fn await_stderr(&mut self, words: &str) -> String {
-        let mut seen = Vec::new();
-        while let Ok(line) = self.stderr.recv_timeout(PATIENCE) {
+        let (mut seen, began) = (Vec::new(), Instant::now());
+        while let Ok(line) = self.stderr.recv_timeout(PATIENCE.saturating_sub(began.elapsed())) {
             if line.contains(words) {
                 return line;
             }

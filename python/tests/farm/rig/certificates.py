@@ -8,15 +8,16 @@ REQUEST += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
 
 
 class Authority:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, server_usage: str = "serverAuth,clientAuth") -> None:
         folder.mkdir()
-        self._folder = folder
+        self._folder, self._server_usage = folder, server_usage
         extensions = ["basicConstraints=critical,CA:TRUE", "keyUsage=keyCertSign"]
         self.certificate, self._key = self._make(folder.name, extensions, [])
 
     def issue(self, name: str, *addresses: str) -> tuple[Path, Path]:
         """A certificate and its key. etcd's gateway shows the server's as a client, too."""
-        extensions = ["basicConstraints=CA:FALSE", "extendedKeyUsage=serverAuth,clientAuth"]
+        usage = self._server_usage if addresses else "clientAuth"
+        extensions = ["basicConstraints=CA:FALSE", f"extendedKeyUsage={usage}"]
         if addresses:
             extensions.append("subjectAltName=" + ",".join(f"IP:{it}" for it in addresses))
         return self._make(name, extensions, ["-CA", self.certificate, "-CAkey", self._key])
