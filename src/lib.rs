@@ -74,6 +74,8 @@ mod replay;
 mod sample;
 #[cfg(feature = "cli")]
 mod show;
+#[cfg(feature = "cli")]
+mod suite;
 
 #[cfg(all(test, feature = "harness"))]
 mod properties;

@@ -24,6 +24,7 @@ mod serve;
 mod show;
 mod stop;
 mod table;
+mod test;
 mod trace;
 mod watch;
 
@@ -84,6 +85,7 @@ enum Command {
     #[command(after_help = "Example:\n  gmcp guide")]
     Guide,
     Exec(exec::Exec),
+    Test(test::Test),
     /// Take, keep and give back leases
     #[command(subcommand, after_help = "Example:\n  gmcp lease acquire --as me --ttl 1m")]
     Lease(lease::Command),
@@ -257,6 +259,7 @@ pub fn main() -> i32 {
     output::start_logging(cli.verbose);
     let outcome = match cli.command {
         Command::Run(_)
+        | Command::Test(_)
         | Command::Supervise { .. }
         | Command::Serve(_)
         | Command::Link(_)
@@ -293,7 +296,11 @@ fn run_to_end(cli: Cli, output: Output) -> Result<i32> {
         // These have something to end in good order. The rest end by being dropped.
         let winds_down = matches!(
             command,
-            Command::Run(_) | Command::Exec(_) | Command::Supervise { .. } | Command::Sample(_)
+            Command::Run(_)
+                | Command::Exec(_)
+                | Command::Test(_)
+                | Command::Supervise { .. }
+                | Command::Sample(_)
         );
         let mut work = Box::pin(dispatch(command, &shell));
         let outcome = tokio::select! {
@@ -322,6 +329,7 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<i32> {
     let done = match command {
         Command::Run(run) => return run.run(shell).await,
         Command::Exec(exec) => return exec.run(shell).await,
+        Command::Test(test) => return test.run(shell).await,
         Command::Replay(replay) => return replay.run(shell).await,
         Command::Doctor => return doctor::run(shell).await,
         Command::Supervise { project } => return run::supervise(shell, &project).await,

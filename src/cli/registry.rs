@@ -11,13 +11,12 @@ use super::output::say;
 use super::table::rough;
 use super::{Shell, table};
 use crate::client::{Context, Listed};
-use crate::engines::{self, Job};
 use crate::env::{parse_duration, parse_port};
 use crate::error::{Code, Error, Result};
 use crate::platform::{Listener, Process};
 use crate::protocol::{Handler, HeldResource, List, Machine, Peer};
 use crate::registry::{
-    Address, Endpoint, Entry, Filter, Identity, Instance, Kind, Protocol, Selector,
+    Address, Endpoint, Entry, Filter, Identity, Instance, Job, Kind, Protocol, Selector,
 };
 use crate::registry::{canonical, parse_label};
 use crate::remote::Choice;
@@ -184,7 +183,7 @@ async fn print_instances(
 ) -> Result<()> {
     if shell.choice.is_none() {
         context.tidy().await;
-        if let jobs @ [_, ..] = engines::jobs(&context.registry, filter)?.as_slice() {
+        if let jobs @ [_, ..] = context.registry.jobs(filter)?.as_slice() {
             return print_with_jobs(shell, rows, jobs);
         }
     }
@@ -217,7 +216,7 @@ pub fn print(shell: &Shell, rows: &[Listed]) -> Result<()> {
     if output.json { output.data(&rows) } else { output.raw(&table::instances(rows)) }
 }
 
-/// An import is no instance, so it is in no other listing.
+/// A job is no instance, so it is in no other listing.
 fn print_with_jobs(shell: &Shell, rows: &[Listed], jobs: &[Job]) -> Result<()> {
     let all = rows.iter().map(|it| json!(it)).chain(jobs.iter().map(|it| json!(it)));
     let table = if rows.is_empty() { String::new() } else { table::instances(rows) };

@@ -9,6 +9,7 @@ use futures_util::future::{BoxFuture, LocalBoxFuture};
 use serde_json::Value;
 
 use super::Preset;
+use super::suite::Suite;
 use crate::error::{Error, Result};
 use crate::plan::{Plan, Port, Start};
 use crate::registry::{Address, Entry, Filter, Instance, Kind, Protocol, Registry};
@@ -41,6 +42,8 @@ pub struct Engine {
     pub installer: Option<&'static Installer>,
     /// What `gmcp doctor` should say of these instances and projects.
     pub examine: fn(live: &[Instance], projects: &BTreeSet<&PathBuf>) -> Vec<Complaint>,
+    /// The tests that run inside the project in `root`, started as the plan says.
+    pub suite: fn(root: &Path, &Plan) -> Option<Result<Suite>>,
 
     // Its sources.
     pub source_rule: Option<&'static SourceRule>,
@@ -103,6 +106,7 @@ impl Engine {
         project_variable: None,
         installer: None,
         examine: |_, _| Vec::new(),
+        suite: |_, _| None,
         source_rule: None,
         sources_in: |_| None,
         globs: |_| &[],

@@ -5,6 +5,7 @@
 
 mod engine;
 mod preset;
+pub mod suite;
 
 mod bevy;
 mod blazium;
@@ -23,7 +24,7 @@ use std::time::Duration;
 pub use engine::{Chosen, Clue, Clues, FindClues, Reach, SourceRule};
 pub use engine::{Complaint, Game, Habits, Installer, Manner, Pin, Preparation, Reserved};
 use engine::{Dialling, Engine, dialling};
-pub use godot::{Job, jobs, run_job};
+pub use godot::run_job;
 pub use preset::Preset;
 
 use crate::error::{Code, Error, Result};
@@ -173,6 +174,15 @@ pub async fn prepare_project(launch: Preparation<'_>) -> Result<()> {
 /// What the project in `root` is started with if it has no `default` profile.
 pub fn built_in(root: &Path, plan: &Plan) -> Option<Result<Plan>> {
     ENGINES.iter().find_map(|engine| (engine.built_in)(root, plan))
+}
+
+/// The tests that run inside the project in `root`.
+pub fn suite_in(root: &Path, plan: &Plan) -> Result<suite::Suite> {
+    ENGINES.iter().find_map(|engine| (engine.suite)(root, plan)).unwrap_or_else(|| {
+        Err(Code::InvalidParams
+            .error(format!("{} is not a Godot project", root.display()))
+            .hint("run this in the project's folder, or name that with --project"))
+    })
 }
 
 pub fn game(plan: &Plan) -> Option<Game> {

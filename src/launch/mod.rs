@@ -26,6 +26,7 @@ mod start;
 mod starting;
 mod stop;
 mod supervisor;
+mod task;
 mod template;
 mod work;
 
@@ -36,4 +37,5 @@ pub use log::{Echo, mark_grant, of_process, under_lease};
 pub use setup::Setup;
 pub use stop::{not_ours, slot_for_logs, slots_to_stop, stop};
 pub use supervisor::{Report, supervise};
+pub use task::Task;
 pub use work::Work;

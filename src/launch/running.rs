@@ -78,7 +78,7 @@ impl Running {
         Ok(Self { start, recipe: None, root, heir: None, tether, pumps, display: None })
     }
 
-    fn pid(&self) -> Option<u32> {
+    pub fn pid(&self) -> Option<u32> {
         match &self.root {
             Root::Spawned(child) => child.id(),
             Root::Forked(fork) => Some(fork.process.pid),

@@ -70,6 +70,8 @@ pub struct Plan {
     pub fork: Option<bool>,
     /// It is a test runner's own, or has a reset.
     pub is_for_tests: bool,
+    /// The engine logs to its usual file, because the game reads that.
+    pub keeps_log: bool,
     pub private_data: Option<bool>,
     /// The folder that each copy's saves start as.
     pub saves: Option<PathBuf>,

@@ -34,6 +34,8 @@ pub struct HeldResource {
 pub struct Vacancy {
     pub name: String,
     pub project: Option<PathBuf>,
+    /// It is for a job, such as an import, and not for an instance.
+    pub job: bool,
     /// It is filled only on demand.
     pub spare: bool,
     /// Why its last start failed.

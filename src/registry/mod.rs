@@ -7,6 +7,7 @@ mod cap;
 mod crashes;
 mod entry;
 mod instance;
+mod job;
 mod journal;
 mod listing;
 mod liveness;
@@ -33,6 +34,7 @@ pub use entry::{
     Published, Rules,
 };
 pub use instance::Instance;
+pub use job::Job;
 pub use journal::{Cause, Event, EventKind, JournalReader};
 pub use listing::{Discover, Unusable, is_older, is_stale};
 pub use liveness::started_in_time;
@@ -42,7 +44,7 @@ pub use project::{Scope, canonical, is_made_anew, is_worktree, repository_of};
 pub use publish::Publication;
 pub use resource::Resource;
 pub use select::{Filter, Selector, parse_label};
-pub use slot::{Launch, Order, Pool, Slot, Standby, Use};
+pub use slot::{Launch, Order, Pool, Slot, Standby, Use, Worker};
 
 use crate::error::{Code, FileContext, Result};
 use crate::platform::{self, Process, Stamp, files};

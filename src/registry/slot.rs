@@ -68,9 +68,19 @@ pub struct Slot {
     /// What its next instance will be started from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sources: Option<super::Watched>,
+    /// The process that does its job, if that is not the supervisor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<Worker>,
     /// Its supervisor had died when this was read.
     #[serde(skip)]
     pub orphaned: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Worker {
+    pub pid: u32,
+    /// What it works on, from the project's folder.
+    pub file: Option<String>,
 }
 
 /// How a slot stands that is filled on demand.

@@ -39,6 +39,7 @@ pub async fn machine(holder: &Holder, Machine { only_resources }: Machine) -> Re
     let read = move |Context { registry, .. }: &Context| {
         let live = registry.list()?;
         let vacancy = |slot: Slot| Vacancy {
+            job: slot.is_job(),
             spare: slot.is_spare(),
             name: slot.identity.name,
             project: slot.identity.project,

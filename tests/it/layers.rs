@@ -17,7 +17,7 @@ const LAYERS: [&[&str]; 20] = [
     &["arbiter"],
     &["client"],
     &["launch"],
-    &["protocol"],
+    &["protocol", "suite"],
     &["session"],
     &["remote"],
     &["doctor", "init", "loopback", "pipe", "replay"],

@@ -1,13 +1,9 @@
 //! Building and importing in a process of their own, which outlives the call that began it.
-//!
-//! It has a private slot in which no instance ever runs. So `gmcp stop --all` ends it, and no
-//! request can be given it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use serde::Serialize;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Child;
 use tokio::time::{error::Elapsed, timeout};
@@ -19,46 +15,12 @@ use super::{ProjectSettings, dotnet, import, launch, ledger};
 use crate::error::{Code, Error, FileContext, Result};
 use crate::plan::Plan;
 use crate::platform::{self, FileLock, Probe, Process};
-use crate::registry::{Filter, Identity, InstanceId, Order, Registry, Slot};
+use crate::registry::{Order, Registry, Slot};
 use crate::text;
 use crate::wire::lines::{self, LineReader};
 
 /// Enough for a large project.
 pub const LIMIT: Duration = Duration::from_secs(3600);
-const NAME: &str = "import";
-/// Tells its slot from that of a game with the same name.
-const LABEL: &str = "gmcp-job";
-
-/// A job as `gmcp ls` shows it.
-#[derive(Serialize, derive_more::Display)]
-#[display("importing {} (pid {pid}); `gmcp stop -i {id}` ends it", project.display())]
-pub struct Job {
-    id: InstanceId,
-    name: &'static str,
-    kind: &'static str,
-    state: &'static str,
-    pid: u32,
-    started_at: f64,
-    project: PathBuf,
-}
-
-/// The jobs that are running. A filter that asks for games or editors means none.
-pub fn jobs(registry: &Registry, filter: &Filter) -> Result<Vec<Job>> {
-    let is_meant = |it: &Slot| {
-        it.is_running() && it.identity.labels.contains_key(LABEL) && filter.admits(&it.identity)
-    };
-    let slots = registry.slots()?.into_iter().filter(|it| filter.kind.is_none() && is_meant(it));
-    let job = |Slot { identity, supervisor, started_at, .. }| Job {
-        id: identity.id,
-        name: NAME,
-        kind: NAME,
-        state: "importing",
-        pid: supervisor.pid,
-        started_at,
-        project: identity.project.unwrap_or_default(),
-    };
-    Ok(slots.map(job).collect())
-}
 
 pub fn is_running(notes: &Path) -> Result<bool> {
     let lock = notes.join("job.lock");
@@ -94,7 +56,8 @@ pub async fn run_job(registry: &Registry) -> Result<()> {
     let notes = ProjectSettings::read(&project)?.notes_folder(&project);
     let (path, scratch) = (notes.join("job.lock"), notes.join("scratch"));
     let Some(lock) = take(&path).await? else { return Ok(()) };
-    let (slot, reporter) = (new_slot(&project)?, Reporter::new(&notes));
+    let process = Process::current().map_err(|it| Error::system("examine this process", &it))?;
+    let (slot, reporter) = (Slot::for_job("import", &project, process), Reporter::new(&notes));
     let (id, stop) = (slot.identity.id.clone(), CancellationToken::new());
 
     let (own_registry, own_stop, own_scratch) = (registry.clone(), stop.clone(), scratch.clone());
@@ -141,13 +104,6 @@ async fn take(lock: &Path) -> Result<Option<FileLock>> {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     Ok(None)
-}
-
-fn new_slot(project: &Path) -> Result<Slot> {
-    let process = Process::current().map_err(|it| Error::system("examine this process", &it))?;
-    let (project, labels) = (Some(project.into()), [(LABEL.into(), NAME.into())].into());
-    let identity = Identity { project, labels, private: true, ..Identity::named(NAME) };
-    Ok(Slot::new(identity, process, false))
 }
 
 fn too_long(_: Elapsed) -> Result<()> {

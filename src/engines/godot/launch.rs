@@ -170,6 +170,9 @@ pub fn adapt(start: &mut Start) -> Result<()> {
 /// The addon reads it for the errors from before its own start. Godot cannot be told to stop
 /// writing it, and crashes if given the null device.
 fn own_log(start: &mut Start, godot: Words<'_>, project: &Path) -> Result<Vec<OsString>> {
+    if start.plan.keeps_log {
+        return Ok(Vec::new());
+    }
     let (given, own) = (godot.value("--log-file"), start.file("godot.log"));
     let mut logs = vec![own.clone()];
     // A Godot that the game starts logs among the saves, which may be in the registry too.

@@ -31,6 +31,7 @@ mod rescan;
 mod sample_project;
 mod settings;
 mod sources;
+mod suite;
 mod survey;
 mod tool;
 mod words;
@@ -40,7 +41,7 @@ use std::path::{Path, PathBuf};
 
 pub(super) use addon::is_installed as has_addon;
 pub(super) use defaults::game_of;
-pub use job::{Job, jobs, run_job};
+pub use job::run_job;
 pub(super) use launch::engine_and_project;
 pub(super) use settings::ProjectSettings;
 pub(super) use words::Words;
@@ -95,6 +96,7 @@ pub const ENGINE: Engine = Engine {
     // An editor listens once its first import is done, and must not be killed for a large project.
     start_limit: |plan| (launch::kind(plan) == Some(Kind::Editor)).then_some(FIRST_START),
     built_in: |root, plan| is_project(root).then(|| defaults::built_in(root, plan)),
+    suite: suite::find,
     game: defaults::game,
     saves_in: defaults::saves_in,
     prepare_project: |launch| Box::pin(prepare_project(launch)),

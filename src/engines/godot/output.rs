@@ -31,7 +31,7 @@ const HEADLESS: [(&str, &str); 3] = [
 /// A message of more lines is some other output.
 const LONGEST_MESSAGE: usize = 40;
 
-fn pattern(text: &str) -> Regex {
+pub fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is constant")
 }
 
@@ -49,7 +49,7 @@ pub fn errors(of: &Entry, output: &str) -> Option<Vec<Logged>> {
     (is_godot && of.identity.kind == Kind::Game).then(|| parse(output))
 }
 
-fn parse(output: &str) -> Vec<Logged> {
+pub fn parse(output: &str) -> Vec<Logged> {
     let (mut all, mut open) = (Vec::<Logged>::new(), None::<(Logged, usize)>);
     let mut takes_frames = false;
     for line in output.lines() {

@@ -68,8 +68,12 @@ impl ProjectSettings {
         Ok(self)
     }
 
+    pub fn value(&self, key: &str) -> Option<&str> {
+        self.values.get(key).map(String::as_str)
+    }
+
     fn get(&self, key: &str) -> &str {
-        self.values.get(key).map_or("", String::as_str)
+        self.value(key).unwrap_or_default()
     }
 
     pub fn name(&self) -> Option<&str> {

@@ -5,7 +5,7 @@ import { arrange, chip, counted, empty, fill, h, lastPart, span } from "gmcp/dom
 import { Preview } from "gmcp/preview";
 
 /** @typedef {import("gmcp/api").Row} Row */
-/** @typedef {{name: string, project?: string, spare: boolean, failure?: string, host?: string}} Vacancy */
+/** @typedef {{name: string, project?: string, job: boolean, spare: boolean, failure?: string, host?: string}} Vacancy */
 /** @typedef {{name: string, lease: import("gmcp/api").Holding, host?: string}} Resource */
 
 /** @type {Record<string, "good" | "busy" | "warn" | "bad">} */
@@ -92,10 +92,10 @@ class Group {
 }
 
 /** @param {Vacancy} vacancy */
-function vacancyChip({ name, failure, host }) {
+function vacancyChip({ name, job, failure, host }) {
   const where = host ? ` on ${host}` : "";
   if (failure) return chip(`${name}${where}: ${failure}`, "bad");
-  return chip(name === "import" ? `importing${where}` : `launching ${name}${where}`, "busy");
+  return chip(job ? `${name}ing${where}` : `launching ${name}${where}`, "busy");
 }
 
 /** @param {Resource} resource */

@@ -14,6 +14,7 @@ mod names;
 #[cfg(target_os = "linux")]
 mod pictures;
 mod ports;
+mod suites;
 mod wire;
 #[cfg(unix)]
 mod worktrees;
