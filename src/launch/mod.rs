@@ -1,9 +1,10 @@
 //! Starting instances and supervising them.
 //!
 //! A [`supervisor`] runs one plan. Each copy has a [`slot`] that starts it again and again, and
-//! [`attend`]s to each instance that is [`running`] there, with its [`log`] and its [`maintenance`].
-//! Those only look and do: the pure [`rules`] decide. In an elastic pool the [`spares`] stay empty
-//! until the queue calls for them. A pool's instances are [`forks`] of a [`template`] where they can be.
+//! [`attend`]s to each instance that is [`running`] there, with its [`log`] and its
+//! [`maintenance`]. Those only look and do: the pure [`rules`] decide. In an elastic pool the
+//! [`spares`] stay empty until the queue calls for them. A pool's instances are [`forks`] of a
+//! [`template`] where they can be.
 
 mod attend;
 mod detach;

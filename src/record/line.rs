@@ -26,7 +26,7 @@ pub type RecordId = InstanceId;
 pub enum Line {
     Record(Head),
     /// One more in a seat that has had one is a restart.
-    Game(Game),
+    Game(Box<Game>),
     Step(Box<Step>),
     Verdict(Outcome),
     /// The record is full, and has no later steps.

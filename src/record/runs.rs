@@ -37,7 +37,7 @@ impl Latest {
             Some(Self::Reset(reset)) => (None, Some(reset)),
             None => (None, None),
         };
-        Line::Game(Game { after, reset, ..Game::of(game, seat) })
+        Line::Game(Game { after, reset, ..Game::of(game, seat) }.into())
     }
 
     /// The record of `holder`'s run, which is begun if need be. A read does not break into

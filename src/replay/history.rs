@@ -84,7 +84,8 @@ impl History {
             }
         }
         for line in &self.last().lines {
-            let Line::Game(Game { saves, reset, .. }) = line else { continue };
+            let Line::Game(game) = line else { continue };
+            let Game { saves, reset, .. } = &**game;
             let mut files = saves.files()?.into_iter().flatten();
             if reset.as_ref().is_some_and(|it| holds_code(&it.args)) {
                 return refuse("reset".into());

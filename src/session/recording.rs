@@ -195,7 +195,7 @@ impl Restart {
         let (Self(place), new) = (self, new.clone());
         post(context, move |registry| {
             let Some(record) = place.record(registry, true)? else { return Ok(()) };
-            Records::of(registry).add(&record, &Line::Game(Game::of(&new, place.seat())))?;
+            Records::of(registry).add(&record, &Line::Game(Game::of(&new, place.seat()).into()))?;
             let by =
                 if let Place::Run { holder, .. } = &place { Some(holder.clone()) } else { None };
             Latest::Played { record, by }.note(registry, new.process)

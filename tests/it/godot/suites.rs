@@ -254,3 +254,15 @@ mod long {
         assert!(matches!(pids(&sandbox).as_slice(), [only] if !is_running(only)));
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_flatpak_is_refused_since_it_would_use_the_real_saves() {
+    use std::os::unix::fs::PermissionsExt;
+    let sandbox = gut(&[("it", PASSES)]);
+    let launcher =
+        sandbox.write("bin/godot", "#!/bin/sh\nexit 9 # flatpak run org.godotengine.Godot");
+    std::fs::set_permissions(&launcher, PermissionsExt::from_mode(0o755)).unwrap();
+    Finished::of(sandbox.command("test").env("GODOT_PATH", launcher))
+        .fails(2, &["your real saves"]);
+}

@@ -12,6 +12,8 @@ use super::{PRESET, ProjectSettings, is_project, output};
 use crate::engines::suite::{Fault, Framework, Suite};
 use crate::error::{Code, Result};
 use crate::plan::{Display, Plan};
+use crate::platform::files;
+use crate::text;
 use crate::verdict::Logged;
 
 pub fn find(root: &Path, plan: &Plan) -> Option<Result<Suite>> {
@@ -34,6 +36,13 @@ fn of_project(root: &Path, plan: &Plan) -> Result<Suite> {
     }
     // gdUnit4 finds a test's errors in the log, and would miss them all if that were moved.
     let mut plan = PRESET.fill(Plan { keeps_log: true, ..plan.clone() }, None, root)?;
+    if is_flatpak(&plan) && !super::has_addon(root) {
+        return Err(Code::InvalidConfig
+            .error("this Godot is a Flatpak, in which the tests would use your real saves")
+            .hint(
+                "run `gmcp init godot`, whose addon moves them, or set GODOT_PATH to another build",
+            ));
+    }
     if plan.display != Display::Virtual {
         plan.command.push("--headless".into());
     }
@@ -43,6 +52,12 @@ fn of_project(root: &Path, plan: &Plan) -> Result<Suite> {
         output.lines().any(|line| not_loaded(line).is_some_and(|it| it == script))
     };
     Ok(Suite { plan, frameworks, notes: settings.notes_folder(root), errors_in, fails_to_compile })
+}
+
+/// Flatpak's own launcher is a short script that says so, and so is a user's.
+fn is_flatpak(plan: &Plan) -> bool {
+    let script = super::launch::engine_file(plan).and_then(|it| files::read(&it, 4096).ok()?);
+    script.is_some_and(|script| text::lossy(&script).contains("flatpak run"))
 }
 
 /// The script of which a line says that it does not compile.
