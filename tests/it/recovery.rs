@@ -32,11 +32,13 @@ fn a_used_copy_is_reset_whatever_part_of_the_registry_is_lost() {
 
 /// Runs `work` while there is a folder in place of the file, which not even root can open.
 fn without<T>(sandbox: &Sandbox, file: &std::path::Path, work: impl FnOnce() -> T) -> T {
-    std::fs::rename(file, sandbox.path("aside")).unwrap();
-    std::fs::create_dir(file).unwrap();
+    let aside = sandbox.path("aside");
+    std::fs::create_dir(&aside).unwrap();
+    swap(file, &aside);
     let outcome = work();
-    std::fs::remove_dir(file).unwrap();
-    std::fs::rename(sandbox.path("aside"), file).unwrap();
+    // A retry that found no file at all would take the table for lost, and give up.
+    swap(file, &aside);
+    std::fs::remove_dir(aside).unwrap();
     outcome
 }
 

@@ -18,7 +18,7 @@ use serde_json::Value;
 pub use fake::Fake;
 pub use link::Link;
 pub use mcp::{Agent, data, error_code, texts};
-pub use platform::is_running;
+pub use platform::{is_running, swap};
 #[cfg(unix)]
 pub use platform::{pass_down, signal};
 pub use ports::spare_port;

@@ -2,6 +2,7 @@
 
 use std::os::fd::RawFd;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 use crate::support::Finished;
@@ -36,4 +37,10 @@ pub fn pass_down(command: &mut Command, descriptor: RawFd) {
             _ => Ok(()),
         });
     }
+}
+
+/// In one step.
+pub fn swap(one: &Path, other: &Path) {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE).unwrap();
 }

@@ -2,6 +2,7 @@
 //! has no `wmic`, Wine 8 no `tasklist`, and Wine's `taskkill` makes its victim report success.
 
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
+use std::path::Path;
 
 use windows_sys::Win32::Foundation::WAIT_TIMEOUT;
 use windows_sys::Win32::System::Threading::{
@@ -28,4 +29,12 @@ pub fn terminate(pid: &str) {
     let process = open(pid, PROCESS_TERMINATE).unwrap();
     // SAFETY: the handle is open.
     assert_ne!(unsafe { TerminateProcess(process.as_raw_handle(), 137) }, 0);
+}
+
+/// Windows cannot do it in one step.
+pub fn swap(one: &Path, other: &Path) {
+    let between = other.with_extension("between");
+    for (from, to) in [(one, &*between), (other, one), (&between, other)] {
+        std::fs::rename(from, to).unwrap();
+    }
 }
