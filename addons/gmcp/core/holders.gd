@@ -34,9 +34,8 @@ func note(fence: int, lease: String) -> void:
 		_passes_on = false
 		_fence = fence
 		return
-	# Implicit leases build on each other, as one `gmcp call` does on the last. The first holder
-	# finds the same whichever kind it has, so that an agent's play can become a test.
-	var undoes := lease != "" or _lease != "" or _fence < 0
+	# Implicit leases build on each other, as one `gmcp call` does on the last.
+	var undoes := lease != "" or _lease != ""
 	_fence = fence
 	_lease = lease
 	if lease:

@@ -51,6 +51,7 @@ var _first_scene := ""
 var _time_scale_before: Variant
 var _scene_before := ""
 var _is_undoing := false
+var _was_held := false
 
 
 func _init(scene_tree: SceneTree, scene_seeder: GmcpSeeder) -> void:
@@ -78,6 +79,11 @@ func begin_holder(undoes: bool, is_reset: bool) -> void:
 	if lockstep:
 		lockstep.end()
 	lockstep = null
+	# The first holder draws the same numbers with either kind of lease, so that an agent's play can
+	# become a test.
+	if not _was_held:
+		seeder.rewind()
+	_was_held = true
 	if not undoes:
 		return
 	var scene := _scene_before

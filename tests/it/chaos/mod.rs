@@ -121,8 +121,9 @@ fn leftover_files(sandbox: &Sandbox) -> Vec<PathBuf> {
         let name = path.file_name().unwrap().to_str().unwrap();
         let stem = name.split('.').next().unwrap();
         let lasting = ["leases", "journal"].contains(&stem) && !name.ends_with(".tmp");
-        // So are the reports of failed tests, and the latest lists of sources.
-        let is_kept = ["reports", "builds"].iter().any(|it| path.starts_with(registry.join(it)));
+        // So are records, the reports of failed tests, and the latest lists of sources.
+        let is_kept =
+            ["reports", "records", "builds"].iter().any(|it| path.starts_with(registry.join(it)));
         lasting || is_kept || failed(registry.join(format!("slots/{stem}.json")))
     };
     files_in(&registry).into_iter().filter(|path| !stays(path)).collect()
