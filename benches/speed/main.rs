@@ -1,6 +1,6 @@
 //! Measures each speed goal beside its baseline, and prints a Markdown table.
 //!
-//! `cargo bench -- handover listing` runs only the groups whose names contain those words, and
+//! `cargo bench --bench speed -- handover listing` runs only the groups with those words, and
 //! `--runs=5` gives each figure as its range over five runs.
 //! `docs/performance.md` says what each row measures.
 
