@@ -40,7 +40,6 @@ pub struct Vacancy {
     pub spare: bool,
     /// Why its last start failed.
     pub failure: Option<String>,
-    pub since: f64,
     pub host: Option<String>,
 }
 

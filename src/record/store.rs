@@ -41,7 +41,7 @@ impl Records {
         file.and_then(|mut file| file.write_all(text.as_bytes())).at("write", &path)?;
         // A sweep costs as much as some dozens of leases.
         if text.len() > 1 << 18 || getrandom::u32().is_ok_and(|it| it % 64 == 0) {
-            self.sweep()
+            self.sweep().map(drop)
         } else {
             Ok(())
         }
@@ -63,7 +63,7 @@ impl Records {
             let mark = path.with_extension(FAILED);
             files::create(files::options().write(true), &mark).at("write", &mark)?;
         }
-        if sizes[0] >> 20 == sizes[1] >> 20 { Ok(()) } else { self.sweep() }
+        if sizes[0] >> 20 == sizes[1] >> 20 { Ok(()) } else { self.sweep().map(drop) }
     }
 
     pub fn takes_steps(&self, id: &RecordId) -> bool {
@@ -105,9 +105,9 @@ impl Records {
 
     /// The one that was last added to comes first. What cannot be read is passed to `warn`.
     pub fn list(&self, warn: impl Fn(Error)) -> Result<Vec<Summary>> {
-        self.sweep()?;
+        let files = self.sweep()?;
         let (mut known, mut now) = (lock(&SUMMARIES), BTreeMap::new());
-        for (path, bytes, changed) in self.files()? {
+        for (path, bytes, changed) in files {
             let summary = match known.remove(&path).filter(|it| it.0 == bytes) {
                 Some((_, summary)) => Ok(Some(summary)),
                 None if bytes == 0 => Ok(None),
@@ -132,18 +132,22 @@ impl Records {
         Ok(paths.into_iter().filter_map(examined).collect())
     }
 
-    fn sweep(&self) -> Result<()> {
-        let all = self.files()?;
+    /// Returns the files that stay.
+    fn sweep(&self) -> Result<Vec<(PathBuf, u64, SystemTime)>> {
+        let mut all = self.files()?;
         let facts = all.iter().map(|&(ref path, bytes, changed)| Facts {
             age: changed.elapsed().unwrap_or_default(),
             bytes,
             has_failed: path.with_extension(FAILED).exists(),
         });
-        for place in bounds::surplus(&Vec::from_iter(facts)) {
-            files::remove(&all[place].0.with_extension(FAILED));
-            files::remove(&all[place].0);
+        let mut surplus = bounds::surplus(&Vec::from_iter(facts));
+        surplus.sort_unstable();
+        for place in surplus.into_iter().rev() {
+            let (path, ..) = all.swap_remove(place);
+            files::remove(&path.with_extension(FAILED));
+            files::remove(&path);
         }
-        Ok(())
+        Ok(all)
     }
 }
 

@@ -44,7 +44,6 @@ pub async fn machine(holder: &Holder, Machine { only_resources }: Machine) -> Re
             name: slot.identity.name,
             project: slot.identity.project,
             failure: slot.failure,
-            since: slot.started_at,
             host: None,
         };
         let vacancies = Vec::from_iter(registry.vacancies(&live)?.into_iter().map(vacancy));

@@ -76,7 +76,8 @@ func register(mcp: Node) -> void:
 	var ends := Schema.object({"exit_code": code, "kill": kill})
 	mcp.register_command("quit", "End the game.", ends, _quit)
 	if _game.is_stepped:
-		var frames := Schema.field("integer", "0 ends a lag.", {"minimum": 0, "maximum": 216_000})
+		var limits := {"minimum": 0, "maximum": MAX_STEPPED_FRAMES}
+		var frames := Schema.field("integer", "0 ends a lag.", limits)
 		mcp.register_command(
 			"lag",
 			"Stand still for the next frames that the other games of the lease run.",
