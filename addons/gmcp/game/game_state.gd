@@ -8,6 +8,7 @@ extends "../core/engine_state.gd"
 ## Whatever a holder changed through gmcp is to be put back now, for the next.
 signal undoing
 ## A client is having the process killed.
+@warning_ignore("unused_signal")
 signal killing
 ## A client has lifted the pause.
 signal resumed
