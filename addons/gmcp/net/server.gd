@@ -11,7 +11,7 @@ signal client_connected(client: int)
 signal client_disconnected(client: int)
 
 const GmcpConnection := preload("connection.gd")
-const JsonLine := preload("json_line.gd")
+const JsonReader := preload("json_reader.gd")
 const GmcpToken := preload("token.gd")
 const GmcpDispatcher := preload("../core/dispatcher.gd")
 const GmcpReply := preload("../core/reply.gd")
@@ -100,7 +100,7 @@ func _make_room() -> void:
 
 ## Queues the request on a line, or ends the connection and returns false.
 func _take(connection: GmcpConnection, line: PackedByteArray) -> bool:
-	var parser := JsonLine.new()
+	var parser := JsonReader.new()
 	var is_parsed := connection.knows_token or line.size() <= PARSED_WITHOUT_TOKEN
 	var request: Variant = parser.decode(line) if is_parsed else {}
 	if request == null:
@@ -116,7 +116,7 @@ func _take(connection: GmcpConnection, line: PackedByteArray) -> bool:
 		connection.knows_token = true
 		client_connected.emit(connection.number)
 	if parser.too_deep:
-		var cause := "the request is over the limit of %d levels" % JsonLine.MAX_DEPTH
+		var cause := "the request is over the limit of %d levels" % JsonReader.MAX_DEPTH
 		connection.send(GmcpReply.refuse("INVALID_PARAMS", cause).to_message(request.get("id")))
 	elif str(request.get("command")) == "gmcp.cancel":
 		_dispatcher.cancel(connection, request)

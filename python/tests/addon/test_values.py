@@ -1,4 +1,12 @@
-"""A value that cannot be sent is marked as such, and hides no others."""
+"""A value arrives as it is. One that cannot be sent is marked as such, and hides no others."""
+
+import decimal
+import json
+import math
+import random
+import struct
+
+from wire import Wire
 
 MAIN = """extends Node2D
 var room := {"name": "hall", "doors": []}
@@ -87,3 +95,36 @@ def test_a_custom_resource_shows_its_fields_and_is_no_node(project):
     ]:
         assert game.refused(command, path=".:stats", **args)["code"] == "INVALID_PARAMS", command
     assert game.get("speed") == 50
+
+
+BITS = """extends Node
+var kept := 0.0
+func bits(numbers: Array) -> String:
+	return PackedFloat64Array(numbers).to_byte_array().hex_encode()
+"""
+
+
+def test_a_double_keeps_every_bit(project):
+    wire = Wire(project({"main.gd": BITS}).start())
+    chance = random.Random(1)
+    doubles = [it for it in struct.unpack("400d", chance.randbytes(3200)) if math.isfinite(it)]
+    doubles += [chance.random() * 10**it for it in range(-20, 20) for _ in range(10)]
+    doubles += [5e-324, 1.5e-323, 2.225073858507201e-308, 2.2250738585072014e-308, 1e23, 0.1]
+    texts = [repr(it) for it in doubles] + [f"{chance.random() * 100:.13f}" for _ in range(200)]
+    # Halfway between two doubles, and a hair to either side.
+    with decimal.localcontext(prec=2000):
+        for low in [0.0, *doubles[::20], *doubles[-6:]]:
+            tie = (decimal.Decimal(low) + decimal.Decimal(math.nextafter(low, math.inf))) / 2
+            texts += [f"{it:e}" for it in (tie, tie.next_plus(), tie.next_minus())]
+    texts += ["1.7976931348623157e308", "1.8e308", "-1E+999", "1e-999", "1e99999999999999999999"]
+    texts += ["0e5", "-0e0", "0.00000000000000000000123", "9223372036854775809", "1" + "0" * 30]
+    call = {"path": ".", "method": "bits", "args": ["NUMBERS"]}
+    line = json.dumps({"id": 1, "token": wire.entry["token"], "command": "node_call", "args": call})
+    wire.socket.sendall(line.replace('"NUMBERS"', f"[{','.join(texts)}]").encode() + b"\n")
+    arrived = struct.iter_unpack("d", bytes.fromhex(wire.receive()["data"]["value"]))
+    pairs = zip(texts, arrived, strict=True)
+    assert [text for text, (value,) in pairs if value.hex() != float(text).hex()] == []
+
+    for value in doubles[::40]:
+        assert wire.call("node_set", path=".", property="kept", value=value)["value"] == value
+        wire.call("wait_for", path=".", property="kept", equals=value)
