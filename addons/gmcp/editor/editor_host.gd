@@ -43,7 +43,7 @@ func _init(plugin: EditorPlugin) -> void:
 	files.refreshed.connect(scenes.losses.restore)
 	_add_commands(SceneCommands.new(editor, scenes, files, work, _errors))
 	_add_commands(NodeCommands.new(editor, checks, files, work))
-	_add_commands(SignalCommands.new(editor, checks, files))
+	_add_commands(SignalCommands.new(editor, checks, files, scenes.losses))
 	_add_commands(LookCommands.new(editor, files, _errors))
 	var play := PlayCommands.new(editor, scenes, files, work, playtest, _logs, _identity.id)
 	_add_commands(play)

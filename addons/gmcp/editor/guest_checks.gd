@@ -52,6 +52,8 @@ func _refusal(args: Dictionary) -> GmcpReply:
 		error = error if error else _files.conflict()
 		if error == null and open != null:
 			error = _scenes.losses.conflict([open])
+		if error == null and not args["force"]:
+			error = GmcpUnsavedWork.refusal(_work.saved_with_any_scene(), _editor.author(), "save")
 	if error or args["force"]:
 		return error
 	if args["ends_playtest"]:

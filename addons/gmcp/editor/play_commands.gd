@@ -103,7 +103,6 @@ func _play(args: Dictionary) -> GmcpReply:
 		_add(data, "not_saved", unsaved.map(func(it: Dictionary) -> String: return it["file"]))
 	else:
 		_add(data, "also_saved", GmcpUnsavedWork.of_others(unsaved, author))
-		_add(data, "disconnected", _scenes.losses.left_out(EditorInterface.get_open_scenes()))
 	var earlier := _playtests()
 	_playtest.is_for_agent = true
 	_playtest.private_data = args.get("private_data")

@@ -3,7 +3,7 @@
 @warning_ignore_start("unsafe_method_access", "unsafe_property_access")
 @tool
 extends RefCounted
-## Keeps a save from deleting the connections and values that a broken script hides.
+## Keeps a save from deleting connections, and the values that a broken script hides.
 ##
 ## Godot cannot make some connections to such a script when it builds a scene, and does not pack the
 ## signals of one that never compiled. So each newly built scene is compared with what it was built
@@ -13,6 +13,7 @@ extends RefCounted
 ## which follow renames, or paths while it passes from one build of a scene to the next.
 
 const GmcpReply := preload("../core/reply.gd")
+const GmcpEditorState := preload("editor_state.gd")
 const GmcpNodeLists := preload("node_lists.gd")
 const Stored := preload("stored.gd")
 
@@ -30,6 +31,8 @@ class GmcpTab:
 	var orphans: Array[Dictionary] = []
 	## By paths: all links as of the last time that the scene went off show.
 	var last_seen: Array[Dictionary] = []
+	## By names: the links that a person's save has left out of the file already.
+	var left_out: Array = []
 
 
 ## By the path of each open scene.
@@ -38,16 +41,21 @@ var _tabs := {}
 
 func _init(plugin: EditorPlugin) -> void:
 	plugin.scene_closed.connect(_forget)
+	plugin.scene_saved.connect(_on_saved)
 	(Engine.get_main_loop() as SceneTree).process_frame.connect(restore)
 
 
-## Brings back the connections and values whose scripts have been mended.
+## Brings back the connections and values whose scripts have been mended, or nodes put back.
 func restore() -> void:
 	_follow_tabs()
 	for tab: GmcpTab in _tabs.values():
 		if not is_instance_valid(tab.root):
 			continue
 		tab.lists.restore(tab.root)
+		for orphan: Dictionary in tab.orphans.duplicate():
+			if _is_in(tab.root, _by_nodes(tab.root, orphan)):
+				tab.orphans.erase(orphan)
+				tab.waiting.append(_by_nodes(tab.root, orphan))
 		for link: Dictionary in tab.waiting.duplicate():
 			if not _is_in(tab.root, link):
 				continue
@@ -57,7 +65,7 @@ func restore() -> void:
 				tab.waiting.erase(link)
 
 
-## The refusal to save these scenes, or null if no broken script would cost them anything.
+## The refusal to save these scenes, or null if that would cost them nothing.
 func conflict(paths: PackedStringArray) -> GmcpReply:
 	restore()
 	for path in paths:
@@ -74,26 +82,80 @@ func conflict(paths: PackedStringArray) -> GmcpReply:
 				var loss := '"%s" of %s' % [held["property"], tab.root.get_path_to(held["node"])]
 				return _refusal(path, held["node"], loss)
 	restore()
+	for path in paths:
+		var lost := _lost(path).filter(
+			func(it: Dictionary) -> bool: return it not in _tabs[path].left_out
+		)
+		if lost:
+			return _refusal_of_lost(path, lost)
 	return null
 
 
-## For a save that [method conflict] allows: the connections that it leaves out, because a signal, a
-## method or a node is gone. Each is {"file", "from", "signal", "to", "method"}.
-func left_out(paths: PackedStringArray) -> Array[Dictionary]:
-	var found: Array[Dictionary] = []
-	for path in paths:
-		var tab: GmcpTab = _tabs.get(path)
-		if tab == null or not is_instance_valid(tab.root):
-			continue
-		var links := tab.orphans.duplicate()
+## Removes the open scene's connection with these [param names], as one step to undo, if it is one
+## that a save would delete.
+func give_up(editor: GmcpEditorState, names: Dictionary) -> bool:
+	restore()
+	var tab: GmcpTab = _tabs.get(editor.edited_scene())
+	for link: Dictionary in _lost_links(tab):
+		if _names(link) == _names(names):
+			editor.begin_edit("Disconnect " + link["signal"])
+			editor.history.add_do_method(self, "_cut", tab, link)
+			editor.history.add_undo_method(self, "_keep", tab, link)
+			editor.history.commit_action()
+			return true
+	return false
+
+
+func _cut(tab: GmcpTab, stored: Dictionary) -> void:
+	var link := _by_nodes(tab.root, stored)
+	tab.orphans.erase(stored)
+	tab.waiting.erase(link)
+	if _is_in(tab.root, link) and _is_made(link):
+		link["from"].disconnect(link["signal"], _callable(link))
+
+
+func _keep(tab: GmcpTab, stored: Dictionary) -> void:
+	tab.orphans.append(stored)
+
+
+func _on_saved(path: String) -> void:
+	if _tabs.has(path):
+		_tabs[path].orphans.clear()
+		_tabs[path].left_out = _lost(path)
+
+
+## By names: the links that a save leaves out, because a signal, a method or a node is gone.
+func _lost(path: String) -> Array:
+	return _lost_links(_tabs.get(path)).map(_names)
+
+
+## The same by paths.
+static func _lost_links(tab: GmcpTab) -> Array:
+	var links := []
+	if tab and is_instance_valid(tab.root):
+		links.append_array(tab.orphans)
 		for link in _unsavable(tab):
 			links.append(_by_paths(tab.root, link))
-		for link: Dictionary in links:
-			var row := {"file": path}
-			for key: String in ["from", "signal", "to", "method"]:
-				row[key] = str(link[key])
-			found.append(row)
-	return found
+	return links
+
+
+## As the arguments of signal_disconnect.
+static func _names(link: Dictionary) -> Dictionary:
+	var names := {}
+	for key: String in ["from", "signal", "to", "method"]:
+		names[key] = str(link[key]).trim_prefix("./")
+	return names
+
+
+static func _refusal_of_lost(path: String, lost: Array) -> GmcpReply:
+	var phrases := ", and from ".join(
+		lost.map(func(it: Dictionary) -> String: return PHRASE.format(it))
+	)
+	var cause := "a signal, method or node is gone: saving %s would delete the connection from %s"
+	var hint := "Put that back, or give each up in that scene, as by signal_disconnect %s."
+	return GmcpReply.fail(
+		"COMMAND_FAILED", cause % [path, phrases], hint % JSON.stringify(lost[0], "", false)
+	)
 
 
 static func _refusal(path: String, node: Node, loss: String) -> GmcpReply:
@@ -141,10 +203,7 @@ func _follow(root: Node) -> void:
 	var state := _state_of(root.scene_file_path) if is_from_file else null
 	tab.lists.note_build(root, state)
 	for stored: Dictionary in _links_in(state) if state else tab.last_seen:
-		var ends := {
-			"from": root.get_node_or_null(stored["from"]), "to": root.get_node_or_null(stored["to"])
-		}
-		var link: Dictionary = stored.merged(ends, true)
+		var link := _by_nodes(root, stored)
 		if not _is_in(root, link):
 			tab.orphans.append(stored)
 		# One of the file's that could be made was cut before the plugin began.
@@ -252,6 +311,13 @@ static func _is_in(root: Variant, link: Dictionary) -> bool:
 		if end != root and not root.is_ancestor_of(end):
 			return false
 	return true
+
+
+static func _by_nodes(root: Node, link: Dictionary) -> Dictionary:
+	var ends := {
+		"from": root.get_node_or_null(link["from"]), "to": root.get_node_or_null(link["to"])
+	}
+	return link.merged(ends, true)
 
 
 static func _by_paths(root: Node, link: Dictionary) -> Dictionary:

@@ -82,7 +82,7 @@ func register(mcp: Node) -> void:
 	mcp.register_command(
 		"scene_save",
 		"Save the open scene. Until then its edits are in no file and no instance of it.",
-		Schema.object(),
+		Schema.object({"force": GmcpEditorState.FORCE}),
 		_scene_save,
 		NEEDS_IDLE
 	)
@@ -224,7 +224,7 @@ static func _write(path: String, root: Node) -> Error:
 	return OK
 
 
-func _scene_save(_args: Dictionary) -> GmcpReply:
+func _scene_save(args: Dictionary) -> GmcpReply:
 	var path: Variant = _editor.edited_scene()
 	if path == null:
 		return GmcpReply.fail("NO_SCENE", "no scene that has a file is open", "Use scene_open.")
@@ -233,11 +233,13 @@ func _scene_save(_args: Dictionary) -> GmcpReply:
 		error = _files.conflict()
 	if error == null:
 		error = _scenes.losses.conflict([path])
+	var along := _work.saved_with_any_scene()
+	if error == null and not args["force"]:
+		error = GmcpUnsavedWork.refusal(along, _editor.author(), "save")
 	if error:
 		return error
 	var in_scene := _work.of_scene(path)
-	var others := GmcpUnsavedWork.of_others(in_scene + _work.outside_scenes(), _editor.author())
-	var left_out := _scenes.losses.left_out([path])
+	var others := GmcpUnsavedWork.of_others(in_scene + along, _editor.author())
 	error = _save(path)
 	if error:
 		_work.keep_unsaved(in_scene)
@@ -245,8 +247,6 @@ func _scene_save(_args: Dictionary) -> GmcpReply:
 	var data := {"file_path": path}
 	if others:
 		data["also_saved"] = others
-	if left_out:
-		data["disconnected"] = left_out
 	return GmcpReply.ok(data)
 
 

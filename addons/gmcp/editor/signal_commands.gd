@@ -11,16 +11,21 @@ const Schema := preload("../core/schema.gd")
 const GmcpEditChecks := preload("edit_checks.gd")
 const GmcpEditorState := preload("editor_state.gd")
 const GmcpLoadedFiles := preload("loaded_files.gd")
+const GmcpSaveLosses := preload("save_losses.gd")
 
 var _editor: GmcpEditorState
 var _checks: GmcpEditChecks
 var _files: GmcpLoadedFiles
+var _losses: GmcpSaveLosses
 
 
-func _init(editor: GmcpEditorState, checks: GmcpEditChecks, files: GmcpLoadedFiles) -> void:
+func _init(
+	editor: GmcpEditorState, checks: GmcpEditChecks, files: GmcpLoadedFiles, losses: GmcpSaveLosses
+) -> void:
 	_editor = editor
 	_checks = checks
 	_files = files
+	_losses = losses
 
 
 func register(mcp: Node) -> void:
@@ -41,6 +46,7 @@ func register(mcp: Node) -> void:
 
 
 func _connect(args: Dictionary) -> GmcpReply:
+	_files.refresh()
 	var error := _bad_ends(args)
 	if error:
 		return error
@@ -61,6 +67,9 @@ func _connect(args: Dictionary) -> GmcpReply:
 
 
 func _disconnect(args: Dictionary) -> GmcpReply:
+	_files.refresh()
+	if _losses.give_up(_editor, args):
+		return _editor.edited({"changed": true})
 	var error := _bad_ends(args)
 	if error:
 		return error
@@ -96,7 +105,6 @@ func _change(args: Dictionary, link: Dictionary, connects: bool) -> GmcpReply:
 
 
 func _bad_ends(args: Dictionary) -> GmcpReply:
-	_files.refresh()
 	var source := _editor.find_node(args["from"])
 	var error := _checks.uneditable(source, args["from"])
 	if error:

@@ -9,6 +9,7 @@ extends RefCounted
 
 const GmcpReply := preload("../core/reply.gd")
 const GmcpEditorState := preload("editor_state.gd")
+const GmcpFileStamps := preload("file_stamps.gd")
 const GmcpTextBuffers := preload("text_buffers.gd")
 
 const SHARED := "resources or settings"
@@ -90,7 +91,15 @@ func everything() -> Array[Dictionary]:
 	return work
 
 
-## What the editor writes along with any scene.
+## What the editor writes along with any scene. The shared history also has steps that left no
+## resource to write, such as a change of a setting.
+func saved_with_any_scene() -> Array[Dictionary]:
+	var work := outside_scenes()
+	if _shared.authors and not Array(GmcpFileStamps.list()).any(_is_edited_resource):
+		return work.filter(func(it: Dictionary) -> bool: return it["file"] != SHARED)
+	return work
+
+
 func outside_scenes() -> Array[Dictionary]:
 	var work: Array[Dictionary] = []
 	for path: String in _resources:
@@ -133,14 +142,8 @@ func through_scene(scene: String) -> Array[Dictionary]:
 ## The edits that reading a file which is no scene would drop.
 func of_file(path: String) -> Array[Dictionary]:
 	var work := outside_scenes().filter(func(it: Dictionary) -> bool: return it["file"] == path)
-	if _shared.authors and ResourceLoader.has_cached(path):
-		var resource := load(path)
-		if (
-			not resource is Script
-			and not resource is PackedScene
-			and GmcpEditorState.is_edited(resource)
-		):
-			work.append({"file": path, "authors": _shared.authors})
+	if _shared.authors and _is_edited_resource(path):
+		work.append({"file": path, "authors": _shared.authors})
 	return work
 
 
@@ -179,6 +182,13 @@ func rewind(path: String) -> void:
 		):
 			if not history.steps.undo():
 				break
+
+
+static func _is_edited_resource(path: String) -> bool:
+	var resource := load(path) if ResourceLoader.has_cached(path) else null
+	if resource == null or resource is Script or resource is PackedScene:
+		return false
+	return GmcpEditorState.is_edited(resource)
 
 
 static func _persons(path: String) -> Dictionary:

@@ -1,4 +1,4 @@
-"""A save loses nothing to a broken script, and does not bring a deleted scene back."""
+"""A save loses no connection or value, and does not bring a deleted scene back."""
 
 from editing import PROBE, Agent, scene
 
@@ -65,7 +65,7 @@ def test_a_broken_script_costs_no_connection_or_value(project):
         (game.root / name).write_text(text)
 
     def saved():
-        assert "disconnected" not in ada.call("scene_save")
+        ada.call("scene_save")
         return (game.root / "level.tscn").read_text()
 
     def rebuild():
@@ -122,12 +122,6 @@ def test_a_broken_script_costs_no_connection_or_value(project):
     ada.person("root().get_node('Hud').disconnect('started', Callable(root(), 'begin'))")
     assert "[connection" not in saved()
 
-    # A signal that a sound script no longer has cannot be saved, and the reply says so.
-    ada.call("signal_connect", **link("Hud", "started"))
-    write("hud.gd", HUD.replace("signal started\n", ""))
-    gone = link("Hud", "started") | {"file": "res://level.tscn"}
-    assert ada.call("scene_save")["disconnected"] == [gone]
-
     # Of exports, Godot loses only the collections of nodes.
     ada.open("aim.tscn")
     ada.refused("scene_save", "COMMAND_FAILED", "res://aim.gd", '"all" of .')
@@ -150,6 +144,58 @@ def test_a_broken_script_costs_no_connection_or_value(project):
     write("aim.gd", AIM)
     ada.call("scene_save")
     assert 'all = [NodePath("../Hud")]' in (game.root / "level.tscn").read_text()
+    assert has_no_script_errors(ada)
+
+
+def test_a_connection_that_has_lost_an_end_is_kept_until_it_is_given_up(project):
+    gone = '[connection signal="ready" from="Gone" to="." method="begin"]\n'
+    game = project(FILES | {"orphan.tscn": FILES["level.tscn"] + gone})
+    ada = Agent(game.start(flags=["--editor"]), "ada")
+
+    def write(name, text):
+        (game.root / name).write_text(text)
+
+    def saved(name="level.tscn"):
+        ada.call("scene_save")
+        return (game.root / name).read_text()
+
+    def is_kept(words):
+        for command in ["scene_save", "play"]:
+            ada.refused(command, "COMMAND_FAILED", words, "signal_disconnect", force=True)
+        ada.refused("gmcp.admit", "COMMAND_FAILED", words, saves="scene")
+
+    # The signal is gone.
+    ada.open("level.tscn")
+    write("hud.gd", HUD.replace("signal started\n", ""))
+    is_kept('"started" of Hud')
+    ada.call("signal_disconnect", **link("Hud", "started"))
+    ada.person("undo()")
+    is_kept('"started" of Hud')
+    write("hud.gd", HUD)
+    assert STARTED in saved()
+    write("hud.gd", HUD.replace("signal started\n", ""))
+    ada.call("signal_disconnect", **link("Hud", "started"))
+    assert STARTED not in saved()
+    write("hud.gd", HUD)
+    assert STARTED not in saved()
+
+    # The method of one that drops arguments. What a person's save has deleted is not in the way.
+    write("level.gd", "extends Node2D\n")
+    ada.open("level.tscn", reload=True)
+    is_kept('"area_entered" of Player')
+    ada.person("editor.save_scene_as('res://level.tscn', false)")
+    assert "[connection" not in saved()
+    write("level.gd", MAIN)
+
+    # The node.
+    ada.open("orphan.tscn")
+    is_kept('"ready" of Gone')
+    ada.add("Gone")
+    assert gone in saved("orphan.tscn")
+    write("orphan.tscn", FILES["level.tscn"] + gone)
+    ada.open("orphan.tscn", reload=True)
+    ada.call("signal_disconnect", **link("Gone", "ready"))
+    assert "Gone" not in saved("orphan.tscn") and STARTED in saved("orphan.tscn")
     assert has_no_script_errors(ada)
 
 

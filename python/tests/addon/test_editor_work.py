@@ -88,7 +88,8 @@ def test_unsaved_edits_belong_to_whoever_made_them(project):
     ada.open("inline.tscn")
     ada.person("buffer('res://inline.tscn::code').insert_line_at(1, '# typed')")
     is_kept(ada, "inline.tscn", "a person")
-    ada.call("scene_save")
+    ada.refused("scene_save", "OTHERS_WORK", "a person to res://inline.tscn")
+    ada.call("scene_save", force=True)
     assert "# typed" in saved("inline.tscn")
 
     # Any save writes resource files and open scripts too.
@@ -100,9 +101,16 @@ def test_unsaved_edits_belong_to_whoever_made_them(project):
     ada.person("buffer('res://body.gd').insert_line_at(1, '# typed')")
     bob.refused("play", "OTHERS_WORK", '"ada" to res://shape.tres', "a person to res://body.gd")
     bob.open("b.tscn")
-    files = [it["file"] for it in bob.call("scene_save")["also_saved"]]
+    bob.refused("scene_save", "OTHERS_WORK", '"ada" to res://shape.tres', "a person to res://body")
+    ada.refused("gmcp.admit", "OTHERS_WORK", "a person to res://body.gd", saves="scene")
+    assert "radius = 5" in saved("shape.tres") and "# typed" not in saved("body.gd")
+    files = [it["file"] for it in bob.call("scene_save", force=True)["also_saved"]]
     assert files == ["res://shape.tres", "res://body.gd"]
     assert "radius = 8" in saved("shape.tres") and "# typed" in saved("body.gd")
+    ada.open("body.tscn")
+    ada.person('edit(root().shape, "height", 130.0)')
+    ada.refused("scene_save", "OTHERS_WORK", "a person to resources")
+    ada.call("scene_save", force=True)
 
     # The editor rebuilds a scene whose instance changed, and forgets that it has edits.
     ada.open("body.tscn")
