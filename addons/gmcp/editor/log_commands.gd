@@ -72,13 +72,16 @@ func forget_errors(path: String) -> void:
 		_current_from[path] = _errors.total()
 
 
-## Each once, with its `count`.
-func of_playtest() -> Array[Dictionary]:
+## Each once, with its `count`, as the reply's data.
+func of_playtest() -> GmcpReply:
+	var output := _playtest.output()
+	if output.code:
+		return output
 	var entries: Array[Dictionary] = []
-	for entry in LogFile.parse(_playtest.output()):
+	for entry in LogFile.parse(output.data):
 		entry["source"] = Blame.source(entry)
 		entries.append(Blame.shown(entry))
-	return _counted(entries, "playtest")
+	return GmcpReply.ok(_counted(entries, "playtest"))
 
 
 func _get_errors(args: Dictionary) -> GmcpReply:
@@ -86,7 +89,10 @@ func _get_errors(args: Dictionary) -> GmcpReply:
 		return _unsupported()
 	var errors: Array[Dictionary] = []
 	if args["of"] != "editor":
-		errors.append_array(of_playtest())
+		var logged := of_playtest()
+		if logged.code:
+			return logged
+		errors.append_array(logged.data)
 	if args["of"] != "playtest":
 		errors.append_array(_counted(_errors.since(0).filter(_still_holds), "editor"))
 	var offset: int = mini(args["offset"], errors.size())
@@ -101,8 +107,12 @@ func _get_errors(args: Dictionary) -> GmcpReply:
 func _get_output(args: Dictionary) -> GmcpReply:
 	if args["of"] == "editor" and _output == null:
 		return _unsupported()
-	var text: String = _output.call("text") if args["of"] == "editor" else _playtest.output()
-	text = RegEx.create_from_string(COLOURS).sub(text, "", true).trim_suffix("\n")
+	var output := (
+		GmcpReply.ok(_output.call("text")) if args["of"] == "editor" else _playtest.output()
+	)
+	if output.code:
+		return output
+	var text := RegEx.create_from_string(COLOURS).sub(output.data, "", true).trim_suffix("\n")
 	var lines := Array(text.split("\n")) if text else []
 	var offset: int = clampi(args.get("offset", lines.size() - args["limit"]), 0, lines.size())
 	var page := Paging.list(

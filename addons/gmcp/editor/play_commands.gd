@@ -182,7 +182,10 @@ func persons_playtest() -> GmcpReply:
 
 
 func _first_errors() -> Array:
-	return _logs.of_playtest().filter(Blame.counts).slice(0, MAX_ERRORS).map(Blame.summary)
+	var logged := _logs.of_playtest()
+	if logged.code:
+		return [logged.message]
+	return logged.data.filter(Blame.counts).slice(0, MAX_ERRORS).map(Blame.summary)
 
 
 static func _add(data: Dictionary, key: String, items: Array) -> void:

@@ -9,6 +9,7 @@ extends RefCounted
 ## game wrote before it connected, or as it crashed.
 
 const LogFile := preload("../core/log_file.gd")
+const GmcpReply := preload("../core/reply.gd")
 const Screenshot := preload("../core/screenshot.gd")
 const GmcpEditorState := preload("editor_state.gd")
 const GmcpPlaytestSaves := preload("playtest_saves.gd")
@@ -20,6 +21,7 @@ const TRIM_CHECK_MS := 1000
 const HANG_UP_WITHIN_MS := 5000
 const QUIET_FRAMES := 3
 const LOG_FLAG := "--log-file"
+const SAFE_SAVE := "filesystem/on_save/safe_save_on_backup_then_rename"
 ## Switching the plugin off and on does not end a playtest.
 const AGENTS_META := &"gmcp_agents_playtest"
 
@@ -38,6 +40,8 @@ var _own_log: String
 ## Empty until one has started.
 var _log := ""
 var _started := 0
+## Whether it has reached the debugger, which a game does only after it has opened its log.
+var _has_connected := false
 ## The length of the log when it was last trimmed.
 var _trimmed := 0
 var _next_trim_ms := 0
@@ -66,6 +70,10 @@ func begin() -> void:
 	Engine.set_meta(AGENTS_META, is_for_agent or _editor.client != null)
 	_lend_saves()
 	halted = ""
+	_has_connected = false
+	for session: EditorDebuggerSession in debugger.get_sessions():
+		if not session.started.is_connected(_on_connected):
+			session.started.connect(_on_connected)
 	_started = int(Time.get_unix_time_from_system())
 	_log = str(ProjectSettings.get_setting_with_override("debug/file_logging/log_path"))
 	# No public signal gives the reason, which is not logged until the game goes on.
@@ -118,13 +126,36 @@ func delete_log() -> void:
 		DirAccess.remove_absolute(_own_log)
 
 
-func output() -> String:
-	if not has_started() or not FileAccess.file_exists(_log):
-		return ""
-	var file := FileAccess.open(_log, FileAccess.READ)
+## What it has logged, as the reply's data.
+func output() -> GmcpReply:
+	if not has_started():
+		return GmcpReply.ok("")
+	var file := _open_log()
+	var failure := OK if file else FileAccess.get_open_error()
 	# The project's own log may be an earlier run's.
-	if file == null or (_log != _own_log and FileAccess.get_modified_time(_log) < _started):
-		return ""
+	if file and _log != _own_log and FileAccess.get_modified_time(_log) < _started:
+		failure = ERR_FILE_NOT_FOUND
+	if failure == OK:
+		return GmcpReply.ok(_text_of(file))
+	if failure == ERR_FILE_NOT_FOUND and not _has_connected:
+		return GmcpReply.ok("")
+	return GmcpReply.fail(
+		"COMMAND_FAILED",
+		"cannot read the playtest's log %s: %s" % [_log, error_string(failure)],
+		'Check that it can be written there, and play again. "of": "editor" needs no such log.'
+	)
+
+
+## With safe saving on, Godot on Windows opens a file only if no other process is writing it.
+func _open_log() -> FileAccess:
+	OS.set_use_file_access_save_and_swap(false)
+	var file := FileAccess.open(_log, FileAccess.READ)
+	var is_safe: bool = EditorInterface.get_editor_settings().get_setting(SAFE_SAVE)
+	OS.set_use_file_access_save_and_swap(is_safe)
+	return file
+
+
+static func _text_of(file: FileAccess) -> String:
 	var length := file.get_length()
 	var bytes := file.get_buffer(length if length <= 2 * PART_BYTES else PART_BYTES)
 	if length > 2 * PART_BYTES:
@@ -157,6 +188,10 @@ func _trim_log() -> void:
 func _lend_saves() -> void:
 	var is_private: bool = saves.is_default if private_data == null else private_data
 	saves.lend(is_private and Engine.get_meta(AGENTS_META, false))
+
+
+func _on_connected() -> void:
+	_has_connected = true
 
 
 func _on_break(is_halted: bool, _can_debug: bool, reason: String, _has_stack: bool) -> void:

@@ -41,6 +41,12 @@ func switch() -> BaseButton:
 	return get_tree().root.find_child("KeepAgentsOff", true, false)
 
 
+## Whether a file that is being written takes its name only once it is closed.
+func saves_safely() -> bool:
+	var file := FileAccess.open("user://probe", FileAccess.WRITE)
+	return file.is_open() and not FileAccess.file_exists("user://probe")
+
+
 ## Evaluates an expression outside any command.
 func _person(args: Dictionary) -> Dictionary:
 	await get_tree().process_frame

@@ -134,3 +134,25 @@ def test_a_scene_is_made_wired_played_and_its_errors_read(project, machine):
 
     ada.person("print('from a tool')")
     assert "from a tool" in ada.call("get_output", of="editor")["lines"]
+
+
+def test_a_log_that_cannot_be_read_is_an_error(project):
+    game = project(PROBE | {"main.gd": 'extends Node\nfunc _ready():\n\tpush_error("ouch")\n'})
+    ada = Agent(game.start(flags=["--editor"]), "ada")
+    ada.call("play")
+    assert "ouch" in str(ada.call("get_errors", of="playtest")["errors"])
+    # The read has to switch safe saving off on Windows, and must not leave it so.
+    assert ada.person("saves_safely()")
+
+    def is_refused():
+        for command in ["get_errors", "get_output"]:
+            ada.refused(command, "COMMAND_FAILED", "cannot read", log.name)
+        ada.call("get_errors", of="editor")
+
+    [log] = (game.root / ".godot/editor").glob("gmcp-playtest-*.log")
+    log.unlink()
+    log.mkdir()
+    is_refused()
+    log.rmdir()
+    ada.call("stop")
+    is_refused()
