@@ -40,6 +40,30 @@ static func reaches(path: String, wanted: String, work: GmcpUnsavedWork) -> bool
 	return false
 
 
+## The scenes among [param files] that need [param wanted], or will once they are saved.
+static func scenes_using(wanted: String, files: Array, work: GmcpUnsavedWork) -> Array[String]:
+	var users := {}
+	for file: String in files:
+		if file.get_extension() in ["tscn", "scn"]:
+			for needed: String in Array(of_file(file)) + _of_scene(work.edited_root(file)):
+				users.get_or_add(needed, []).append(file)
+	var found := {wanted: true}
+	var pending := [wanted]
+	while pending:
+		for user: String in users.get(pending.pop_back(), []):
+			if not found.has(user):
+				found[user] = true
+				pending.append(user)
+	return Array(found.keys().slice(1), TYPE_STRING, "", null)
+
+
+static func is_or_inherits(path: String, base: String) -> bool:
+	var scene := load(path) as PackedScene if path else null
+	while scene and scene.resource_path != base:
+		scene = scene.get_state().get_node_instance(0)
+	return scene != null
+
+
 static func _of_scene(root: Node) -> Array[String]:
 	var files: Array[String] = []
 	if root == null:

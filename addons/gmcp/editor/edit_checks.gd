@@ -24,6 +24,16 @@ const PLACED_BY_PATH := r"^(global_)?(position|transform)$"
 ## A TabContainer keeps these aside until it enters the tree, which a loaded copy never does.
 const APPLIED_LATE := r"^(current_tab$|tab_\d+/)"
 const GROWTH: Array[String] = ["grow_horizontal", "grow_vertical"]
+## By property: what makes a RemoteTransform2D or RemoteTransform3D set it.
+const REMOTE_SWITCHES := {
+	"position": ["update_position"],
+	"rotation": ["update_rotation"],
+	"rotation_degrees": ["update_rotation"],
+	"quaternion": ["update_rotation"],
+	"scale": ["update_scale"],
+	"basis": ["update_rotation", "update_scale"],
+	"transform": ["update_position", "update_rotation", "update_scale"],
+}
 const TRACKED_PARTS := {
 	Animation.TYPE_POSITION_3D: "position",
 	Animation.TYPE_ROTATION_3D: "quaternion",
@@ -128,6 +138,8 @@ func unsavable(change: GmcpPropertyChange, value: Variant) -> GmcpReply:
 	var error := _bad_holder(change)
 	if error == null:
 		error = _bad_property(change)
+	if error == null:
+		error = _moved_remotely(change)
 	return error if error else _bad_value(change, value)
 
 
@@ -229,11 +241,8 @@ func _is_built_on(path: String, file: String) -> bool:
 	if root == null:
 		return Dependencies.reaches(path, file, _work)
 	for node in Stored.nodes(root):
-		var scene := load(node.scene_file_path) as PackedScene if node.scene_file_path else null
-		while scene:
-			if scene.resource_path == file:
-				return true
-			scene = scene.get_state().get_node_instance(0)
+		if Dependencies.is_or_inherits(node.scene_file_path, file):
+			return true
 	return false
 
 
@@ -343,6 +352,23 @@ static func _bad_property(change: GmcpPropertyChange) -> GmcpReply:
 			),
 			"Set custom_minimum_size or the size_flags." if is_laid_out else "Set progress."
 		)
+	return null
+
+
+## Such a node sets its target's place again each time that the scene is loaded.
+func _moved_remotely(change: GmcpPropertyChange) -> GmcpReply:
+	var root := _editor.scene_root()
+	var switches: Array = REMOTE_SWITCHES.get(change.leaf.trim_prefix("global_"), [])
+	for remote: Node in Stored.nodes(root) if switches else []:
+		if not (remote is RemoteTransform2D or remote is RemoteTransform3D):
+			continue
+		if (
+			remote.get_node_or_null(remote.remote_path) == change.holder()
+			and switches.any(remote.get)
+		):
+			var path := root.get_path_to(remote)
+			var cause := '%s sets "%s", so the edit would be lost' % [path, change.leaf]
+			return GmcpReply.invalid(cause, "Move %s, or change its remote_path." % path)
 	return null
 
 

@@ -17,11 +17,15 @@ const GmcpEditChecks := preload("edit_checks.gd")
 const GmcpEditorState := preload("editor_state.gd")
 const GmcpLoadedFiles := preload("loaded_files.gd")
 const NewNodes := preload("new_nodes.gd")
+const GmcpOutsideUses := preload("outside_uses.gd")
 const GmcpPropertyChange := preload("property_change.gd")
 const GmcpReferences := preload("references.gd")
 const Stored := preload("stored.gd")
 const GmcpUnsavedWork := preload("unsaved_work.gd")
 
+const MAX_PLACES := 20
+## A rename or a removal loads the scenes that use the open one.
+const LOADS_SCENES := {"timeout_ms": 60_000}
 const VALUES := (
 	'Values are like [1, 2], "red", "res://icon.png" or '
 	+ '{"$type":"Resource","class":"CircleShape2D","properties":{"radius":8}}.'
@@ -60,20 +64,22 @@ func register(mcp: Node) -> void:
 		Schema.object(add_arguments, ["parent", "type", "name"]),
 		_node_add
 	)
+	var force := Schema.field("boolean", "Past references and OTHERS_WORK.", {"default": false})
 	var set_schema := GmcpNodeReads.set_schema()
-	set_schema["properties"]["force"] = GmcpEditorState.FORCE
+	set_schema["properties"]["force"] = force
 	mcp.register_command(
 		"node_set",
 		'Set a property of a node. "script" attaches a script file, and "name" renames.',
 		set_schema,
-		_node_set
+		_node_set,
+		LOADS_SCENES
 	)
-	var force := Schema.field("boolean", "Past references and OTHERS_WORK.", {"default": false})
 	mcp.register_command(
 		"node_remove",
 		"Remove a node and its children from the open scene.",
 		Schema.object({"path": GmcpNodeReads.PATH, "force": force}, ["path"]),
-		_node_remove
+		_node_remove,
+		LOADS_SCENES
 	)
 
 
@@ -145,6 +151,10 @@ func _node_set(args: Dictionary) -> GmcpReply:
 	var error := _checks.uneditable(node, args["path"])
 	if error == null and property == "name":
 		return _rename(node, args)
+	var uses: GmcpOutsideUses = null
+	if error == null and property == "unique_name_in_owner" and is_same(args["value"], false):
+		uses = _uses(node, GmcpOutsideUses.Change.NOT_UNIQUE)
+		error = _in_use(args, uses.certain.keys(), null)
 	var changes: Array[GmcpPropertyChange] = []
 	if error == null:
 		error = _apply(node, {property: args["value"]}, changes, {})
@@ -152,7 +162,7 @@ func _node_set(args: Dictionary) -> GmcpReply:
 		return error
 	_editor.begin_edit("Set %s of %s" % [property, node.name])
 	_commit(changes)
-	return _editor.edited({"value": node.get_indexed(property)})
+	return _edited({"value": node.get_indexed(property)}, uses)
 
 
 ## Fills [param changes], or takes them all back and returns the refusal. [param wanted] gets each
@@ -250,12 +260,15 @@ func _rename(node: Node, args: Dictionary) -> GmcpReply:
 	var prepared := Properties.prepare(node, "name", args["value"])
 	var wanted := str(prepared.data)
 	var error := prepared if prepared.code else _checks.not_own(node, args["path"])
+	var uses: GmcpOutsideUses = null
 	if error == null and wanted != node.name:
 		error = GmcpEditChecks.bad_name(null if node == root else node.get_parent(), wanted)
 		if error == null and node.unique_name_in_owner and root.has_node("%" + wanted):
 			error = GmcpReply.invalid("another node has the unique name %" + wanted)
-		if error == null and node != root and not args["force"]:
-			error = _checks.built_on_by_others()
+		if error == null:
+			uses = _uses(node, GmcpOutsideUses.Change.RENAME)
+			var at_risk: GmcpReply = null if node == root else _checks.built_on_by_others()
+			error = _in_use(args, uses.certain.keys(), at_risk)
 	if error:
 		return error
 	var values := GmcpReferences.renamed(root, node, wanted)
@@ -272,10 +285,11 @@ func _rename(node: Node, args: Dictionary) -> GmcpReply:
 	var data := {"value": node.name, "path": Codec.path_of(node, root)}
 	if values:
 		data["updated"] = GmcpReferences.labels(values.keys())
-	return _editor.edited(data)
+	return _edited(data, uses)
 
 
 func _node_remove(args: Dictionary) -> GmcpReply:
+	_files.refresh()
 	var node := _editor.find_node(args["path"])
 	var root := _editor.scene_root()
 	if node == null:
@@ -286,15 +300,9 @@ func _node_remove(args: Dictionary) -> GmcpReply:
 	if error:
 		return error
 	var sites := GmcpReferences.to_branch(root, node)
-	error = null if args["force"] else _checks.built_on_by_others()
-	if sites and not args["force"]:
-		var cause := '"%s" is referred to by %s' % [args["path"], GmcpReferences.labels(sites)]
-		var hint := 'Change those first, or add "force": true to leave them leading nowhere.'
-		# One "force" goes past both, so the refusal has to name both.
-		if error:
-			error.message += ", and " + cause
-		else:
-			error = GmcpReply.invalid(cause, hint)
+	var uses := _uses(node, GmcpOutsideUses.Change.REMOVE)
+	var places := ([GmcpReferences.labels(sites)] if sites else []) + uses.certain.keys()
+	error = _in_use(args, places, _checks.built_on_by_others())
 	if error:
 		return error
 	var parent := node.get_parent()
@@ -314,7 +322,37 @@ func _node_remove(args: Dictionary) -> GmcpReply:
 	_history.add_do_method(parent, "remove_child", node)
 	_history.add_undo_reference(node)
 	_history.commit_action()
+	return _edited(data, uses)
+
+
+func _uses(node: Node, change: GmcpOutsideUses.Change) -> GmcpOutsideUses:
+	return GmcpOutsideUses.new(_editor.scene_root(), node, change, _work)
+
+
+## The refusal to leave these places leading nowhere, or to risk others' work, or null.
+static func _in_use(args: Dictionary, places: Array, at_risk: GmcpReply) -> GmcpReply:
+	if args["force"] or places.is_empty():
+		return null if args["force"] else at_risk
+	var cause := '"%s" is referred to by %s' % [args["path"], ", ".join(_first(places))]
+	# One "force" goes past both, so the refusal has to name both.
+	if at_risk:
+		at_risk.message += ", and " + cause
+		return at_risk
+	var hint := 'Change those first, or add "force": true to leave them leading nowhere.'
+	return GmcpReply.invalid(cause, hint)
+
+
+func _edited(data: Dictionary, uses: GmcpOutsideUses) -> GmcpReply:
+	if uses and uses.certain:
+		data["broken"] = _first(uses.certain.keys())
+	if uses and uses.possible:
+		data["may_be_broken"] = _first(uses.possible.keys())
 	return _editor.edited(data)
+
+
+static func _first(places: Array) -> Array:
+	var more := places.size() - MAX_PLACES
+	return places.slice(0, MAX_PLACES) + (["and %d more" % more] if more > 0 else [])
 
 
 ## Adds that to the action, and returns the signals.

@@ -106,7 +106,7 @@ static func _targets(value: Variant, base: Node) -> Array:
 	var targets := []
 	var collect := func(item: Variant) -> Variant:
 		if item is NodePath:
-			targets.append_array(_walk(item, base))
+			targets.append_array(walk(item, base))
 		elif item is Node:
 			targets.append(item)
 		return item
@@ -115,7 +115,7 @@ static func _targets(value: Variant, base: Node) -> Array:
 
 
 ## The node that each name of a path leads to, as far as there is one.
-static func _walk(path: NodePath, base: Node) -> Array[Node]:
+static func walk(path: NodePath, base: Node) -> Array[Node]:
 	var passed: Array[Node] = []
 	var here := base
 	for i: int in 0 if path.is_absolute() else path.get_name_count():
@@ -136,7 +136,7 @@ static func _rewritten(root: Node, node: Node, spellings: Dictionary) -> Diction
 
 
 static func _respelled(item: Variant, base: Node, node: Node, spellings: Dictionary) -> Variant:
-	var passed: Array = _walk(item, base) if item is NodePath else []
+	var passed: Array = walk(item, base) if item is NodePath else []
 	if node not in passed:
 		return item
 	var parts := str(item).split(":", true, 1)
