@@ -103,7 +103,6 @@ func _play(args: Dictionary) -> GmcpReply:
 		_add(data, "not_saved", unsaved.map(func(it: Dictionary) -> String: return it["file"]))
 	else:
 		_add(data, "also_saved", GmcpUnsavedWork.of_others(unsaved, author))
-		_add(data, "disconnected", _scenes.losses.left_out(EditorInterface.get_open_scenes()))
 	var earlier := _playtests()
 	_playtest.is_for_agent = true
 	_playtest.private_data = args.get("private_data")
@@ -183,7 +182,10 @@ func persons_playtest() -> GmcpReply:
 
 
 func _first_errors() -> Array:
-	return _logs.of_playtest().filter(Blame.counts).slice(0, MAX_ERRORS).map(Blame.summary)
+	var logged := _logs.of_playtest()
+	if logged.code:
+		return [logged.message]
+	return logged.data.filter(Blame.counts).slice(0, MAX_ERRORS).map(Blame.summary)
 
 
 static func _add(data: Dictionary, key: String, items: Array) -> void:
