@@ -2,7 +2,7 @@
 //!
 //! `cargo bench -- handover listing` runs only the groups whose names contain those words, and
 //! `--runs=5` gives each figure as its range over five runs.
-//! `docs/performance.md` says what each row measures.
+//! `docs/performance.md` has the main figures.
 
 mod acquire;
 mod agent;

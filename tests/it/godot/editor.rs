@@ -310,7 +310,7 @@ fn the_sleep_between_frames_is_short_only_while_a_client_is_active() {
     assert_eq!(socket.data("sleep")["now"], active["normal"]);
 }
 
-/// The figures in `docs/godot.md`. Times depend on the machine, so only the answers are checked.
+/// Prints the round trip. Times depend on the machine, so only the answers are checked.
 #[test]
 #[ignore = "needs Godot"]
 fn round_trip() {

@@ -1,5 +1,5 @@
 //! Codex and Gemini CLI themselves, with a scripted model. Each test runs in network and PID
-//! namespaces of its own, with a scratch home and no key. `docs/clients.md` says how to run them.
+//! namespaces of its own, with a scratch home and no key. `docs/platforms.md` has the command.
 
 mod codex;
 mod gemini;
