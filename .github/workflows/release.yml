@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 builds what users install, and attaches it to a GitHub release.
+# A tag such as v0.3.0 builds what users install, and attaches it to a GitHub release.
 # A run started by hand builds and tries the same files, and releases nothing.
 name: Release
 

@@ -12,7 +12,7 @@ const Registry := preload("registry.gd")
 const Settings := preload("settings.gd")
 const JsonLine := preload("../net/json_line.gd")
 
-const ADDON_VERSION := "0.2.0"
+const ADDON_VERSION := "0.3.0"
 const CHECK_EVERY_MS := 1000
 const FILE_MODE := FileAccess.UNIX_READ_OWNER | FileAccess.UNIX_WRITE_OWNER
 const FOLDER_MODE := FILE_MODE | FileAccess.UNIX_EXECUTE_OWNER
