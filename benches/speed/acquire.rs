@@ -1,13 +1,10 @@
 //! Taking and releasing a lease that nobody else wants, through the library.
 
-use std::time::Duration;
-
 use gmcp::Selector;
 use gmcp::harness::Request;
 
 use crate::Result;
 use crate::bare::Replaced;
-use crate::etcd::Etcd;
 use crate::report::{Goal, Row};
 use crate::stage::Stage;
 use crate::timing::{Turns, time};
@@ -20,22 +17,11 @@ pub fn rows() -> Result<Vec<Row>> {
     // As a test does, it works in its game's folder.
     let started_in = std::env::current_dir()?;
     std::env::set_current_dir(stage.home())?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let mut etcd = runtime.block_on(Etcd::start())?;
-    let lock_and_unlock = |etcd: &mut Etcd| time(|| runtime.block_on(etcd.lock_and_unlock()));
-    let [ours, bare, theirs] = Turns { rounds: 50, each: 20 }.medians([
-        &mut || time(|| Ok(request.acquire().map(drop)?)),
-        &mut || time(|| file.step().and_then(|()| file.step())),
-        &mut || etcd.as_mut().map_or(Ok(Duration::ZERO), lock_and_unlock),
-    ])?;
+    let [ours, bare] = Turns { rounds: 50, each: 20 }
+        .medians([&mut || time(|| Ok(request.acquire().map(drop)?)), &mut || {
+            time(|| file.step().and_then(|()| file.step()))
+        }])?;
     std::env::set_current_dir(started_in)?;
     let bare = ("two bare lock-read-write-rename steps", bare);
-    Ok(vec![
-        Row::timed(("acquire and release, uncontended", ours), bare, Goal::Within(2.0)),
-        Row::new(
-            ("the same", Some(ours.into())),
-            ("etcd's lock and unlock", etcd.map(|_| theirs.into())),
-            Goal::Better(2.0),
-        ),
-    ])
+    Ok(vec![Row::timed(("acquire and release, uncontended", ours), bare, Goal::Within(2.0))])
 }

@@ -1,20 +1,18 @@
 //! What `gmcp serve` adds to a command under a held lease.
 
 use std::net::{SocketAddr, TcpStream};
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::agent::{Agent, Lines};
 use crate::bare::Replaced;
 use crate::crowd::Crowd;
-use crate::report::{Figure, Goal, Row};
+use crate::report::{Goal, Row};
 use crate::stage::Stage;
 use crate::timing::{Turns, time};
-use crate::usage::peak_memory;
 use crate::{Result, game};
 
-pub fn small() -> Result<Vec<Row>> {
+pub fn rows() -> Result<Vec<Row>> {
     let address = game::start()?;
     let (mut socket, file) = (Socket::new(address)?, Replaced::new()?);
     let (mut alone, mut among) = (Served::new(address, 0)?, Served::new(address, 64)?);
@@ -37,32 +35,6 @@ pub fn small() -> Result<Vec<Row>> {
         rows.push(Row::timed((&recorded, served), ("`GMCP_RECORD=0`", plain), Goal::Within(1.1)));
     }
     Ok(rows)
-}
-
-pub fn screenshot() -> Result<Vec<Row>> {
-    let address = game::start()?;
-    let (mut socket, mut server) = (Socket::new(address)?, Served::new(address, 0)?);
-    let [served, bare] = Turns::single(40).medians([
-        &mut || time_image("/content/1/data", || server.call("screenshot")),
-        &mut || time_image("/image", || socket.call("screenshot")),
-    ])?;
-    let what = "a 10 MB screenshot through `serve`";
-    Ok(vec![
-        Row::timed((what, served), ("a bare socket", bare), Goal::Within(3.0)),
-        Row::new(
-            ("the same, peak memory of `serve`", peak_memory(server.agent.pid())),
-            ("the image", Some(Figure::Bytes(game::IMAGE_BYTES as u64))),
-            Goal::Within(4.0),
-        ),
-    ])
-}
-
-/// Times `call`, whose answer has to hold the whole image at `pointer`.
-fn time_image(pointer: &str, call: impl FnOnce() -> Result<Value>) -> Result<Duration> {
-    let mut answer = Value::Null;
-    let span = time(|| call().map(|it| answer = it))?;
-    let is_whole = answer.pointer(pointer).is_some_and(|image| *image == *game::IMAGE);
-    Ok(is_whole.then_some(span).ok_or("the image did not arrive whole")?)
 }
 
 struct Socket(Lines<TcpStream, TcpStream>);

@@ -3,20 +3,10 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::sync::LazyLock;
 
-use base64::Engine;
 use serde_json::{Value, json};
 
 use crate::Result;
-
-/// The size of the screenshot's file. Its base64 is a third larger.
-pub const IMAGE_BYTES: usize = 10_000_000;
-
-pub static IMAGE: LazyLock<String> = LazyLock::new(|| {
-    let bytes: Vec<_> = (0..IMAGE_BYTES).map(|at| (at % 251) as u8).collect();
-    base64::prelude::BASE64_STANDARD.encode(bytes)
-});
 
 /// Serves until this process ends.
 pub fn start() -> Result<SocketAddr> {
@@ -39,11 +29,6 @@ fn converse(mut stream: &TcpStream) -> std::io::Result<()> {
             Some("list_commands") => {
                 stream.write_all(format!("{start}{}}}\n", commands()).as_bytes())?
             }
-            Some("screenshot") => {
-                for part in [&start, r#"{},"image":""#, &IMAGE, "\"}\n"] {
-                    stream.write_all(part.as_bytes())?;
-                }
-            }
             Some("echo") => {
                 stream.write_all(format!("{start}{}}}\n", request["args"]).as_bytes())?
             }
@@ -55,6 +40,6 @@ fn converse(mut stream: &TcpStream) -> std::io::Result<()> {
 
 fn commands() -> Value {
     let command = |(name, access)| json!({"name": name, "description": "", "access": access});
-    let commands = [("move", "write"), ("position", "read"), ("screenshot", "read")].map(command);
+    let commands = [("move", "write"), ("position", "read")].map(command);
     json!({"gmcp": 1, "commands": commands})
 }

@@ -7,18 +7,16 @@ use crate::report::{Goal, Row};
 use crate::timing::Turns;
 
 pub fn rows() -> Result<Vec<Row>> {
-    let (mut short, mut long, mut killed) = (Queue::new(1)?, Queue::new(256)?, Queue::new(1)?);
+    let (mut released, mut killed) = (Queue::new()?, Queue::new()?);
     let watched = Watched::new()?;
-    let [short, long, killed, rename] = Turns::single(150).medians([
-        &mut || short.release(),
-        &mut || long.release(),
+    let [released, killed, rename] = Turns::single(150).medians([
+        &mut || released.release(),
         &mut || killed.kill(),
         &mut || watched.rename_seen(),
     ])?;
-    let (rename, crowded) = ((Watched::NAME, rename), ("the same, 256 waiters", long));
+    let rename = (Watched::NAME, rename);
     Ok(vec![
-        Row::timed(("release to the waiter's grant", short), rename, Goal::Within(5.0)),
-        Row::timed(crowded, rename, Goal::Within(5.0)),
+        Row::timed(("release to the waiter's grant", released), rename, Goal::Within(5.0)),
         Row::timed(("holder killed to the waiter's grant", killed), rename, Goal::Within(20.0)),
     ])
 }

@@ -11,10 +11,8 @@ mod busy;
 mod command;
 mod crowd;
 mod discovery;
-mod etcd;
 mod game;
 mod handover;
-mod idle;
 mod listing;
 mod memory;
 mod python;
@@ -34,17 +32,15 @@ use report::Row;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Group = fn() -> Result<Vec<Row>>;
 
-const GROUPS: [(&str, Group); 13] = [
+const GROUPS: [(&str, Group); 11] = [
     ("acquire", acquire::rows),
     ("sources", sources::rows),
     ("handover", handover::rows),
     ("discovery", discovery::rows),
-    ("command", command::small),
-    ("screenshot", command::screenshot),
+    ("command", command::rows),
     ("startup", startup::rows),
     ("listing", listing::rows),
     ("crowd", listing::crowd),
-    ("idle", idle::rows),
     ("busy", busy::rows),
     ("memory", memory::rows),
     ("python", python::rows),

@@ -1,6 +1,5 @@
-//! A holder and its waiters on one game, each a `gmcp lease hold` process.
+//! A holder and a waiter on one game, each a `gmcp lease hold` process.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::Result;
@@ -8,26 +7,21 @@ use crate::stage::{Running, Stage, Talking};
 use crate::timing::{settle, time};
 
 const GRANTED: &str = "\"fence\"";
+const WAITING: &str = "waiting for";
 
 pub struct Queue {
     holder: Talking,
-    waiters: VecDeque<Talking>,
+    waiter: Talking,
     _game: Talking,
     stage: Stage,
 }
 
 impl Queue {
-    pub fn new(waiters: usize) -> Result<Self> {
+    pub fn new() -> Result<Self> {
         let stage = Stage::new()?;
         let game = stage.sample()?;
         let holder = ask(&stage, GRANTED)?;
-        let mut queue = Self { holder, waiters: VecDeque::new(), _game: game, stage };
-        (0..waiters).try_for_each(|_| queue.lengthen())?;
-        Ok(queue)
-    }
-
-    pub fn waiter_pids(&self) -> Vec<u32> {
-        self.waiters.iter().map(|waiter| waiter.process.0.id()).collect()
+        Ok(Self { holder, waiter: ask(&stage, WAITING)?, _game: game, stage })
     }
 
     /// From closing the holder's stdin, which makes it release, to the next one's printed grant.
@@ -44,21 +38,14 @@ impl Queue {
     }
 
     fn pass_on(&mut self, end: impl FnOnce(&mut Running) -> Result<()>) -> Result<Duration> {
-        let mut next = self.waiters.pop_front().ok_or("nobody waits")?;
         settle();
         let span = time(|| {
             end(&mut self.holder.process)?;
-            next.await_line(GRANTED)
+            self.waiter.await_line(GRANTED)
         })?;
         self.holder.process.0.wait()?;
-        self.holder = next;
-        self.lengthen()?;
+        self.holder = std::mem::replace(&mut self.waiter, ask(&self.stage, WAITING)?);
         Ok(span)
-    }
-
-    fn lengthen(&mut self) -> Result<()> {
-        self.waiters.push_back(ask(&self.stage, "waiting for")?);
-        Ok(())
     }
 }
 

@@ -114,10 +114,10 @@ impl<'a> Errand<'a> {
             let (context, what) = (&self.client.context, format!("{:?}", call.command));
             context.spare_playtests(self.target, &self.client.name, &what).await?;
         }
-        place.mark_sent();
         let is_mutation = effect.access.is_mutation();
         call.note_sent(Some(Sent { is_mutation, ..Sent::default() }));
-        let (mut connection, answer) = self.send(connection, request, effect, call).await?;
+        let (mut connection, answer) =
+            self.send(connection, request, effect, call, Some(place)).await?;
         let logged = connection.as_mut().map(|it| it.wire.take_logged()).unwrap_or_default();
         let trace = connection.as_mut().map(|it| it.wire.take_trace()).unwrap_or_default();
         let has_run = matches!(answer, Ok(_) | Err(Setback::Final(_)));
@@ -195,10 +195,17 @@ impl<'a> Errand<'a> {
         };
         place.set_role(role);
         place.after_commands(self.until, progress).await?;
-        if role == Role::FreeRead {
-            if let Some(earlier) = place.queued_ahead() {
-                self.pass_or_wait_for(&earlier, place).await?;
+        if let Some(earlier) = place.queued_ahead().filter(|_| role == Role::FreeRead) {
+            self.pass_or_wait_for(&earlier, place).await?;
+        }
+        if place.joins_a_command() {
+            // One answer shows that the game has begun a look at its connections since that command
+            // was sent, and the next that it has finished the look.
+            for _ in 0..2 {
+                self.contact.probe(patience).await.map_err(Setback::early)?;
             }
+        }
+        if role == Role::FreeRead {
             return Ok(None);
         }
         // A `scene_read` needs the lease only to open another scene.

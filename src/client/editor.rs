@@ -113,7 +113,7 @@ impl Errand<'_> {
             catalog.effect(&request),
             Invocation { expect_exit: false, sent: None, ..call.clone() },
         );
-        let (connection, answer) = self.send(connection, request, effect, &call).await?;
+        let (connection, answer) = self.send(connection, request, effect, &call, None).await?;
         match (connection, answer) {
             (Some(connection), Ok(_)) => Ok(connection),
             (_, Err(Setback::Final(mut error))) => {

@@ -15,6 +15,7 @@ use crate::sync::lock;
 
 /// How long a command that has been sent holds back a request that may run beside it. A read may
 /// watch a long mutation, or wait for what a later one does, so neither waits for the other's end.
+/// Time does not show that it has begun; see [`Place::joins_a_command`].
 const HEAD_START: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,6 +128,16 @@ impl Place {
             (waits && earlier.shares_an_instance(own)).then_some(Moment::NEVER)
         };
         self.first_in_the_way(is_queued).map(|(_, name, _)| name)
+    }
+
+    /// Whether it is about to run beside an earlier command that has not been answered. The two
+    /// have a connection each, and a game that has stalled may read either first.
+    pub(super) fn joins_a_command(&self) -> bool {
+        let is_sent = |earlier: &Arrival, own: &Arrival| {
+            let matters = earlier.role.is_command() && earlier.shares_an_instance(own);
+            earlier.holds_back(own.role).filter(|_| matters).map(|_| Moment::NEVER)
+        };
+        self.first_in_the_way(is_sent).is_some()
     }
 
     /// Whether an earlier request for a lease is under way.

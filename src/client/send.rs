@@ -7,7 +7,7 @@ use super::contact::with_stray;
 use super::errand::Setback;
 use super::mutation::{self, Outcome};
 use super::turn::Turn;
-use super::{Errand, Invocation, Limit};
+use super::{Errand, Invocation, Limit, Place};
 use crate::env::from_millis;
 use crate::error::{Code, Error, Result};
 use crate::text;
@@ -25,6 +25,7 @@ impl Errand<'_> {
         mut request: Instruction,
         effect: Effect,
         call: &Invocation,
+        place: Option<&Place>,
     ) -> Result<(Option<Connection>, Result<Answer, Setback>)> {
         let (settings, instance) = (self.client.context.settings(), &self.target.instance);
         let (timeout, patience) = (call.timeout(effect, &settings), connection.patience);
@@ -42,6 +43,7 @@ impl Errand<'_> {
                 let allowed = named.unwrap_or(UNDECLARED_TIMEOUT).max(timeout);
                 turn.arm(timeout, allowed + settings.watchdog_grace(instance)).await?;
                 request.force = turn.force;
+                place.into_iter().for_each(Place::mark_sent);
                 let name = request.command.clone();
                 let outcome = tokio::select! {
                     outcome = mutation::send(connection.wire, turn, request, timeout) => outcome,
@@ -64,10 +66,16 @@ impl Errand<'_> {
                     }
                 }
             }
-            turn => tokio::select! {
-                read = self.read(Connection { turn, ..connection }, &request, timeout) => read?,
-                frozen = self.freezes(call) => return Err(Code::Timeout.error(frozen)),
-            },
+            mut turn => {
+                if let Some(turn) = &mut turn {
+                    turn.extend(timeout).await?;
+                }
+                place.into_iter().for_each(Place::mark_sent);
+                tokio::select! {
+                    read = self.read(Connection { turn, ..connection }, &request, timeout) => read?,
+                    frozen = self.freezes(call) => return Err(Code::Timeout.error(frozen)),
+                }
+            }
         };
         Ok(match answer {
             Ok(reply) => (Some(connection), Ok(reply)),
@@ -115,9 +123,6 @@ impl Errand<'_> {
         request: &Instruction,
         timeout: Duration,
     ) -> Result<(Connection, Result<Answer, Failure>)> {
-        if let Some(turn) = &mut connection.turn {
-            turn.extend(timeout).await?;
-        }
         let Ok(answer) = tokio::time::timeout(timeout, connection.wire.ask(request)).await else {
             let silence = self.contact.silent(timeout, "the timeout");
             return Err(with_stray(silence, connection.wire.stray()));

@@ -197,16 +197,20 @@ impl SlotSupervisor<'_> {
             Some(_) => self.has_user(Some(instance.id().clone()), None).await,
             None => Evidence::Unknown,
         };
-        // A pool's editors are made to be thrown away.
-        let has_work = match has_client {
-            _ if instance.identity().kind != Kind::Editor || plan.is_pool() => Evidence::No,
-            Evidence::No => self.has_work(attendance).await,
-            Evidence::Yes | Evidence::Unknown => Evidence::Unknown,
-        };
         // Nothing else depends on the table, so a game that just runs costs no reading of it.
         let condition = match plan.is_pool() || has_client == Evidence::No {
             true => context.arbiter.condition(instance).await.ok(),
             false => None,
+        };
+        let may_end = condition.as_ref().is_some_and(|condition| {
+            let is_due = condition.due.is_some() || self.state.is_idle(Moment::now());
+            has_client == Evidence::No || (is_due && condition.holder.is_none())
+        });
+        // A pool that resets its editors has been told to throw their state away.
+        let has_work = match may_end {
+            _ if instance.identity().kind != Kind::Editor || plan.reset.is_some() => Evidence::No,
+            true => self.has_work(attendance).await,
+            false => Evidence::Unknown,
         };
         let is_capped = self.is_capped.is_some_and(|it| it.get());
         Sight { condition, has_client, has_user, has_work, is_reserved, is_capped }
@@ -225,7 +229,7 @@ impl SlotSupervisor<'_> {
             Work::Untold => (Evidence::Unknown, "it cannot say if it has unsaved edits".into()),
         };
         if !std::mem::replace(&mut attendance.has_told_of_work, true) {
-            self.warn(format!("its clients have gone, but it is left running, as {why}"));
+            self.warn(format!("it is due to end, but is left running, as {why}"));
         }
         evidence
     }

@@ -234,6 +234,10 @@ impl State {
         }
     }
 
+    pub fn is_idle(&self, now: Moment) -> bool {
+        self.policy.idle_timeout.is_some_and(|idle| self.free_since + idle <= now)
+    }
+
     fn due(&self, sight: &Sight, condition: &Condition, now: Moment) -> Option<Duty> {
         let is_unheld = condition.holder.is_none() || condition.has_lapsed;
         let is_deserted = sight.has_client == Evidence::No && !condition.is_awaited;
@@ -243,10 +247,12 @@ impl State {
         if condition.holder.is_some() || !self.policy.is_pool {
             return None;
         }
-        let is_idle = self.policy.idle_timeout.is_some_and(|idle| self.free_since + idle <= now);
+        let is_idle = self.is_idle(now) && sight.has_work == Evidence::No;
         // Two pools that each kept free copies for a request that the cap blocks would never go on.
         let is_spare = sight.is_capped || (!condition.is_awaited && sight.has_user == Evidence::No);
         match condition.due {
+            // One that hangs cannot say, and has to be replaced all the same.
+            Some(Maintenance::Recycle) if sight.has_work == Evidence::Yes => None,
             Some(Maintenance::Recycle) => Some(Duty::End(Reason::Tainted)),
             Some(_) if self.policy.resets_by_command => Some(Duty::Reset),
             Some(_) => Some(Duty::End(Reason::Used)),

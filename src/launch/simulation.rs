@@ -232,7 +232,7 @@ impl Machine {
                     self.game.connected.insert(client);
                 }
             }
-            Step::Edit(who) if matches!(self.launch, Launch::Editor) => {
+            Step::Edit(who) if matches!(self.launch, Launch::Editor | Launch::Elastic) => {
                 self.game.has_edits |= self.holds(self.clients[who]);
             }
             Step::Save => self.game.has_edits = false,

@@ -41,7 +41,10 @@ impl Template {
         let habits = habits_of(context, game).await?;
         // Its start would not write those files again, after a test had changed them.
         if let Some(script) = habits.as_ref().and_then(|it| it.saves_in_project.as_ref()) {
-            return Err(Unfit::Lasting(format!("{script} writes into the project's folder")));
+            return Err(Unfit::Lasting(format!(
+                "{script} writes into the project's folder. If the game never runs that script, \
+                 add sources = [\"!{script}\"] to the profile"
+            )));
         }
         let age = park(context, &running.start, game, habits).await?;
         if running.processes()?.iter().any(|it| *it != game.process) {

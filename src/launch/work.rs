@@ -60,6 +60,10 @@ impl Work {
                 Err(others_work(format!("it is not known what unsaved edits it has: {cause}"))
                     .hint(r#"try again once it answers; "force": true ends it all the same"#))
             }
+            Self::Untold if !force => {
+                Err(others_work(format!("{editor} cannot say whether it has unsaved edits"))
+                    .hint(r#"save them in the editor; "force": true then ends it"#))
+            }
             _ => Ok(()),
         }
     }

@@ -349,7 +349,8 @@ impl Lease {
 
     /// When its TTL runs out, given the activity of its seats; `None` during a command.
     pub fn lapses_at<'a>(&self, seats: impl Iterator<Item = &'a Activity>) -> Option<Moment> {
-        let mut last = self.granted_at;
+        let endings = self.seats.iter().filter_map(|seat| seat.ended_at);
+        let mut last = endings.fold(self.granted_at, Moment::max);
         for activity in seats {
             if activity.is_commanded(self.fence) {
                 return None;

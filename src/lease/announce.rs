@@ -53,9 +53,8 @@ pub fn events(changes: &[Change], live: &[Instance]) -> Vec<Event> {
             };
             both.map(of_seat).collect()
         }
-        Change::Queued(_) | Change::Amended(_) | Change::Reseated(..) | Change::Maintenance(..) => {
-            Vec::new()
-        }
+        Change::Queued(_) | Change::Amended(_) | Change::Maintenance(..) => Vec::new(),
+        Change::Reseated(..) | Change::Outlived(_) => Vec::new(),
     });
     events.collect()
 }

@@ -66,6 +66,8 @@ pub enum Change {
     Ended(Lease, Ending),
     /// The lease as it is now, and the seat that a restart has changed as it was.
     Reseated(Lease, LeasedInstance),
+    /// The lease as it is now that one of its instances has been seen dead.
+    Outlived(Lease),
     /// A supervisor has work to do.
     Maintenance(Process, Pool),
 }
@@ -169,7 +171,7 @@ pub fn replay(table: &mut Table, changes: &[Change]) {
                 table.leases.push(lease.clone());
             }
             Change::Ended(lease, _) => table.leases.retain(|it| it.terms != lease.terms),
-            Change::Reseated(lease, _) => {
+            Change::Reseated(lease, _) | Change::Outlived(lease) => {
                 let mut same = table.leases.iter_mut().filter(|it| it.terms == lease.terms);
                 same.next().into_iter().for_each(|it| it.clone_from(lease));
             }
@@ -212,6 +214,13 @@ fn bury(table: &mut Table, world: &World<'_>, changes: &mut Changes) {
     let ended = table.leases.iter().filter_map(|it| Some((it.handle().clone(), ending(it)?)));
     for (handle, ending) in ended.collect::<Vec<_>>() {
         end(table, &handle, ending, changes);
+    }
+    for lease in &mut table.leases {
+        let is_news = |it: &&mut LeasedInstance| it.ended_at.is_none() && has_ended(it.process);
+        let noted = lease.seats.iter_mut().filter(is_news).map(|it| it.ended_at = Some(world.now));
+        if noted.count() > 0 {
+            changes.push(Change::Outlived(lease.clone()));
+        }
     }
     table.upkeep.retain(|&process, _| !has_ended(process));
 }

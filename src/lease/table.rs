@@ -104,13 +104,16 @@ pub struct LeasedInstance {
     /// The supervisor that is restarting it. While that lives, the lease neither ends nor lapses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restarted_by: Option<Process>,
+    /// When it was first seen dead. Its activity has gone with it, and may have lasted until then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Moment>,
 }
 
 impl LeasedInstance {
     pub fn of(instance: &Instance) -> Self {
         let (identity, aliases) = (instance.identity().clone(), instance.aliases.clone());
         let (process, pool) = (instance.process, instance.entry.pool);
-        Self { identity, process, aliases, pool, restarted_by: None }
+        Self { identity, process, aliases, pool, restarted_by: None, ended_at: None }
     }
 }
 

@@ -70,6 +70,9 @@ impl Group {
         // Only the foreground group may read the terminal, so such a child stays in ours.
         if attachment == Attachment::Background {
             command.process_group(self.guard.id() as i32);
+        } else if self.strays.is_none() {
+            self.strays = Some(Strays { group: Some(group_of(0)), ..Strays::new() });
+            self.hold_strays(None);
         }
         if let Some(strays) = &self.strays {
             sys::set_mark(command.as_std_mut(), Some(strays.mark));
@@ -236,17 +239,22 @@ struct Strays {
     mark: usize,
     /// If set, those that run another program do not count.
     program: Option<OsString>,
+    /// If set, only those count that have stayed in this group, which they share with others.
+    group: Option<i32>,
 }
 
 impl Strays {
     fn new() -> Self {
         // Neither small nor all ones, so that it is no limit that anyone would set.
-        Self { mark: (RandomState::new().hash_one(()) as usize >> 1) | 1 << 30, program: None }
+        let mark = (RandomState::new().hash_one(()) as usize >> 1) | 1 << 30;
+        Self { mark, program: None, group: None }
     }
 
     fn include(&self, pid: u32) -> bool {
         let runs = |program: &OsString| sys::program_of(pid).is_some_and(|it| it == *program);
-        sys::has_mark(pid, self.mark) && self.program.as_ref().is_none_or(runs)
+        sys::has_mark(pid, self.mark)
+            && self.program.as_ref().is_none_or(runs)
+            && self.group.is_none_or(|group| group_of(pid) == group)
     }
 }
 

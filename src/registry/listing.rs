@@ -5,11 +5,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::entry::ENTRY_LIMIT;
 use super::{Entry, Event, EventKind, Filter, Instance, InstanceId, Record, Registry};
-use super::{canonical, instance, is_made_anew, warn_skipped};
+use super::{FORMAT, canonical, instance, is_made_anew, warn_skipped};
 use crate::error::{FileContext, Result};
 use crate::platform::{self, FileLock, Life, Probe, Process, files};
+use crate::text;
 
 /// A file that was passed over, and why.
 pub(super) type Skipped = (PathBuf, String);
@@ -50,6 +53,7 @@ impl Registry {
         for path in files::list(&folder).at("read", &folder)? {
             match (ending(&path) == Some("json")).then(|| read_entry(&path)) {
                 Some(Ok(Some(entry))) => entries.push((path, entry)),
+                Some(Err(_)) if is_wreck(&path) => files::remove(&path),
                 Some(Err(cause)) => skip(path, cause)?,
                 _ => {}
             }
@@ -169,6 +173,23 @@ pub(super) fn read_entry(path: &Path) -> io::Result<Option<Entry>> {
         return Err(io::Error::other(format!("its id is {id}, so it must be named {id}.json")));
     }
     Ok(Some(entry))
+}
+
+/// Whether the file of an unusable entry is of no live publisher. With no sign of whose it is, it
+/// goes after a minute: a publisher that lives then writes it again.
+fn is_wreck(path: &Path) -> bool {
+    let Ok(Some(bytes)) = files::read(path, ENTRY_LIMIT) else { return false };
+    let fields = text::parse_json::<Value>(&bytes).unwrap_or_default();
+    // A later release may prove life in another way.
+    if fields["version"].as_f64().is_some_and(|version| version > FORMAT.into()) {
+        return false;
+    }
+    let has_gone = |pid: f64| matches!(Process::find(pid as u32), Ok(None));
+    match FileLock::probe(&path.with_extension("lock")) {
+        Ok(Probe::Free) => true,
+        Ok(Probe::Missing) => is_stale(path) && fields["pid"].as_f64().is_none_or(has_gone),
+        Ok(Probe::Held) | Err(_) => false,
+    }
 }
 
 fn ending(path: &Path) -> Option<&str> {

@@ -64,6 +64,7 @@ pub async fn replay(
 /// A replay that is watched goes on to its end.
 async fn play(stage: &mut Stage<'_>, history: &History, is_watched: bool) -> Result<Replayed> {
     let (mut so_far, mut peers) = (Replayed::default(), Peers::default());
+    let mut has_compared_state = false;
     stage.reset(&history.games()).await?;
     for beat in history.beats() {
         match beat {
@@ -81,6 +82,7 @@ async fn play(stage: &mut Stage<'_>, history: &History, is_watched: bool) -> Res
                 let replayed = stage.run(recorded.seat, call).await;
                 peers.learn(recorded, &replayed);
                 so_far.steps += 1;
+                has_compared_state |= recorded.trace.is_some() && replayed.trace.is_some();
                 let what = compare::difference(&peers.translate(recorded), &replayed, game.stepped);
                 what.into_iter().for_each(|what| so_far.differs(command, args.clone(), what));
             }
@@ -88,6 +90,11 @@ async fn play(stage: &mut Stage<'_>, history: &History, is_watched: bool) -> Res
         if so_far.difference.is_some() && !is_watched {
             return Ok(so_far);
         }
+    }
+    if history.is_stepped() && !has_compared_state {
+        so_far
+            .notes
+            .push("the game has reported no state, so only its answers are compared".into());
     }
     if let Some(then) = history.failure().and_then(|it| it.failures.first()) {
         match stage.failures().await?.first() {

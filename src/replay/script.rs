@@ -101,8 +101,8 @@ impl Script {
     fn write(&mut self, line: String) {
         self.flush();
         // A read that is repeated says nothing more.
-        let is_claim =
-            line.starts_with("assert ") && !line.contains(".call(") || line.starts_with("expect(");
+        let acts = line.contains(".call(") || line.contains(".act(");
+        let is_claim = line.starts_with("assert ") && !acts || line.starts_with("expect(");
         self.imports.extend(line.starts_with("expect(").then_some("expect"));
         if !is_claim || self.lines.last() != Some(&line) {
             self.lines.push(line);
@@ -268,6 +268,8 @@ impl Script {
         let inputs = Vec::from_iter(inputs.iter().map(entry));
         let (reports, _) = (args.shift_remove("report"), args.shift_remove("snapshot"));
         has_only(&args, &["frames", "until"])?;
+        // With `frames`, a condition that is not met is no error.
+        let has_met_one = args.contains_key("frames") && !data["until"].is_null();
         let rest = arguments(&[], &in_seconds(args));
         let parts = |list| [list].into_iter().filter(|_| !inputs.is_empty()).chain([rest.clone()]);
         let parts = |list: String| Vec::from_iter(parts(list).filter(|part| !part.is_empty()));
@@ -276,7 +278,8 @@ impl Script {
             let list = format!("[\n            {},\n        ]", inputs.join(",\n            "));
             inside = format!("\n        {},\n    ", parts(list).join(",\n        "));
         }
-        self.write(format!("{}.act({inside})", self.game));
+        let act = format!("{}.act({inside})", self.game);
+        self.write(if has_met_one { format!("assert {act}[\"until\"]") } else { act });
         for (place, query) in reports.iter().filter_map(Value::as_array).flatten().enumerate() {
             self.assert_found(
                 query.as_object().cloned().unwrap_or_default(),

@@ -9,17 +9,18 @@ use super::{Holder, accounting, builds, news, recording};
 use crate::arbiter;
 use crate::client::{Errand, Invocation, Limit, Place, Role};
 use crate::env::from_millis;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::platform::{self, Moment};
 use crate::protocol::{
     self, Call, Commands, DEFAULT_WAIT, Offered, Progress, Prompted, Prompts, Span,
 };
-use crate::registry::Selector;
+use crate::registry::{Instance, Selector};
 use crate::settings::Recording;
 use crate::wire::{Answer, words};
 
 /// Some agents' clients give up on a call after 60 s.
 const RETURN_WITHIN: Duration = Duration::from_secs(45);
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub async fn call(
     holder: &Holder,
@@ -80,13 +81,28 @@ pub async fn call(
     if holder.agent.is_some() || target.lease.is_none() {
         builds::tell_if_stale(holder, &target.instance).await;
     }
-    let answer = answer?;
+    let answer = answer.map_err(|error| name_other_addon(error, &target.instance))?;
     let has_attached = !was_attached && holder.is_attached_to(&target.instance);
     if has_attached && target.lease.is_none() && holder.span() != Span::Request {
         // The command has run, so nothing may fail it now.
         let _ = holder.adopt_open_scene(&target.instance).await;
     }
     Ok(answer)
+}
+
+/// Users commit the addon, so it can be of another release, which has other commands.
+fn name_other_addon(error: Error, instance: &Instance) -> Error {
+    let may_be_why = ["INVALID_PARAMS", "UNKNOWN_COMMAND"].contains(&error.code.as_str());
+    match instance.entry.addon_version.as_deref() {
+        Some(version) if may_be_why && version != VERSION => {
+            let own = error.hint.as_ref().map(|it| format!("{it} ")).unwrap_or_default();
+            error.hint(format!(
+                "{own}Its addon is version {version:.20}, and gmcp is {VERSION}; \
+                 `gmcp init godot` installs the one that matches."
+            ))
+        }
+        _ => error,
+    }
 }
 
 pub async fn commands(

@@ -1,6 +1,7 @@
 //! A new process in the same slot, under the same lease, and the moment from which it begins.
 
-use std::time::Duration;
+use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::stop::{claim, slot_of};
 use super::target::Search;
@@ -11,7 +12,7 @@ use crate::launch::{KeepOrder, Setup};
 use crate::platform::{Moment, files};
 use crate::protocol::{self, DEFAULT_WAIT, Granted, KeepStart, Progress, Restart};
 use crate::protocol::{Restarted, StartKept};
-use crate::registry::{Instance, Order, Selector, write_json};
+use crate::registry::{Instance, Order, Selector, Slot, write_json};
 use crate::verdict::{End, Ending};
 
 /// Long enough for an import after an edit.
@@ -142,6 +143,13 @@ pub async fn replace(
             .client
             .notify(format!("{old} did not close in time, and was killed; it may not have saved"));
     }
+    if !is_first && has_newer_settings(&slot, old) {
+        holder.client.notify(format!(
+            "gmcp.toml has changed since {} was launched, and a restart keeps its command and its \
+             options. Stop it and launch it again for those",
+            old.identity().name
+        ));
+    }
     holder.follow_restarts().await?;
     let lease = match &target.lease {
         Some(lease) => Some(context.lease(lease.handle()).await?),
@@ -159,4 +167,11 @@ pub async fn replace(
         lockstep::introduce(holder, lease, &lockstep::games_of(holder, lease).await?).await?;
     }
     Ok(new)
+}
+
+/// A supervisor reads `gmcp.toml` once.
+fn has_newer_settings(slot: &Slot, instance: &Instance) -> bool {
+    let launched = UNIX_EPOCH + Duration::try_from_secs_f64(slot.started_at).unwrap_or_default();
+    let written = |project: &PathBuf| project.join("gmcp.toml").metadata()?.modified();
+    instance.identity().project.iter().any(|it| written(it).is_ok_and(|at| at > launched))
 }

@@ -109,3 +109,23 @@ fn large_images_reach_an_agent_as_sent_even_if_they_are_not_base64() {
         assert!(result["content"][1 + place]["data"] == *image, "image {place} differs");
     }
 }
+
+#[test]
+fn a_command_that_an_addon_of_another_release_refuses_names_that_addon() {
+    use std::io::Write;
+    let sandbox = Sandbox::new();
+    let _game = sandbox.fake("game", |request, stream| {
+        let reply = json!({"id": request["id"], "success": false, "code": "UNKNOWN_COMMAND"});
+        writeln!(stream, "{reply}").ok()
+    });
+    let file = format!("registry/instances/{}.json", sandbox.ls()[0]["id"].as_str().unwrap());
+    let mut entry: serde_json::Value =
+        std::fs::read_to_string(sandbox.path(&file)).unwrap().parse().unwrap();
+    for (version, is_named) in [("0.2.0", true), (env!("CARGO_PKG_VERSION"), false)] {
+        entry["addon_version"] = version.into();
+        sandbox.write(&file, entry.to_string());
+        let refused = sandbox.gmcp("call snapshot");
+        refused.fails(1, &["UNKNOWN_COMMAND"]);
+        assert_eq!(refused.stderr.contains("gmcp init godot"), is_named, "{refused:?}");
+    }
+}

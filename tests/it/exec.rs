@@ -81,6 +81,29 @@ fn nothing_that_the_program_left_running_outlives_the_lease() {
     wait_until("the leftover to end", || !is_running(leftover.ok().trim()));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn at_a_terminal_an_orphan_ends_too_and_a_neighbour_or_a_daemon_does_not() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("");
+    // Each writes its pid once it has its own group, and would outlast the terminal's hang-up.
+    let script = r#"trap '' HUP
+        start() { $2 sh -c "echo \$\$ >$1; exec sleep 600" >/dev/null 2>&1 &
+                  until [ -s $1 ]; do sleep 0.01; done; }
+        case $1 in
+        inside) [ -t 0 ] && (start orphan) && (start daemon setsid) ;;
+        *) start neighbour && "$GMCP" exec -- sh "$0" inside ;;
+        esac"#;
+    sandbox.write("work/test.sh", script);
+    let mut terminal = sandbox.program("script");
+    Finished::of(terminal.args(["-qec", "sh test.sh", "/dev/null"]).env("GMCP", GMCP)).ok();
+    let pid = |name| std::fs::read_to_string(sandbox.path("work").join(name)).unwrap();
+    let pids = ["orphan", "neighbour", "daemon"].map(|name| pid(name).trim().to_owned());
+    let alive = pids.each_ref().map(is_running);
+    pids.iter().filter(|it| is_running(it)).for_each(kill);
+    assert_eq!(alive, [false, true, true]);
+}
+
 #[cfg(unix)]
 #[test]
 fn a_pool_replaces_the_game_of_a_program_that_was_killed_and_not_of_one_that_failed() {

@@ -138,3 +138,58 @@ fn an_agent_that_asks_for_more_than_the_others_is_told_to_release_first() {
     let both = agent.tool("lease_acquire", json!({"instance": "game", "count": 2}));
     assert!(texts(&both)[0].contains("hold yourself"), "{both}");
 }
+
+#[test]
+fn a_read_and_a_write_keep_their_places_in_a_game_that_stalls() {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::{TcpListener, TcpStream};
+    use std::sync::mpsc::RecvTimeoutError;
+    use std::time::Duration;
+
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let (sandbox, port) = (Sandbox::new(), listener.local_addr().unwrap().port());
+    let (stop, stopped) = std::sync::mpsc::channel::<()>();
+    let game = std::thread::spawn(move || {
+        let (mut clients, mut ran) = (Vec::<(BufReader<TcpStream>, String)>::new(), Vec::new());
+        let commands = [("look", "read"), ("stall", "read"), ("change", "write")]
+            .map(|(name, access)| json!({"name": name, "access": access}));
+        while stopped.recv_timeout(Duration::from_millis(5)) == Err(RecvTimeoutError::Timeout) {
+            while let Ok((stream, _)) = listener.accept() {
+                stream.set_nonblocking(true).unwrap();
+                clients.push((BufReader::new(stream), String::new()));
+            }
+            let mut requests = Vec::new();
+            for (place, (client, line)) in clients.iter_mut().enumerate() {
+                if client.read_line(line).is_ok() && line.ends_with('\n') {
+                    requests.push((place, std::mem::take(line).parse::<Value>().unwrap()));
+                }
+            }
+            // The worst order that a game could choose.
+            requests.sort_by_key(|(_, it)| std::cmp::Reverse(it["args"]["n"].as_u64()));
+            for (place, request) in requests {
+                ran.extend(request["args"]["n"].as_u64());
+                let data = json!({"gmcp": 1, "commands": commands});
+                let reply = json!({"id": request["id"], "success": true, "data": data});
+                let _ = writeln!(clients[place].0.get_mut(), "{reply}");
+                if request["command"] == "stall" {
+                    std::thread::sleep(Duration::from_secs(2));
+                }
+            }
+        }
+        ran
+    });
+    sandbox.gmcp(&format!("registry add --port {port} --pid {}", std::process::id())).ok();
+    let mut agent = sandbox.agent("agent");
+    for (first, second, n) in [("change", "look", 0), ("look", "change", 2)] {
+        // Connections that are open already need no answer before a command goes down them.
+        let opening = [(); 4].map(|()| start(&mut agent, "look", json!({})));
+        opening.into_iter().for_each(|id| drop(data(&agent.result(id))));
+        data(&agent.command("stall", json!({})));
+        let sent =
+            [(first, n), (second, n + 1)].map(|(it, n)| start(&mut agent, it, json!({"n": n})));
+        sent.into_iter().for_each(|id| drop(data(&agent.result(id))));
+    }
+    drop(stop);
+    assert_eq!(game.join().unwrap(), [0, 1, 2, 3]);
+}

@@ -121,6 +121,32 @@ fn unusable_entries_are_named_and_kept_and_harm_no_other() {
 }
 
 #[test]
+fn a_damaged_entry_is_removed_unless_it_may_be_a_live_publishers_or_a_later_releases() {
+    let sandbox = Sandbox::new();
+    let mut ended = sandbox.program(GMCP).arg("--version").spawn().unwrap();
+    ended.wait().unwrap();
+    let cases = [
+        ("unlocked", "junk".into(), false, false),
+        ("locked", "junk".into(), true, true),
+        ("recent", "junk".into(), false, true),
+        ("old", "junk".into(), true, false),
+        ("of_the_dead", json!({"pid": ended.id()}).to_string(), true, false),
+        ("of_the_living", json!({"pid": std::process::id()}).to_string(), true, true),
+        ("newer", json!({"version": 2}).to_string(), true, true),
+    ];
+    let file = |id, ending| format!("registry/instances/{id}.{ending}");
+    sandbox.write(&file("unlocked", "lock"), "");
+    let lock = std::fs::File::open(sandbox.write(&file("locked", "lock"), "")).unwrap();
+    lock.lock().unwrap();
+    for (id, contents, is_old, stays) in cases {
+        let path = sandbox.write(&file(id, "json"), contents);
+        is_old.then(|| make_old(&path));
+        let is_named = sandbox.gmcp("ls").stderr.contains(&format!("{id}.json"));
+        assert_eq!((path.exists(), is_named), (stays, stays), "{id}");
+    }
+}
+
+#[test]
 fn a_damaged_entry_does_not_end_its_lease() {
     let sandbox = Sandbox::new();
     let good = entry("game", std::process::id(), now());

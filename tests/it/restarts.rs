@@ -133,3 +133,14 @@ fn a_test_runners_pool_is_reset_and_private_unless_its_profile_says_otherwise() 
     assert_eq!(started("reset = 'none'"), (Value::Null, true));
     assert_eq!(started("private_data = false"), (json!(true), false));
 }
+
+#[test]
+fn a_restart_says_that_it_has_not_taken_up_an_edit_of_the_profile() {
+    let sandbox = Sandbox::new();
+    sandbox.profile(&[GMCP, "sample"], "");
+    sandbox.json("run pool --detach");
+    let restarted = sandbox.gmcp("restart");
+    assert!(!restarted.ok().is_empty() && !restarted.stderr.contains("gmcp.toml"), "{restarted:?}");
+    sandbox.profile(&[GMCP, "sample"], "seed = 7");
+    sandbox.gmcp("restart").fails(0, &["gmcp.toml has changed"]);
+}

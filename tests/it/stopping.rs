@@ -40,6 +40,26 @@ fn an_editor_with_unsaved_edits_outlasts_a_stop_and_its_agent_until_they_are_sav
     wait_until("the editor to be stopped", || sandbox.ls().is_empty());
 }
 
+#[test]
+fn a_pool_keeps_an_idle_editor_until_its_edits_are_saved() {
+    let sandbox = Sandbox::new();
+    let rest = "kind = 'editor'\ncount = 0\nmax = 1\nidle_timeout = '200ms'";
+    sandbox.profile(&[GMCP, "sample", "--editor"], rest);
+    sandbox.json("run pool --detach");
+    sandbox.gmcp(r#"exec -- GMCP call node_add '{"name":"work"}'"#).ok();
+    wait_until("the warning", || sandbox.gmcp("events").ok().contains("left running"));
+    sandbox.gmcp("call scene_save").ok();
+    wait_until("the editor to be stopped", || sandbox.ls().is_empty());
+}
+
+#[test]
+fn an_editor_that_cannot_tell_of_its_edits_is_stopped_only_by_force() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("--kind editor");
+    sandbox.gmcp("stop").fails(1, &["OTHERS_WORK", "cannot say", "--force"]);
+    sandbox.gmcp("stop --force").ok();
+}
+
 #[cfg(unix)]
 #[test]
 fn an_editor_that_does_not_answer_is_stopped_only_by_force() {

@@ -168,3 +168,14 @@ def test_a_failed_test_gives_a_test_that_fails_until_the_bug_is_fixed(
         ).returncode
         == 1
     )
+
+
+def test_a_goal_that_an_act_has_reached_is_asserted_each_time_and_a_missed_one_is_not(project):
+    case = project({"main.gd": MAIN})
+    case.start("--clock", "stepped", "--seed", "7")
+    for text in ["Ready", "Ready", "Won"]:
+        case.call("act", frames=2, until={"name": "Status", "has_text": text})
+    lines = case.gmcp("replay", "last", "--as", "pytest")["test"].splitlines()[-3:]
+    act = 'game.act(frames=2, until={"name": "Status", "has_text": "%s"})'
+    met = f'assert {act % "Ready"}["until"]'
+    assert [it.strip() for it in lines] == [met, met, act % "Won"]

@@ -165,3 +165,44 @@ def test_a_ref_never_names_another_node(start):
     other = start("other", MAIN.replace('"Start"', '"Erase"'))
     assert "Erase" in refs(other)
     assert "has given no ref" in other.attempt("node_click", ref=before["Start"])["error"]
+
+
+WORLD = """extends "base.gd"
+func _ready():
+	add(self, Camera3D.new(), "Eye")
+	var picture := PlaceholderTexture2D.new()
+	picture.size = Vector2(20, 20)
+	for place in [["Hero", 0], ["Lost", 900]]:
+		var body = add(self, CharacterBody3D.new(), place[0], {"position": Vector3(place[1], 0, -9)})
+		add(body, MeshInstance3D.new(), "Look", {"mesh": BoxMesh.new()})
+		cover(body, "Bar", Vector2.ZERO, Vector2(100, 20))
+		add(body, Sprite2D.new(), "Heart", {"texture": picture, "position": Vector2(20, 600)})
+	for at in 40:
+		var tuft = MeshInstance3D.new()
+		tuft.scene_file_path = "res://tuft.tscn"
+		add(self, tuft, "Tuft%d" % at, {"mesh": BoxMesh.new(), "position": Vector3(3, 2, -9 - at)})
+"""
+
+
+def test_a_hud_is_no_part_of_the_body_that_holds_it_and_scenery_is_thinned(start):
+    game = start(main=WORLD)
+    hero, look, lost = (
+        game.call("node_find", path=it)["nodes"][0] for it in ["Hero", "Hero/Look", "Lost"]
+    )
+    assert (hero["box"], lost["visible"]) == (look["box"], False)
+    text = screen(game)
+    assert re.search(r'"Hero".*\[box={},{},{},{}\]'.format(*look["box"]), text), text
+    assert (text.count('"Tuft'), "(28 more" in text) == (12, True)
+
+
+def test_a_tooltip_in_a_corner_keeps_off_the_pointer_without_a_window_too(project):
+    main = """extends "base.gd"
+func _ready():
+	button(self, "Corner", Vector2(1080, 610), {"tooltip_text": "a long tooltip\\nof two lines"})
+"""
+    case = project({"base.gd": BASE, "main.gd": main}, "[gui]\ntimers/tooltip_delay_sec=0.0\n")
+    case.start("--clock", "stepped")
+    case.call("node_hover", name="Corner")
+    case.call("wait_for", type="PopupPanel", visible=True)
+    case.call("node_click", name="Corner")
+    assert case.get("heard") == ["Corner"]

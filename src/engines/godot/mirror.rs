@@ -16,10 +16,6 @@ use super::{PROJECT_FILE, audit, declared};
 use crate::error::{FileContext, Result};
 use crate::platform::files;
 
-/// Larger files are linked, unless they are sources. The editor saves by renaming a new file over
-/// the old, which leaves the other link as it was.
-const LARGEST_COPY: u64 = 1 << 20;
-
 pub struct Mirror {
     pub root: PathBuf,
     project: PathBuf,
@@ -49,13 +45,8 @@ impl Mirror {
             }
             let (from, to) = (mirror.project.join(&path), mirror.root.join(&path));
             make_folder_for(&to)?;
-            let is_source =
-                survey.files.contains_key(&path) && survey.importer(&path, "").is_none();
-            let link = || fs::hard_link(from.canonicalize()?, &to);
-            if is_source || state.size <= LARGEST_COPY || link().is_err() {
-                let Some(source) = if_open(File::open(&from), &from)? else { continue };
-                copy(source, &to, state).at("write", &to)?;
-            }
+            let Some(source) = if_open(File::open(&from), &from)? else { continue };
+            copy(source, &to, state).at("write", &to)?;
             mirror.copied.insert(path, state);
         }
         Ok(mirror)
@@ -250,5 +241,14 @@ mod tests {
             assert_eq!(project.read(path).as_deref(), expected, "{path}");
         }
         assert_eq!(outcome.withheld, ["deleted.gd", "made.gd", "main.gd", "project.godot"]);
+    }
+
+    #[test]
+    fn a_write_into_a_large_asset_of_the_copy_leaves_the_projects_own() {
+        let (project, large) = (Project::with(&[]), "a".repeat(2 << 20));
+        project.write("large.png", &large);
+        Mirror::make(&project.survey(), project.path(".godot/gmcp/copy")).unwrap();
+        fs::write(project.path(".godot/gmcp/copy/large.png"), "spoilt").unwrap();
+        assert!(project.read("large.png") == Some(large));
     }
 }

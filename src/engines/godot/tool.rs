@@ -64,7 +64,8 @@ fn pipe(is_error: fn(&str) -> bool) -> io::Result<(PipeWriter, watch::Receiver<O
                 if is_error(&line) && it.errors.len() < MOST_ERRORS && !it.errors.contains(&line) {
                     it.errors.push(line.clone());
                 }
-                if !line.is_empty() {
+                // The place of a message says nothing without it.
+                if !line.is_empty() && !line.starts_with("at: ") {
                     it.last_line = line;
                 }
             });

@@ -208,6 +208,7 @@ impl Machine {
                         client.lease = Some(lease);
                     }
                 }
+                Change::Outlived(lease) => self.oracle.outlived(lease.fence.0),
                 Change::Queued(_) | Change::Amended(_) => {}
                 Change::Reseated(..) | Change::Maintenance(..) => {}
             }
@@ -225,7 +226,7 @@ impl Machine {
         self.memory.version += 1;
         if let Some(instance) = self.instance(slot) {
             self.memory.live.retain(|other| other.process != instance);
-            self.memory.records.entry(instance).or_default().commands.clear();
+            self.memory.records.remove(&instance);
             self.kill(instance.pid);
             return self.oracle.end_instance(slot);
         }

@@ -24,6 +24,8 @@ struct Holding {
     slots: Vec<usize>,
     granted_at: u64,
     active_at: u64,
+    /// One of its instances has died, and the rules have not noted that yet.
+    has_lost_one: bool,
 }
 
 /// A turn on an instance.
@@ -75,7 +77,9 @@ impl Oracle {
 
     pub fn end_instance(&mut self, slot: usize) {
         self.live = without(&self.live, &[slot]);
-        self.holdings.iter_mut().for_each(|it| it.slots = without(&it.slots, &[slot]));
+        for holding in self.holdings.iter_mut().filter(|it| it.slots.contains(&slot)) {
+            (holding.slots, holding.has_lost_one) = (without(&holding.slots, &[slot]), true);
+        }
         self.flights.retain(|flight| flight.slot != slot);
     }
 
@@ -221,7 +225,15 @@ impl Oracle {
             assert!(harmless, "an earlier request was overtaken: {earlier:?}");
         }
         self.last_fence = fence;
-        self.holdings.push(Holding { request, fence, slots, granted_at: now, active_at: now });
+        let (granted_at, active_at, has_lost_one) = (now, now, false);
+        self.holdings.push(Holding { request, fence, slots, granted_at, active_at, has_lost_one });
+    }
+
+    /// A death may restart the TTL, once.
+    pub fn outlived(&mut self, fence: u64) {
+        let holding = self.holdings.iter_mut().find(|it| it.fence == fence).expect("no such lease");
+        assert!(std::mem::take(&mut holding.has_lost_one), "a lease was prolonged without cause");
+        holding.active_at = self.now;
     }
 
     pub fn ended(&mut self, handle: &Handle, ending: &Ending) {

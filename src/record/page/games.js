@@ -26,7 +26,8 @@ export function chips(row) {
 
 /** @param {Row} row */
 export function holding({ lease, mutation, queue = [] }) {
-  const left = lease && (lease.left_ms > 0 ? `${span(lease.left_ms / 1000)} left` : "lapsed");
+  const idle = "idle, so the next to ask gets it";
+  const left = lease && (lease.left_ms > 0 ? `${span(lease.left_ms / 1000)} left` : idle);
   const waiting = queue.slice(0, 8).map((it) => it.holder);
   return [
     lease

@@ -17,8 +17,9 @@ const KINDS = new Map([
 export function drawing(screen) {
   const things = screen.text.split("\n").flatMap(thingOf);
   const [width = 1152, height = 648] = screen.size ?? [];
-  // The world is behind the controls.
-  things.sort((a, b) => Number(b.role === "actor") - Number(a.role === "actor"));
+  // The ground and a panel must not hide what is on them.
+  const area = (/** @type {Thing} */ { box: [, , across = 0, down = 0] }) => across * down;
+  things.sort((a, b) => area(b) - area(a));
   return h(
     "svg.drawing",
     { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "The game's screen" },

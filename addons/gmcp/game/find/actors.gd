@@ -35,7 +35,7 @@ static func group(node: Node, inner: Array[GmcpActor], is_scene: bool) -> Array[
 	var rank := _rank(node)
 	var actor: GmcpActor = null if node is Label3D else _drawn(node, rank)
 	var is_body := node is CollisionObject2D or node is CollisionObject3D
-	var parts := inner.filter(_is_part)
+	var parts := inner.filter(_is_part.bind(node))
 	var is_figure := actor or rank < GmcpRank.SCENERY
 	if is_scene or not (is_body or (is_figure and parts.all(_stands_on.bind(node)))):
 		return _with(actor, inner)
@@ -54,7 +54,7 @@ static func group(node: Node, inner: Array[GmcpActor], is_scene: bool) -> Array[
 		actor.look = part.look
 	if actor == null and rank <= GmcpRank.MOVING and Appearance.is_visible(node):
 		actor = GmcpActor.new(node, Boxes.place(node), rank)
-	return _with(actor, inner.filter(func(it: GmcpActor) -> bool: return not _is_part(it)))
+	return _with(actor, inner.filter(func(it: GmcpActor) -> bool: return not _is_part(it, node)))
 
 
 static func _with(actor: GmcpActor, others: Array[GmcpActor]) -> Array[GmcpActor]:
@@ -71,8 +71,8 @@ static func _drawn(node: Node, rank: GmcpRank) -> GmcpActor:
 
 
 ## What can be pressed or moves by itself stays an actor of its own.
-static func _is_part(actor: GmcpActor) -> bool:
-	return actor.rank > GmcpRank.MOVING
+static func _is_part(actor: GmcpActor, of: Node) -> bool:
+	return actor.rank > GmcpRank.MOVING and Boxes.goes_with(actor.node, of)
 
 
 static func _rank(node: Node) -> GmcpRank:
@@ -87,7 +87,7 @@ static func _rank(node: Node) -> GmcpRank:
 
 
 static func _stands_on(part: GmcpActor, node: Node) -> bool:
-	if part.node.get_viewport() != node.get_viewport() or part.rank == GmcpRank.GROUND:
+	if not Boxes.goes_with(part.node, node) or part.rank == GmcpRank.GROUND:
 		return false
 	var reach := part.rect.size[part.rect.size.max_axis_index()] / 2.0
 	return part.rect.grow(reach).has_point(Boxes.origin(node).position)

@@ -162,14 +162,14 @@ static func _sight(node: Node, is_parent_shown: bool) -> GmcpSight:
 	for child in node.get_children(true):
 		if sight == GmcpSight.SEEN or (sight == GmcpSight.UNSEEN and not shows):
 			break
-		if child is CanvasItem or child is Node3D:
+		if Boxes.goes_with(child, node):
 			sight = maxi(sight, _sight(child, shows)) as GmcpSight
 	return sight
 
 
 static func _has_paint(node: Node) -> bool:
 	for child in node.get_children(true):
-		if (child is CanvasItem or child is Node3D) and child.get("visible"):
+		if Boxes.goes_with(child, node) and child.get("visible"):
 			if (Boxes.drawn(child) != null and not is_clear(child)) or _has_paint(child):
 				return true
 	return false
@@ -179,7 +179,7 @@ static func _drawn_extent(node: Node) -> Variant:
 	var rect: Variant = Boxes.drawn(node)
 	if rect == null:
 		for child in node.get_children():
-			if (child is CanvasItem or child is Node3D) and child.get("visible"):
+			if Boxes.goes_with(child, node) and child.get("visible"):
 				var part: Variant = _drawn_extent(child)
 				rect = rect if is_same(part, Boxes.OUT_OF_SIGHT) else Boxes.merged(rect, part)
 	return rect

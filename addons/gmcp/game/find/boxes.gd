@@ -67,6 +67,15 @@ static func local(item: CanvasItem) -> Rect2:
 	return rect
 
 
+## Whether [param inner] is drawn where [param outer] is, and is not a HUD that it only holds.
+static func goes_with(inner: Node, outer: Node) -> bool:
+	if outer is Node3D:
+		return inner is Node3D and inner.get_viewport() == outer.get_viewport()
+	if outer is CanvasItem:
+		return inner is CanvasItem and inner.call("get_canvas") == outer.call("get_canvas")
+	return inner is CanvasItem or inner is Node3D
+
+
 ## Whether the control is of a class that only holds others.
 static func is_layout(control: Control) -> bool:
 	return control.get_class() == "Control" or control is Container

@@ -20,7 +20,7 @@ const Shapes := preload("shapes.gd")
 
 ## Of the limit: the most that actions get, and the least that actors do.
 const SHARE := 0.2
-## The most that goes to sprites and meshes without a script, which say little.
+## The most that goes to each kind of sprite or mesh without a script, which says little.
 const SCENERY_SHARE := 0.1
 
 
@@ -63,19 +63,32 @@ func take(top: Node, limit: int) -> String:
 	)
 	var actions := PackedStringArray() if top else Actions.lines()
 	var ranked: Array[GmcpActors.GmcpActor] = []
-	var wanted := 0
 	for rank: int in GmcpActors.GmcpRank.GROUND:
-		var some := actors.filter(func(it: GmcpActors.GmcpActor) -> bool: return it.rank == rank)
-		ranked.append_array(some)
-		var is_scenery := rank == GmcpActors.GmcpRank.SCENERY
-		wanted += mini(some.size(), ceili(limit * SCENERY_SHARE)) if is_scenery else some.size()
+		ranked.append_array(
+			actors.filter(func(it: GmcpActors.GmcpActor) -> bool: return it.rank == rank)
+		)
+	var listed := _thinned(ranked, ceili(limit * SCENERY_SHARE))
+	var wanted := listed.size()
 	var of_actions := mini(actions.size(), int(limit * SHARE))
 	var of_lines := mini(_lines.size(), limit - of_actions - mini(wanted, int(limit * SHARE)))
 	var of_actors := mini(wanted, limit - of_lines - of_actions)
 	var text := _section("", _lines.slice(0, of_lines).map(_write), _lines.size())
-	text += _section("actors:", ranked.slice(0, of_actors).map(_write_actor), ranked.size())
+	text += _section("actors:", listed.slice(0, of_actors).map(_write_actor), ranked.size())
 	text += _section("actions:", actions.slice(0, of_actions), actions.size())
 	return "\n".join(text)
+
+
+## Leaves at most [param most] of each kind of scenery, such as the tufts of grass of one scene.
+static func _thinned(actors: Array[GmcpActors.GmcpActor], most: int) -> Array[GmcpActors.GmcpActor]:
+	var kept: Array[GmcpActors.GmcpActor] = []
+	var counts: Dictionary[String, int] = {}
+	for actor in actors:
+		var kind := actor.node.scene_file_path
+		var is_scenery := actor.rank > GmcpActors.GmcpRank.MOVING and actor.node.get_script() == null
+		counts[kind] = counts.get(kind, 0) + int(is_scenery)
+		if not is_scenery or counts[kind] <= most:
+			kept.append(actor)
+	return kept
 
 
 static func _section(title: String, lines: Array, total: int) -> PackedStringArray:

@@ -148,3 +148,20 @@ fn an_implicit_holder_starts_nothing_once_another_has_waited_for_a_ttl() {
     assert_eq!(case.enter(A, &read, 1).outcome, Err(Blocked::Gate));
     assert_eq!(case.act(A, Action::Advance(running)).outcome, Ok(None));
 }
+
+#[test]
+fn a_lease_has_a_whole_ttl_after_the_death_of_the_only_game_that_it_drove() {
+    let mut case = Case::new(&[A, B], None);
+    assert_eq!(case.ask("holder", &[any(), any()]), [A, B]);
+    case.ask("next", &[only(B)]);
+    let command = case.mutate(A, "holder");
+    case.pass(TTL_MS * 2);
+    case.act(A, Action::Leave(leaving(&command)));
+    case.end(A);
+    case.memory.records.remove(&A);
+    case.pass(1);
+    case.pass(TTL_MS - 1);
+    assert_eq!(case.held_by("next"), []);
+    case.pass(1);
+    assert_eq!(case.held_by("next"), [B]);
+}
