@@ -26,6 +26,10 @@ func join():
 	multiplayer.multiplayer_peer = peer
 	await multiplayer.connected_to_server
 	return multiplayer.get_unique_id()
+func mesh():
+	var peer := ENetMultiplayerPeer.new()
+	peer.create_mesh(1)
+	multiplayer.multiplayer_peer = peer
 @rpc("any_peer", "unreliable")
 func tell(tick):
 	heard.append(tick)
@@ -134,4 +138,14 @@ def test_it(games, round):
 def test_alone(game):
     with pytest.raises(Exception, match="no other game runs in step"):
         game.lag(1)
+""")
+
+
+def test_an_enet_mesh_runs_in_step_without_errors(match):
+    match("""
+@pytest.mark.gmcp(count=2)
+def test_it(games):
+    games[0].find(".").call("mesh")
+    games[0].step(2)
+    games[1].step(2)
 """)

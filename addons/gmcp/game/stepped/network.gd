@@ -68,10 +68,11 @@ func note_ids() -> void:
 				peer_ids.append(id)
 
 
-## By name, as an export may lack the classes.
+## By name, as an export may lack the classes. A mesh has no relay, and no host to ask for.
 func _host() -> Object:
 	var own := _tree.get_multiplayer().multiplayer_peer
-	return own.get("host") if _is_open(own) and own.is_class("ENetMultiplayerPeer") else null
+	var is_enet := _is_open(own) and own.is_class("ENetMultiplayerPeer")
+	return own.get("host") if is_enet and own.is_server_relay_supported() else null
 
 
 func _peers() -> Array:
