@@ -10,6 +10,7 @@ extends "host.gd"
 const Saves := preload("core/saves.gd")
 const Settings := preload("core/settings.gd")
 const GmcpGameState := preload("game/game_state.gd")
+const GmcpHeadless := preload("game/headless.gd")
 const GmcpLastWords := preload("game/last_words.gd")
 const GmcpSeeder := preload("game/seeder.gd")
 
@@ -19,6 +20,7 @@ var _is_wanted := (
 var _seeder: GmcpSeeder
 var _game: GmcpGameState
 var _clock: RefCounted
+var _headless: GmcpHeadless
 var _last_words: GmcpLastWords
 ## Null until the launcher asks the game to park.
 var _parking: RefCounted
@@ -50,7 +52,8 @@ func _enter_tree() -> void:
 	# Commands run before the game's own nodes, so that all of those see an input in one frame.
 	process_priority = -(1 << 30)
 	_keep_listening()
-	_size_headless_window()
+	if DisplayServer.get_name() == "headless":
+		_headless = GmcpHeadless.new(get_tree())
 	_game = GmcpGameState.new(get_tree(), _seeder)
 	_activate(_game)
 	if not _is_active:
@@ -140,19 +143,3 @@ func _hide_from_game() -> void:
 	if self in root.get_children():
 		root.remove_child(self)
 		root.add_child(self, false, Node.INTERNAL_MODE_FRONT)
-
-
-## Godot makes a headless window 64 pixels square, which moves or hides most of a game.
-func _size_headless_window() -> void:
-	if DisplayServer.get_name() == "headless":
-		get_tree().root.size = Vector2i(_project_size("width"), _project_size("height"))
-
-
-static func _project_size(side: String) -> int:
-	var size := "display/window/size/"
-	var override: int = ProjectSettings.get_setting_with_override(
-		size + "window_%s_override" % side
-	)
-	if override > 0:
-		return override
-	return ProjectSettings.get_setting_with_override(size + "viewport_" + side)

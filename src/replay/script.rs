@@ -340,7 +340,9 @@ impl Script {
             snapshot.lines().take_while(|line| !["actors:", "actions:", "gone:"].contains(line));
         let gist =
             |line: &str| Some(line.trim().strip_prefix("- ")?.rsplit_once(" [ref=")?.0.to_owned());
-        let lines = Vec::from_iter(own.filter_map(gist).filter(|it| !it.starts_with("actor ")));
+        // A frame rate follows real time, on any clock.
+        let lasts = |it: &String| !it.starts_with("actor ") && !it.to_lowercase().contains("fps");
+        let lines = Vec::from_iter(own.filter_map(gist).filter(lasts));
         let before = std::mem::take(&mut self.seen);
         let is_new = |line: &&String| self.seen.insert((*line).clone()) && !before.contains(*line);
         let mut new = Vec::from_iter(lines.iter().filter(is_new).map(|line| string(line)));

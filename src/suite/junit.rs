@@ -4,12 +4,11 @@ use std::io::{self, Write};
 
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText};
-use serde::Serialize;
 
 use crate::engines::suite::{Outcome, Results, Test};
 use crate::text;
 
-#[derive(Default, Serialize)]
+#[derive(Default)]
 pub struct Counts {
     pub passed: usize,
     pub failed: usize,

@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::client::Context;
-use crate::engines::suite::{Results, Script, Suite};
+use crate::engines::suite::{Results, Script, Suite, Test};
 use crate::engines::{self, Preparation};
 use crate::error::{Code, Error, Result};
 use crate::launch;
@@ -69,7 +69,10 @@ impl Run<'_> {
         }
         outcome?;
         let results = tally.conclude();
-        if results.is_empty() { Err(self.no_tests(paths)) } else { Ok(results) }
+        // A script that is skipped as a whole, as by a filter in the settings, has run no test.
+        let counts = |it: &Test| !it.name.ends_with(Test::SCRIPT) || !it.faults().is_empty();
+        let has_any = results.iter().flat_map(|it| &it.tests).any(counts);
+        if has_any { Ok(results) } else { Err(self.no_tests(paths)) }
     }
 
     fn note(&self, note: String) {

@@ -11,8 +11,6 @@ const Events := preload("input_events.gd")
 
 const WARP_VARIABLE := "GMCP_WARP_POINTER"
 const ECHO_LIMIT_MS := 1000
-## What a window's max_size is where Godot draws.
-const LARGEST_WINDOW := Vector2i(16384, 16384)
 
 var position := Vector2.ZERO
 ## Whether a client has put it anywhere.
@@ -59,8 +57,6 @@ func remember_home() -> void:
 
 func move(to: Vector2, relative: Vector2) -> void:
 	remember_home()
-	if _is_headless and not _root.get_tree().node_added.is_connected(_let_tooltip_fit):
-		_root.get_tree().node_added.connect(_let_tooltip_fit)
 	is_placed = true
 	position = to
 	if _warp() and _adopt_echo(relative):
@@ -162,10 +158,3 @@ static func _process_status(id: String) -> PackedStringArray:
 static func _first_line(path: String) -> String:
 	var file := FileAccess.open(path, FileAccess.READ)
 	return file.get_line().strip_edges() if file else ""
-
-
-## Headless, a window's max_size is 0. Godot then takes a tooltip for that small, and so does not
-## turn it away from the screen's edge, which pushes it under the pointer.
-func _let_tooltip_fit(node: Node) -> void:
-	if node is PopupPanel and (node as PopupPanel).max_size == Vector2i.ZERO:
-		(node as PopupPanel).max_size = LARGEST_WINDOW

@@ -179,3 +179,8 @@ def test_a_goal_that_an_act_has_reached_is_asserted_each_time_and_a_missed_one_i
     act = 'game.act(frames=2, until={"name": "Status", "has_text": "%s"})'
     met = f'assert {act % "Ready"}["until"]'
     assert [it.strip() for it in lines] == [met, met, act % "Won"]
+
+    case.call("node_set", name="Status", property="text", value="FPS: 15")
+    assert "FPS: 15" in case.call("snapshot")["text"]
+    source = case.gmcp("replay", "last", "--as", "pytest")["test"]
+    assert "in screen" in source and source.count("FPS") == 1

@@ -193,16 +193,3 @@ def test_a_hud_is_no_part_of_the_body_that_holds_it_and_scenery_is_thinned(start
     text = screen(game)
     assert re.search(r'"Hero".*\[box={},{},{},{}\]'.format(*look["box"]), text), text
     assert (text.count('"Tuft'), "(28 more" in text) == (12, True)
-
-
-def test_a_tooltip_in_a_corner_keeps_off_the_pointer_without_a_window_too(project):
-    main = """extends "base.gd"
-func _ready():
-	button(self, "Corner", Vector2(1080, 610), {"tooltip_text": "a long tooltip\\nof two lines"})
-"""
-    case = project({"base.gd": BASE, "main.gd": main}, "[gui]\ntimers/tooltip_delay_sec=0.0\n")
-    case.start("--clock", "stepped")
-    case.call("node_hover", name="Corner")
-    case.call("wait_for", type="PopupPanel", visible=True)
-    case.call("node_click", name="Corner")
-    assert case.get("heard") == ["Corner"]

@@ -134,8 +134,9 @@ async fn import(
         assets.clone().try_for_each(|it| mirror.force(&it.path))?;
         let is_error = |line: &str| line.starts_with("ERROR") && line.contains(NO_BLENDER);
         let command = command(plan, &mirror.root);
+        let progress = |it: &str| reporter.progress(it);
         let (status, output) =
-            tool::run(command, plan, is_error, &|it| reporter.progress(it)).await?;
+            mirror.with_other_saves(tool::run(command, plan, is_error, &progress)).await?;
         let survey = mirror.survey(before)?;
         let scan = audit::last_scan(&survey);
         faults = audit::faults(&survey)?;

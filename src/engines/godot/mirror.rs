@@ -16,6 +16,11 @@ use super::{PROJECT_FILE, audit, declared};
 use crate::error::{FileContext, Result};
 use crate::platform::files;
 
+/// Tool scripts run during an import, and may save. With these settings they have another
+/// `user://`, on any system and behind any wrapper.
+const OTHER_SAVES: &str =
+    "config/use_custom_user_dir=true\nconfig/custom_user_dir_name=\"gmcp-import\"\n";
+
 pub struct Mirror {
     pub root: PathBuf,
     project: PathBuf,
@@ -106,6 +111,20 @@ impl Mirror {
             }
             None => Ok(()),
         }
+    }
+
+    /// Awaits `run`, during which the copy's `user://` is not the person's.
+    pub async fn with_other_saves<T>(&self, run: impl Future<Output = Result<T>>) -> Result<T> {
+        let (path, section) =
+            (self.root.join(PROJECT_FILE), format!("\n[application]\n{OTHER_SAVES}"));
+        let own = fs::read(&path).at("read", &path)?;
+        fs::write(&path, [&own, section.as_bytes()].concat()).at("write", &path)?;
+        let outcome = run.await?;
+        let now = if_open(fs::read(&path), &path)?.unwrap_or_default();
+        // A plugin may have saved the file, with those lines in their place.
+        let saved = || String::from_utf8_lossy(&now).replace(OTHER_SAVES, "").into_bytes();
+        let theirs = now.strip_suffix(section.as_bytes()).map_or_else(saved, Vec::from);
+        fs::write(&path, theirs).at("write", &path).map(|()| outcome)
     }
 
     /// Takes a file out of the copy, with no word of it in the [`Outcome`].

@@ -27,6 +27,17 @@ fn gut(scripts: &[(&str, &str)]) -> Sandbox {
     sandbox
 }
 
+/// A project with the stand-in for gdUnit4, and a suite that passes at each of `paths`.
+fn gdunit(paths: &[&str]) -> Sandbox {
+    let sandbox = project();
+    sandbox.write("work/addons/gdUnit4/bin/GdUnitCmdTool.gd", include_str!("stand_ins/gdunit.gd"));
+    sandbox.write("work/addons/gdUnit4/src/GdUnitTestSuite.gd", "class_name GdUnitTestSuite");
+    for path in paths {
+        sandbox.write(&format!("work/{path}"), format!("extends GdUnitTestSuite\n{PASSES}"));
+    }
+    sandbox
+}
+
 fn gmcp(sandbox: &Sandbox, words: &str) -> Command {
     let mut command = sandbox.command(words);
     command.env("GODOT_PATH", godot());
@@ -235,6 +246,58 @@ fn a_gdunit_suite_is_found_by_its_settings_and_what_its_file_leaves_out_is_repor
     ];
     assert_eq!(outcomes(&sandbox, "-n 2", 1), expected);
     Finished::of(&mut gmcp(&sandbox, "test spec/orphans.gd")).fails(0, &["orphan nodes"]);
+}
+
+#[test]
+#[ignore = "needs Godot"]
+fn an_addons_tests_do_not_hide_the_projects_own() {
+    let sandbox = gdunit(&["addons/other/test/its.gd", "tests/own.gd"]);
+    let expected = ["addons/other/test/its.gd test_it passed", "tests/own.gd test_it passed"];
+    assert_eq!(outcomes(&sandbox, "-n 1", 0), expected);
+}
+
+#[test]
+#[ignore = "needs Godot"]
+fn a_csharp_suite_that_was_not_run_fails() {
+    let sandbox = gdunit(&["test/a.gd"]);
+    sandbox.write("work/test/B.cs", "[TestSuite]\npublic class B {}");
+    let found = outcomes(&sandbox, "-n 1", 1);
+    assert!(found[0].starts_with("test/B.cs (script) "), "{found:#?}");
+}
+
+#[test]
+#[ignore = "needs Godot"]
+fn a_gut_test_that_asserts_nothing_has_not_passed() {
+    let sandbox = gut(&[("a", "func test_risky(): pass")]);
+    assert_eq!(outcomes(&sandbox, "", 0), ["test/test_a.gd test_risky skipped"]);
+}
+
+#[test]
+#[ignore = "needs Godot"]
+fn a_gdunit_suite_may_have_a_dot_in_its_name() {
+    let found = outcomes(&gdunit(&["test/door.test.gd"]), "", 0);
+    assert_eq!(found, ["test/door.test.gd test_it passed"]);
+}
+
+#[test]
+#[ignore = "needs Godot"]
+fn a_run_that_skips_every_script_has_found_no_tests() {
+    let sandbox = gut(&[("a", "func should_skip_script(): return 'no'\nfunc test_it(): pass")]);
+    Finished::of(&mut gmcp(&sandbox, "test")).fails(2, &["found no GUT tests"]);
+}
+
+#[test]
+#[ignore = "needs Godot"]
+#[cfg(target_os = "linux")]
+fn the_import_leaves_the_real_saves_alone() {
+    let sandbox = gut(&[("a", PASSES)]);
+    let autoload = "[autoload]\nSave=\"*res://save.gd\"\n";
+    sandbox.write("work/project.godot", sandbox.read("work/project.godot") + autoload);
+    let code = "@tool\nextends Node\nfunc _ready(): FileAccess.open('user://save', 2)";
+    sandbox.write("work/save.gd", code);
+    sandbox.write("real/godot/app_userdata/suite/save", "mine");
+    Finished::of(gmcp(&sandbox, "test").env("XDG_DATA_HOME", sandbox.path("real"))).ok();
+    assert_eq!(sandbox.read("real/godot/app_userdata/suite/save"), "mine");
 }
 
 mod long {

@@ -340,7 +340,8 @@ func _is_searched(node: Node) -> bool:
 		return true
 	if not _is_internal(node):
 		return true
-	return (_asks_words or _filters.has("at") or node is Window) and Appearance.is_shown(node)
+	var is_used := node is Window or (node is LineEdit and not node.get_parent() is SpinBox)
+	return (_asks_words or _filters.has("at") or is_used) and Appearance.is_shown(node)
 
 
 static func _is_internal(node: Node) -> bool:

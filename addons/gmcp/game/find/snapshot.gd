@@ -84,7 +84,9 @@ static func _thinned(actors: Array[GmcpActors.GmcpActor], most: int) -> Array[Gm
 	var counts: Dictionary[String, int] = {}
 	for actor in actors:
 		var kind := actor.node.scene_file_path
-		var is_scenery := actor.rank > GmcpActors.GmcpRank.MOVING and actor.node.get_script() == null
+		var is_scenery := (
+			actor.rank > GmcpActors.GmcpRank.MOVING and actor.node.get_script() == null
+		)
 		counts[kind] = counts.get(kind, 0) + int(is_scenery)
 		if not is_scenery or counts[kind] <= most:
 			kept.append(actor)

@@ -47,19 +47,20 @@ impl GdUnit {
         let files = Survey::of(&self.root)?.files;
         let folders = BTreeSet::from_iter(files.keys().filter_map(folder));
         folders.iter().try_for_each(|folder| asked.add_folder(&self.root, folder, true))?;
-        if folders.is_empty() {
+        // That an addon has such a folder says nothing of where the project's own tests are.
+        if folders.iter().all(|it| it.starts_with("addons/")) {
             asked.add_project(&self.root)?;
         }
         Ok(asked)
     }
 
-    /// Only a .NET build runs these, so they need not report.
     fn in_csharp(&self, asked: &Asked) -> Result<Vec<Script>> {
         let mut scripts = Vec::new();
         for path in asked.by_name.union(&asked.in_folders).filter(|it| it.ends_with(".cs")) {
-            let (code, must_report) = (text_of(&self.root, path)?, asked.by_name.contains(path));
-            if must_report || code.contains("[TestSuite") {
-                scripts.push(Script { path: path.clone(), bytes: code.len() as u64, must_report });
+            let code = text_of(&self.root, path)?;
+            if asked.by_name.contains(path) || code.contains("[TestSuite") {
+                let (path, bytes) = (path.clone(), code.len() as u64);
+                scripts.push(Script { path, bytes, must_report: true });
             }
         }
         Ok(scripts)
@@ -67,8 +68,16 @@ impl GdUnit {
 
     fn results(&self, suite: &Element, output: &str) -> Result<Results> {
         let stem = simple(&format!("{}/{}", suite.get("package"), suite.get("name")));
-        let is_csharp = !self.root.join(format!("{stem}.gd")).is_file();
-        let script = format!("{stem}.{}", if is_csharp { "cs" } else { "gd" });
+        // The name is that of a node, which has `_` for each of these.
+        let as_node = |path: &str| path.replace(['.', ':', '@', '"', '%'], "_");
+        let mut begun = output.lines().filter_map(|it| Some(it.split_once(HEADING)?.1));
+        let plain = format!("{stem}.gd");
+        let script = match self.root.join(&plain).is_file() {
+            true => plain,
+            false => begun
+                .find(|it| as_node(it) == as_node(&plain))
+                .map_or_else(|| format!("{stem}.cs"), String::from),
+        };
         let heading = format!("{HEADING}{script}");
         let printed = output.lines().skip_while(|it| !it.ends_with(&heading)).skip(1);
         let printed = Vec::from_iter(printed.take_while(|it| self.sign(it).is_none()));

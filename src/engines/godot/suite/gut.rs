@@ -104,7 +104,9 @@ impl Gut {
             let outcome = match (case.all("failure").next(), case.all("skipped").next()) {
                 (Some(failure), _) => self.fault(script, &name, &failure.text)?.into(),
                 (_, Some(skipped)) => Outcome::Skipped { reason: skipped.text.clone() },
-                _ => Outcome::Passed,
+                _ if case.get("status") == "pass" => Outcome::Passed,
+                // Such as "no asserts", as when an error that GUT does not track has ended it.
+                _ => Outcome::Skipped { reason: case.get("status").into() },
             };
             tests.push(Test { name, seconds: case.number("time"), outcome });
         }

@@ -52,6 +52,5 @@ func _run(script: GDScript) -> String:
 			cases += CASE % [name, FAILURE % [path, failure[1], failure[0]] if failure else ""]
 	print("Statistics: %d test cases" % names.size())
 	var package := path.get_base_dir().trim_prefix("res://")
-	return (
-		SUITE % [path.get_file().get_basename(), package, names.size(), _failures - before, cases]
-	)
+	var node := path.get_file().get_basename().validate_node_name()
+	return SUITE % [node, package, names.size(), _failures - before, cases]

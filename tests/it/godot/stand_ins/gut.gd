@@ -3,7 +3,7 @@ extends SceneTree
 ##
 ## A test fails by returning a message and a line.
 
-const CASE := '<testcase name="%s" time="0.01">%s</testcase>'
+const CASE := '<testcase name="%s" status="%s" time="0.01">%s</testcase>'
 const FAILURE := '<failure message="failed"><![CDATA[%s\n          at line %d]]></failure>'
 const SUITE := '<testsuite name="%s" failures="%d">%s</testsuite>'
 
@@ -44,6 +44,7 @@ func _run(name: String, script: GDScript) -> String:
 		if method["name"].begins_with("test_"):
 			var failure: Variant = suite.call(method["name"])
 			_failures += 1 if failure else 0
-			cases += CASE % [method["name"], FAILURE % failure if failure else ""]
+			var status := "fail" if failure else "no asserts" if "risky" in method.name else "pass"
+			cases += CASE % [method["name"], status, FAILURE % failure if failure else ""]
 	print("1/1 passed.")
 	return SUITE % [name.trim_prefix("res://"), _failures - before, cases]
