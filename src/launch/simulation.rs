@@ -374,7 +374,7 @@ impl Machine {
     fn end(&mut self, reason: Reason) {
         let is_holder = |client: &Process| self.is_alive(client) && self.holds(*client);
         assert!(!self.clients.iter().any(is_holder), "{reason:?} under a holder");
-        assert!(!self.game.has_edits, "{reason:?} with unsaved work");
+        assert!(!self.game.has_edits || reason == Reason::Silent, "{reason:?} with unsaved work");
         let is_used = self.game.connected.iter().any(|user| self.is_alive(user));
         match reason {
             Reason::Abandoned | Reason::Idle => assert!(!is_used, "{reason:?} under a user"),
@@ -426,6 +426,7 @@ impl Machine {
         (0..CLIENTS).for_each(|who| self.play(Step::Release(who)));
         self.settle();
         if self.launch.policy().is_pool && !self.is_over {
+            self.play(Step::Save);
             self.play(Step::Ask(1, Purpose::Explicit));
             let is_served = (0..60).any(|_| {
                 self.play(Step::Pass(500));

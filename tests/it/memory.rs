@@ -36,8 +36,11 @@ fn a_client_that_does_not_read_is_not_read_either() {
             format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}))
         };
         // They fit into the pipe, so writing them waits for nothing.
-        let requests: String = (1..=100).map(|id| line(id, &repeated)).collect();
-        input.write_all((line(0, &first) + &requests).as_bytes()).unwrap();
+        let requests = Vec::from_iter((1..=100).map(|id| line(id, &repeated)));
+        // Until an answer is stuck, a request that is slow makes room for another.
+        input.write_all((line(0, &first) + &requests[..3].concat()).as_bytes()).unwrap();
+        wait_until("an answer to be stuck", || game.received(front) == 3);
+        input.write_all(requests[3..].concat().as_bytes()).unwrap();
         wait_until("the outbox to fill", || game.received(front) >= 60);
         // Other clients' round trips are the clock: a server that read on would outrun them.
         for _ in 0..30 {

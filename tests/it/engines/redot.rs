@@ -150,7 +150,7 @@ fn a_server_that_ignores_the_end_of_its_input_is_still_ended() {
     let (bench, _) = redot("");
     let pid = bench.json(&act("", "scene_action", "add"))["pid"].take();
     assert!(is_running(&pid));
-    bench.gmcp("stop").ok();
+    bench.gmcp("stop --force").ok();
     assert!(!is_running(&pid));
 }
 
