@@ -176,7 +176,8 @@ fn claim_launch() -> Result<Option<(Launch, std::io::Result<std::fs::File>)>> {
     let launch: Launch = serde_json::from_str(&value)
         .map_err(|cause| misset(Launch::VARIABLE, &cause.to_string()).hint("only gmcp sets it"))?;
     match files::create(files::options().write(true).create_new(true), &launch.report) {
-        Err(cause) if cause.kind() == std::io::ErrorKind::AlreadyExists => Ok(None),
+        // On Windows "already exists" may be said of a file in place of its folder.
+        Err(_) if launch.report.exists() => Ok(None),
         report => Ok(Some((launch, report))),
     }
 }

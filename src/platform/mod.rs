@@ -88,8 +88,8 @@ pub const DATA_IN_HOME: &str =
     if cfg!(target_os = "macos") { "Library/Application Support" } else { "" };
 
 pub fn default_registry_dir() -> Option<std::path::PathBuf> {
-    // On Windows the shell is asked, not `USERPROFILE`, which an MCP client may have stripped.
-    Some(directories::BaseDirs::new()?.home_dir().join(sys::REGISTRY_IN_HOME))
+    // Games go by `HOME` or `USERPROFILE`. The system is asked if an MCP client has stripped that.
+    Some(std::env::home_dir()?.join(sys::REGISTRY_IN_HOME))
 }
 
 /// Whether a child could open a window.
