@@ -1,7 +1,9 @@
 """Puts gmcp's verdict into pytest's reports, and so into JUnit XML."""
 
 import hashlib
+import io
 import re
+import sys
 from typing import Any
 
 import pytest
@@ -37,6 +39,14 @@ def add_section(report: pytest.TestReport, title: str, text: str) -> None:
         add(title, text)
     else:
         report.longrepr = f"{report.longrepr}\n{f' {title} ':-^80}\n{text}"
+
+
+def escape_by_letter() -> None:
+    """A pipe on Windows has a code page. For one letter that it lacks, pytest would escape a whole
+    section, with its line ends and the backslashes of its paths.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def sum_up(terminal: Any, tests_by_fault: dict[str, list[str]]) -> None:

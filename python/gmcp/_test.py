@@ -69,5 +69,5 @@ class Test:
         for game in self.lease.games:
             call = f"gmcp call --lease {handle} -i {game.id}"
             lines += [f"look at {game.name}: {call} scene_tree"]
-            lines += [f"let it run: {call} stand_still '{{\"on\":false}}'"]
+            lines += [f"let it run: {call} stand_still on=false"]
         return printable("\n".join([*lines, f"let them go: gmcp lease release {handle}"]))

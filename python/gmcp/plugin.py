@@ -262,6 +262,11 @@ def pytest_runtest_makereport(
     return report
 
 
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    if hasattr(report, "gmcp_warnings"):
+        _report.escape_by_letter()
+
+
 def pytest_enter_pdb(config: pytest.Config) -> None:
     if test := config.stash.get(_TEST, None):
         test.stand_still(True)

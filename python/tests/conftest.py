@@ -34,6 +34,20 @@ command = ["gmcp", "sample", "--no-such-option"]
 """
 HEADER = "import os, pathlib, pytest, subprocess, time\nfrom gmcp import GmcpError\n"
 
+#: The markers of tests that need a system, and whether this is one.
+SYSTEMS = {"unix": sys.platform != "win32", "linux": sys.platform == "linux"}
+
+
+def pytest_configure(config):
+    for name in SYSTEMS:
+        config.addinivalue_line("markers", f"{name}(why): skipped on other systems")
+
+
+def pytest_runtest_setup(item):
+    for name, is_this in SYSTEMS.items():
+        if (marker := item.get_closest_marker(name)) and not is_this:
+            pytest.skip(f"needs {name.title()}: {marker.args[0]}")
+
 
 class Machine:
     def __init__(self, registry):
@@ -63,6 +77,8 @@ def machine(pytester, tmp_path, monkeypatch):
     machine = Machine(tmp_path / "registry")
     monkeypatch.setenv("GMCP_REGISTRY_DIR", str(machine.registry))
     monkeypatch.setenv("UNITY_MCP_STATUS_DIR", str(tmp_path / "unity-mcp"))
+    # pytester reads output as UTF-8, whatever the system's code page.
+    monkeypatch.setenv("PYTHONIOENCODING", "utf-8")
     yield machine
     for process in machine.processes():
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -75,13 +91,19 @@ def suite(pytester, machine):
 
     def write(source):
         file = pytester.makepyfile(test_suite=source)
-        file.write_text(HEADER + file.read_text())
+        file.write_bytes(HEADER.encode() + file.read_bytes())
         return pytester.runpytest_subprocess
 
     return write
 
 
 class ConformanceRun:
+    #: The checks that this system has no means for. Wine shows Linux's /proc.
+    impossible = frozenset(
+        ([] if os.path.exists("/proc/net/tcp") else ["loopback"])
+        + (["lock", "permissions"] if sys.platform == "win32" else [])
+    )
+
     def __init__(self, done):
         assert done.stderr == ""
         self.status = done.returncode
@@ -101,8 +123,8 @@ def conformance(machine, tmp_path):
         scratch = tmp_path / "scratch"
         scratch.mkdir()
         command = [sys.executable, "-m", "gmcp.conformance", "--timeout", "120", *words]
-        env = os.environ | {"TMPDIR": str(scratch)}
-        done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+        env = os.environ | dict.fromkeys(("TMPDIR", "TMP"), str(scratch))
+        done = subprocess.run(command, env=env, capture_output=True, encoding="utf-8", check=False)
         machine.wait_until(
             lambda: all(
                 (it.info["environ"] or {}).get("TMPDIR") != str(scratch)

@@ -42,6 +42,8 @@ SILENT_FAULTS = [
     ("none", "republish"),
 ]
 
+needs_faulty = pytest.mark.unix("faulty.py locks and forks")
+
 
 def faulty(fault):
     return "--", sys.executable, GAMES / "faulty.py", fault
@@ -49,16 +51,17 @@ def faulty(fault):
 
 def test_the_python_side_passes_every_check(conformance):
     run = conformance(*COUNTER, "--", sys.executable, GAMES / "counter.py")
-    assert (run.status, run.named("FAIL"), run.named("SKIP")) == (0, {}, {})
-    assert len(run.named("PASS")) == 36
+    assert (run.status, run.named("FAIL"), run.named("SKIP").keys()) == (0, {}, run.impossible)
+    assert len(run.named("PASS")) == 36 - len(run.impossible)
 
 
 def test_the_rust_side_passes(conformance):
     run = conformance(*SAMPLE, "--slow", 'wait {"ms":600000}', "--", "gmcp", "sample")
     assert (run.status, run.named("FAIL")) == (0, {})
-    assert run.named("SKIP").keys() <= {"prompts"}
+    assert run.named("SKIP").keys() <= {"prompts"} | run.impossible
 
 
+@needs_faulty
 def test_the_faulty_instance_passes_those_checks_without_its_faults(conformance):
     checks = {it[1] for it in FAULTS + SILENT_FAULTS} - {"republish"}
     run = conformance(*COUNTER, *(f"--only={it}" for it in checks), *faulty("none"))
@@ -66,6 +69,7 @@ def test_the_faulty_instance_passes_those_checks_without_its_faults(conformance)
 
 
 @pytest.mark.parametrize(("fault", "check", "words"), FAULTS)
+@needs_faulty
 def test_a_fault_fails_its_check(conformance, fault, check, words):
     run = conformance(*COUNTER, "--only", check, *faulty(fault))
     assert run.status == 1
@@ -73,12 +77,14 @@ def test_a_fault_fails_its_check(conformance, fault, check, words):
 
 
 @pytest.mark.parametrize(("fault", "check"), SILENT_FAULTS)
+@needs_faulty
 def test_a_wait_that_runs_out_fails_its_check(conformance, fault, check):
     run = conformance("--timeout", "1.5", "--only", check, *faulty(fault))
     assert run.status == 1
     assert "1.5 s" in run.named("FAIL")[check]
 
 
+@needs_faulty
 def test_a_check_without_its_command_is_skipped_with_the_reason(conformance):
     run = conformance("--only=busy", "--only=clean_up", "--only=fence", *faulty("no_busy"))
     assert run.named("SKIP") == {"busy": "it needs --slow", "clean_up": "it needs --quit"}
@@ -97,6 +103,11 @@ def test_a_game_that_does_not_start_passes_nothing(conformance, command, words):
     assert (run.status, run.named("PASS")) == (1, {})
     assert words in run.named("FAIL")["entry"]
     assert run.named("SKIP")["token"] == "it did not publish itself"
+
+
+def test_a_letter_that_the_code_page_lacks_is_spelt_out(conformance, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    assert r"cannot start ./\u5c71" in conformance("--", "./山").named("FAIL")["entry"]
 
 
 def test_a_bad_call_is_a_usage_error():

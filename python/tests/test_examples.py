@@ -80,6 +80,7 @@ def test_a_typo_in_the_start_handler_fails_each_test_that_clicks_it(play, pytest
     assert [f"res://game.gd:{line}: " in it.text for it in failures] == [True] * 5
 
 
+@pytest.mark.unix("it needs sh and xargs")
 def test_the_shell_recipe(machine, pytester):
     manual = (EXAMPLES.parent / "docs/runners.md").read_text()
     [recipe] = [line.removeprefix("$ ") for line in manual.splitlines() if "xargs" in line]

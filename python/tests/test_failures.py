@@ -197,6 +197,7 @@ def test_no_skip_or_xfail_excuses_a_failing_verdict(suite):
     assert ["files: " in it.text for it in ET.parse("out.xml").iter("failure")] == [True] * 5
 
 
+@pytest.mark.unix("it sends SIGINT")
 def test_ctrl_c_loses_no_report(suite, machine):
     tests = """
         def test_earlier():
@@ -248,3 +249,18 @@ def test_a_games_text_cannot_act_on_the_terminal(suite):
     result = run("--color=no", "--tb=short")
     result.assert_outcomes(failed=1)
     assert "[2J" in result.stdout.str() and not re.search("[\x1b\x9b]", result.stdout.str())
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_a_code_page_that_lacks_a_letter_spoils_only_that_letter(suite, monkeypatch, workers):
+    suite("""
+        def test_it(game):
+            game.call("set_score", score=5)
+            game.call("fly", to="é山")
+    """)
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    command = [sys.executable, "-m", "pytest", "--gmcp-pool=1", workers]
+    done = subprocess.run(command, capture_output=True, encoding="cp1252", check=False)
+    assert done.returncode == pytest.ExitCode.TESTS_FAILED
+    [call] = [it for it in done.stdout.splitlines() if "s fly(to=" in it]
+    assert r'fly(to="é\u5c71")' in call and "set_score(" not in call

@@ -62,7 +62,10 @@ class Probe:
             assert self.process.poll() is None and time.monotonic() < deadline, self.log.read_text()
             time.sleep(0.01)
         self.file = files[0]
-        self.entry = json.loads(self.file.read_text())
+        self.entry = json.loads(self.file.read_bytes())
+        #: In a virtual environment on Windows, `process` only starts this one.
+        self.game = psutil.Process(self.entry["pid"])
+        assert self.process.pid in (self.game.pid, self.game.ppid())
 
     def connect(self):
         self.peers.append(Peer(self.entry))
@@ -105,33 +108,36 @@ print(*{it.partition(".")[0] for it in set(sys.modules) - before} - sys.stdlib_m
 
 def test_gmcp_lists_and_calls_a_game_started_by_hand(probe, machine):
     [row] = machine.gmcp("ls")
-    assert (row["name"], row["pid"], row["labels"]) == ("probe", probe.process.pid, {"seat": "1"})
+    assert (row["name"], row["pid"], row["labels"]) == ("probe", probe.game.pid, {"seat": "1"})
     assert machine.gmcp("call", "-i", "probe", "echo", '{"é":[1]}') == {"é": [1]}
 
 
 def test_the_default_registry_is_where_gmcp_looks_and_needs_no_gmcp(tmp_path):
-    env = {"HOME": str(tmp_path), "GMCP_REGISTRY_DIR": "", "XDG_STATE_HOME": str(tmp_path / "no")}
-    folder = subprocess.check_output(["gmcp", "registry", "path"], env=os.environ | env, text=True)
+    env = dict.fromkeys(("HOME", "USERPROFILE"), str(tmp_path))
+    env |= {"GMCP_REGISTRY_DIR": "", "XDG_STATE_HOME": str(tmp_path / "no")}
+    folder = subprocess.check_output(["gmcp", "registry", "path"], env=os.environ | env).decode()
     with Probe(tmp_path, Path(folder.strip()), PATH="", **env) as probe:
         assert probe.connect().ask("echo", {"a": 1})["data"] == {"a": 1}
         made = [it for it in probe.file.parents if tmp_path in it.parents]
-        assert {it.stat().st_mode & 0o777 for it in made} == {0o700}
+        assert made
+        if sys.platform != "win32":
+            assert {it.stat().st_mode & 0o777 for it in made} == {0o700}
 
 
 def test_a_relative_registry_is_restored_in_its_place(machine, tmp_path):
     with Probe(tmp_path, machine.registry, GMCP_REGISTRY_DIR=machine.registry.name) as probe:
         probe.connect().state()
         probe.file.write_text("damaged")
-        machine.wait_until(lambda: probe.file.read_text() != "damaged")
-        assert json.loads(probe.file.read_text()) == probe.entry
+        machine.wait_until(lambda: probe.file.read_bytes() != b"damaged")
+        assert json.loads(probe.file.read_bytes()) == probe.entry
 
 
 def test_a_registry_that_cannot_be_restored_is_logged_and_tried_again(probe, machine):
     probe.connect().state()
-    psutil.Process(probe.process.pid).suspend()
+    probe.game.suspend()
     shutil.rmtree(machine.registry)
     machine.registry.touch()
-    psutil.Process(probe.process.pid).resume()
+    probe.game.resume()
     machine.wait_until(lambda: "is not a folder" in probe.log.read_text())
     assert probe.connect().ask("state")["success"]
     machine.registry.unlink()
@@ -145,6 +151,7 @@ def test_its_project_is_the_nearest_folder_with_settings(machine, tmp_path):
         assert probe.entry["project"] == str(tmp_path.resolve())
 
 
+@pytest.mark.unix("the game forks")
 def test_children_keep_neither_its_port_nor_its_entry_alive(probe, machine):
     peer = probe.connect()
     children = [psutil.Process(pid) for pid in peer.ask("children")["data"]]
@@ -165,7 +172,7 @@ def lock_of(process):
 def test_under_gmcp_run_it_is_one_instance_and_its_children_get_no_launch(machine):
     [row] = machine.gmcp("run", "--detach", "--", sys.executable, PROBE)
     assert (row["name"], row["labels"]) == ("probe", {"seat": "1"})
-    spawned = psutil.Process(machine.gmcp("call", "children")[1])
+    spawned = psutil.Process(machine.gmcp("call", "children")[-1])
     assert "GMCP_COPY" in spawned.environ()
     assert "GMCP_LAUNCH" not in spawned.environ()
     assert [it.stem for it in machine.registry.glob("instances/*.json")] == [row["id"]]
@@ -353,11 +360,10 @@ def test_a_flood_is_spread_over_frames_and_leaves_others_their_turn(probe):
     assert len(set(frames)) == 50
 
     # With the game suspended, both have arrived before it looks.
-    game = psutil.Process(probe.process.pid)
-    game.suspend()
+    probe.game.suspend()
     flood.socket.sendall(flood.line("tick") * 50)
     other.send("state")
-    game.resume()
+    probe.game.resume()
     assert other.read()["data"]["ticks"] < 55
 
 
@@ -382,7 +388,7 @@ def test_a_line_without_an_end_is_cut_off_at_the_limit(shared):
 def test_poll_waits_for_a_handler_and_counts_it(machine):
     with Instance("inline") as me:
         me.command("thread", lambda args: threading.get_ident())
-        peer = Peer(json.loads((machine.registry / f"instances/{me.id}.json").read_text()))
+        peer = Peer(json.loads((machine.registry / f"instances/{me.id}.json").read_bytes()))
         peer.send("gmcp.status")
         assert (me.poll(), me.poll(0.05)) == (0, 0)
         peer.send("thread")

@@ -64,8 +64,10 @@ def test_what_keeps_it_from_being_published_is_named(machine, monkeypatch):
         Instance("inline")
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
+@pytest.mark.unix("it calls chown")
 def test_another_users_folders_are_left_alone(machine, tmp_path, monkeypatch):
+    if os.geteuid() != 0:
+        pytest.skip("only root can give a folder away")
     theirs = tmp_path / "theirs"
     theirs.mkdir()
     os.chown(theirs, 12345, 12345)

@@ -1,6 +1,7 @@
 """The plugin's link: one for each process, through threads, forks, interruptions and its death."""
 
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -49,7 +50,8 @@ def on_alarm(*_):
     import pytest
     pytest.fail("timed out")
 
-signal.signal(signal.SIGALRM, on_alarm)
+if os.name == "posix":
+    signal.signal(signal.SIGALRM, on_alarm)
 """
 
 
@@ -119,6 +121,15 @@ def test_another_process_drives_the_game_through_a_link_of_its_own(suite):
                 seen, pid, own_links = pool.apply(score, [game])
             assert (seen, own_links) == (7, 1) and pid != os.getpid()
             assert score(game) == (7, os.getpid(), 1)
+    """)
+    run("--gmcp-pool=1").assert_outcomes(passed=len(multiprocessing.get_all_start_methods()))
+
+
+@pytest.mark.unix("it forks")
+def test_a_forked_child_does_not_keep_the_lease(suite):
+    run = suite("""
+        import multiprocessing
+        from helpers import *
 
         children = []
 
@@ -134,10 +145,10 @@ def test_another_process_drives_the_game_through_a_link_of_its_own(suite):
         def test_the_lease_was_released(game):
             assert children[0].is_alive() and game.call("state")["score"] == 0
     """)
-    result = run("--gmcp-pool=1")
-    result.assert_outcomes(passed=5)
+    run("--gmcp-pool=1").assert_outcomes(passed=2)
 
 
+@pytest.mark.unix("it forks")
 def test_a_forked_child_that_runs_the_teardown_leaves_the_lease_alone(suite, machine):
     run = suite("""
         def test_it(game):
@@ -152,6 +163,7 @@ def test_a_forked_child_that_runs_the_teardown_leaves_the_lease_alone(suite, mac
     result.stdout.fnmatch_lines(["*= 1 passed*", "*= 1 passed*"])
 
 
+@pytest.mark.unix("it sends a signal")
 def test_a_timeout_ends_a_call_at_once_and_one_that_was_waiting_never_runs(suite):
     run = suite("""
         import sys
@@ -181,6 +193,7 @@ def test_a_timeout_ends_a_call_at_once_and_one_that_was_waiting_never_runs(suite
     run("--gmcp-pool=2").assert_outcomes(passed=2)
 
 
+@pytest.mark.unix("it sends a signal")
 def test_a_timeout_in_the_queue_leaves_no_lease_and_the_link_goes_on(suite, machine, pytester):
     run = suite("""
         from helpers import *
@@ -203,6 +216,7 @@ def test_a_timeout_in_the_queue_leaves_no_lease_and_the_link_goes_on(suite, mach
     run().assert_outcomes(passed=2)
 
 
+@pytest.mark.unix("it sends a signal")
 def test_ctrl_c_waits_for_no_game_and_leaves_the_link_to_the_cleanup(suite, machine):
     suite("""
         from helpers import *
@@ -299,7 +313,8 @@ def test_a_test_that_holds_the_gil_keeps_its_lease(suite):
         @pytest.mark.gmcp(ttl=2)
         def test_it(game):
             # A call through PyDLL keeps the GIL, here while a rival waits for longer than the TTL.
-            status = ctypes.PyDLL(None).system(b"gmcp lease acquire --wait 5s 2>rival")
+            libc = ctypes.PyDLL("msvcrt" if os.name == "nt" else None)
+            status = libc.system(b"gmcp lease acquire --wait 5s 2>rival")
             assert status != 0 and "held by test_it" in pathlib.Path("rival").read_text()
             game.call("move", dx=1)
     """)
@@ -336,6 +351,7 @@ sys.stdin.read()
         link.close()
 
 
+@pytest.mark.unix("it sends a signal")
 def test_a_lease_that_is_granted_as_its_request_is_cancelled_is_given_back(scripted):
     def time_out(*_):
         raise TimeoutError

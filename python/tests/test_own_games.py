@@ -67,7 +67,9 @@ def test_without_the_program_only_the_tests_of_games_fail(suite, pytester, worke
     result.stdout.fnmatch_lines(["*the gmcp program is not on PATH"])
 
 
-@pytest.mark.parametrize("method", ["signal", "thread"])
+@pytest.mark.parametrize(
+    "method", [pytest.param("signal", marks=pytest.mark.unix("SIGALRM")), "thread"]
+)
 def test_the_queue_does_not_count_against_a_timeout(suite, machine, method):
     machine.gmcp("run", "--detach")
     run = suite("""

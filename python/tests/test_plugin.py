@@ -1,5 +1,6 @@
 """The plugin, against the sample game."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -238,15 +239,18 @@ def test_tests_that_name_a_resource_never_run_together(suite):
 
 def test_a_pool_of_processes_without_an_endpoint(suite, pytester):
     run = suite("""
+        import psutil
+
         @pytest.mark.parametrize("n", range(3))
         def test_fresh(game, n):
-            assert pathlib.Path(f"/proc/{game.pid}/comm").read_text() == "sleep\\n"
-            os.mkdir(str(game.pid))
+            assert psutil.Process(game.pid).cmdline()[-1] == "import time; time.sleep(600)"
+            os.mkdir(f"{game.pid}-{psutil.Process(game.pid).create_time()}")
 
         def test_no_commands(game):
             game.call("state")
     """)
-    profile = 'command = ["sleep", "600"]\nprotocol = "none"\nreset = "relaunch"'
+    command = [sys.executable, "-c", "import time; time.sleep(600)"]
+    profile = f'command = {json.dumps(command)}\nprotocol = "none"\nreset = "relaunch"'
     pytester.makefile(".toml", gmcp="[profiles.default]\n" + profile)
     result = run("--gmcp-pool", "1")
     result.assert_outcomes(passed=3, failed=1)

@@ -34,6 +34,7 @@ def test_title(game):
 
 
 @pytest.mark.parametrize("folder", BASELINES, ids=lambda it: it.parent.name)
+@pytest.mark.linux("a virtual display")
 def test_a_stored_baseline_matches(folder, machine, pytester):
     shutil.copytree(folder, pytester.path / folder.name)
     for name, text in {"project.godot": PROJECT, "main.tscn": SCENE, "test_game.py": TEST}.items():

@@ -1,6 +1,7 @@
 """The command line of the conformance suite."""
 
 import argparse
+import io
 import json
 import signal
 import sys
@@ -21,6 +22,9 @@ _CALLS = {
 def main() -> int:
     options = _parser().parse_args()
     calls = {name: call for name in _CALLS if (call := getattr(options, name))}
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe on Windows has a code page, which may lack a letter of a path.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # The game is in a session of its own, and would outlive this process.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name):

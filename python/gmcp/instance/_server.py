@@ -32,6 +32,8 @@ class Server:
             message = f"cannot listen on {HOST}:{port}: {cause}. Free that port, or choose another"
             raise PublishError(message) from None
         self._listener.setblocking(False)
+        # Wine 8 names a socket's holder, as `gmcp run` needs, only once that has used an option.
+        self._listener.getsockopt(socket.IPPROTO_IP, socket.IP_TTL)
         self.port: int = self._listener.getsockname()[1]
         self._token = token.encode()
         self._dispatch = dispatch

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,8 @@ class Project:
 
     def start(self, *options, window=False, flags=()):
         """`options` are those of `gmcp run`, and `flags` Godot's. Returns the game's row."""
+        if window and sys.platform != "linux":
+            pytest.skip("needs Linux: a virtual display")
         options += ("--display", "virtual") if window else ()
         flags = (*flags, *(("--audio-driver", "Dummy") if window else ("--headless",)))
         run = ("run", "--detach", "--timeout", "5m", *options)
@@ -104,7 +107,8 @@ def by_hand(machine, tmp_path):
 def project(machine, tmp_path, monkeypatch):
     if not os.environ.get("GODOT_PATH"):
         pytest.skip("needs GODOT_PATH=$(scripts/get-godot)")
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    # On macOS the saves are below HOME, which pytester has moved.
+    monkeypatch.setenv("APPDATA" if os.name == "nt" else "XDG_DATA_HOME", str(tmp_path / "data"))
 
     def write(files=None, settings="", name="game"):
         return Project(tmp_path / name, files or {}, settings)

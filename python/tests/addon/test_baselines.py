@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pytest
 from PIL import Image
 
 MAIN = """extends Node2D
@@ -60,6 +61,7 @@ def test_unusable(game, monkeypatch):
 """
 
 
+@pytest.mark.linux("a virtual display")
 def test_a_baseline_is_written_only_on_request_and_then_guards_the_picture(run_suite):
     run = run_suite({"main.gd": MAIN}, FIRST, settings=WINDOW, profile=None)
     result = run("--gmcp-display=virtual", "--gmcp-update-screenshots", "-n1")

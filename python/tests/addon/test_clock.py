@@ -126,6 +126,7 @@ def test_a_held_game_rests_republishes_its_entry_and_quits(project, machine):
     machine.wait_until(lambda: not process.is_running())
 
 
+@pytest.mark.unix("it sends a signal")
 def test_a_held_game_ends_on_sigterm(row, machine):
     process = psutil.Process(Wire(row).entry["pid"])
     process.terminate()

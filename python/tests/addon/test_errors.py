@@ -19,6 +19,7 @@ def messages(game, scope):
     return [it["message"] for it in game.call("get_errors", scope=scope, limit=5000)["errors"]]
 
 
+@pytest.mark.linux("a virtual display")
 def test_a_clean_start_has_no_errors_whatever_the_drivers_say(project):
     case = project()
     # Without a sound card, as on a build machine, ALSA logs errors.

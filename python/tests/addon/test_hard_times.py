@@ -78,7 +78,7 @@ def test_lines_without_the_token_cost_little_and_keep_no_client_out(start, machi
             assert json.loads(peer.makefile("rb").readline())["success"]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it mounts a disk")
+@pytest.mark.linux("it mounts a disk")
 @pytest.mark.parametrize("side", ["game", "editor", "python", "rust"])
 def test_on_a_full_disk_it_says_so_and_is_listed_once_there_is_room(start, machine, filler, side):
     log = start(side)

@@ -1,7 +1,6 @@
 """What a launched Godot leaves behind: processes, and files in the registry."""
 
 import os
-import sys
 
 import psutil
 import pytest
@@ -14,7 +13,7 @@ func flood(mib):
 	for i in mib * 16:
 		print("x".repeat(1 << 16))
 """
-linux = pytest.mark.skipif(sys.platform != "linux", reason="it looks into /proc")
+linux = pytest.mark.linux("it looks into /proc")
 
 
 def has_ended(process):

@@ -19,4 +19,5 @@ def test_a_game_with_the_addon_conforms(project, conformance):
     calls = ("--read", "count", "--write", "add", "--slow", "hang", "--quit", "quit")
     run = conformance(*calls, "--", *godot)
     assert (run.status, run.named("FAIL")) == (0, {})
-    assert run.named("SKIP") == {"lock": "it has no lock file, which is optional"}
+    assert run.named("SKIP").keys() == {"lock"} | run.impossible
+    assert run.named("SKIP")["lock"] == "it has no lock file, which is optional"

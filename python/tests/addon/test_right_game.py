@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -21,8 +23,9 @@ func _notification(what):
 
 
 @pytest.fixture
-def real_save(tmp_path):
-    file = tmp_path / "data/godot/app_userdata/case/save"
+def real_save(project, tmp_path):
+    data = Path.home() / "Library/Application Support" if sys.platform == "darwin" else None
+    file = (data or tmp_path / "data") / "godot/app_userdata/case/save"
     file.parent.mkdir(parents=True)
     file.write_text("forty hours")
     return file
@@ -99,7 +102,7 @@ def time_since(row):
     return time.time() - row["started_at"]
 
 
-@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("wrapped", [False, pytest.param(True, marks=pytest.mark.unix("sh"))])
 def test_any_launch_has_saves_of_its_own_and_knows_its_sources(project, real_save, wrapped):
     game = project({"main.gd": SAVES, "play.sh": 'exec "$GODOT_PATH" --headless\n'})
     game.gmcp("run", "--detach", "--", *(["sh", "play.sh"] if wrapped else ["godot", "--headless"]))

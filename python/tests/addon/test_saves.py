@@ -1,7 +1,6 @@
 """A game that gmcp or an agent starts has saves of its own, or does not start."""
 
 import shutil
-import sys
 
 import psutil
 import pytest
@@ -9,7 +8,7 @@ from conftest import ADDON
 from editing import PROBE, Agent
 from wire import Wire
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it sets XDG_DATA_HOME")
+pytestmark = pytest.mark.linux("it sets XDG_DATA_HOME")
 
 EARLY = """extends Node
 static var first := FileAccess.open("user://static", FileAccess.WRITE) != null

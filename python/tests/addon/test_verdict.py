@@ -124,6 +124,7 @@ def script(*calls):
     return ["--", "sh", "-c", "; ".join(lines)]
 
 
+@pytest.mark.unix("it runs sh")
 def test_a_flood_of_an_allowed_error_hides_no_other(project):
     flood = '\nfunc flood() -> void:\n\tfor n in 1200:\n\t\tpush_error("noise %d" % n)\n'
     game = project({"main.gd": MAIN.replace("AT_START", "false") + flood})

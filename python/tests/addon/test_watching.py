@@ -46,7 +46,7 @@ def test_a_kept_game_stands_still_after_pytest_has_ended(run_suite, machine):
     before = frames()
     machine.gmcp(*call, "scene_tree")
     assert frames() == before
-    machine.gmcp(*call, "stand_still", '{"on":false}')
+    machine.gmcp(*call, "stand_still", "on=false")
     machine.wait_until(lambda: frames() > before)
 
 

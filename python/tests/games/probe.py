@@ -128,13 +128,16 @@ me.command("watch", until_released, access="read")
 @me.command("children")
 def children(args):
     """Starts a forked and a spawned child that stay, and a forked one that exits in good order."""
+    stay = [sys.executable, "-c", "import time; time.sleep(600)"]
+    spawned = subprocess.Popen(stay, close_fds=False)
+    if sys.platform == "win32":
+        return [spawned.pid]
     if (brief := os.fork()) == 0:
         sys.exit()
     os.waitpid(brief, 0)
     if (forked := os.fork()) == 0:
         time.sleep(600)
         os._exit(0)
-    spawned = subprocess.Popen(["sleep", "600"], close_fds=False)
     return [forked, spawned.pid]
 
 

@@ -48,6 +48,7 @@ def workplace(tmp_path_factory):
 
 
 @pytest.mark.parametrize("page", PAGES)
+@pytest.mark.linux("the pages show what Linux prints")
 def test_commands(page, workplace):
     try:
         run_page(ROOT / page, workplace)

@@ -6,6 +6,8 @@ from pages import broken_links
 from scratch import ManualError, run_page
 from shown import matches
 
+pytestmark = pytest.mark.linux("the manual is run only there")
+
 GAME = "<!-- run: gmcp run --detach -- gmcp sample -->\n"
 
 
