@@ -203,8 +203,8 @@ impl SlotSupervisor<'_> {
             false => None,
         };
         let may_end = condition.as_ref().is_some_and(|condition| {
-            let is_due = condition.due.is_some() || self.state.is_idle(Moment::now());
-            has_client == Evidence::No || (is_due && condition.holder.is_none())
+            let is_idle = condition.holder.is_none() && self.state.is_idle(Moment::now());
+            has_client == Evidence::No || is_idle
         });
         // A pool that resets its editors has been told to throw their state away.
         let has_work = match may_end {

@@ -251,8 +251,6 @@ impl State {
         // Two pools that each kept free copies for a request that the cap blocks would never go on.
         let is_spare = sight.is_capped || (!condition.is_awaited && sight.has_user == Evidence::No);
         match condition.due {
-            // One that hangs cannot say, and has to be replaced all the same.
-            Some(Maintenance::Recycle) if sight.has_work == Evidence::Yes => None,
             Some(Maintenance::Recycle) => Some(Duty::End(Reason::Tainted)),
             Some(_) if self.policy.resets_by_command => Some(Duty::Reset),
             Some(_) => Some(Duty::End(Reason::Used)),

@@ -15,7 +15,7 @@ use super::shelf::{Recipe, Shelf, Source};
 use crate::lease::simulation::Memory;
 use crate::lease::{self, Action, Condition, Known, Need, Operation, Purpose, Terms, Waiter};
 use crate::platform::{Moment, Process};
-use crate::registry::{Address, Endpoint, Entry, Filter, Identity, Instance, Pool, Protocol};
+use crate::registry::{Address, Endpoint, Entry, Filter, Identity, Instance, Kind, Pool, Protocol};
 
 /// The first is the owner.
 const CLIENTS: usize = 3;
@@ -113,6 +113,10 @@ struct Machine {
 }
 
 impl Launch {
+    fn has_editors(self) -> bool {
+        matches!(self, Self::Editor | Self::Elastic)
+    }
+
     fn policy(self) -> Policy {
         let always_refills = matches!(self, Self::Relaunching | Self::Resetting | Self::Elastic);
         Policy {
@@ -232,7 +236,7 @@ impl Machine {
                     self.game.connected.insert(client);
                 }
             }
-            Step::Edit(who) if matches!(self.launch, Launch::Editor | Launch::Elastic) => {
+            Step::Edit(who) if self.launch.has_editors() => {
                 self.game.has_edits |= self.holds(self.clients[who]);
             }
             Step::Save => self.game.has_edits = false,
@@ -326,7 +330,8 @@ impl Machine {
         let (game, policy) = (process(self.last_pid), self.launch.policy());
         let resets = matches!(self.launch, Launch::Relaunching | Launch::Resetting);
         let endpoint = Endpoint::new(Protocol::Ndjson, Address::local(1));
-        let mut entry = Entry::new(Identity::named("game"), game, endpoint);
+        let kind = if self.launch.has_editors() { Kind::Editor } else { Kind::Game };
+        let mut entry = Entry::new(Identity { kind, ..Identity::named("game") }, game, endpoint);
         entry.pool = policy.is_pool.then_some(Pool { resets, bell: None });
         self.memory.publish(Instance::new(entry, game));
         self.state.note_live(self.memory.now);
@@ -426,7 +431,6 @@ impl Machine {
         (0..CLIENTS).for_each(|who| self.play(Step::Release(who)));
         self.settle();
         if self.launch.policy().is_pool && !self.is_over {
-            self.play(Step::Save);
             self.play(Step::Ask(1, Purpose::Explicit));
             let is_served = (0..60).any(|_| {
                 self.play(Step::Pass(500));

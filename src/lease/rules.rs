@@ -9,7 +9,7 @@ use super::table::{
     Ending, Handle, Lease, LeasedInstance, Maintenance, Need, Purpose, Table, Waiter,
 };
 use crate::platform::{Moment, Process};
-use crate::registry::{Identity, Instance, Pool};
+use crate::registry::{Identity, Instance, Kind, Pool};
 use crate::text;
 
 /// How long a request waits for other instances sooner than take one that left a request
@@ -271,9 +271,12 @@ fn end(table: &mut Table, handle: &Handle, ending: Ending, changes: &mut Changes
         return;
     };
     let lease = table.leases.remove(place);
-    for (process, pool) in lease.seats.iter().filter_map(|seat| Some((seat.process, seat.pool?))) {
+    for (seat, pool) in lease.seats.iter().filter_map(|seat| Some((seat, seat.pool?))) {
+        let process = seat.process;
         match (&ending, lease.terms.purpose) {
             (Ending::Unused, _) => {}
+            // It may have unsaved edits, which only a pool that resets it may throw away.
+            (Ending::HolderDied, _) if seat.identity.kind == Kind::Editor && !pool.resets => {}
             (Ending::HolderDied, _) => require(table, process, pool, Maintenance::Recycle, changes),
             (Ending::Released, Purpose::Maintenance) => drop(table.upkeep.remove(&process)),
             _ if !pool.resets => {}

@@ -180,8 +180,9 @@ pub(super) fn read_entry(path: &Path) -> io::Result<Option<Entry>> {
 fn is_wreck(path: &Path) -> bool {
     let Ok(Some(bytes)) = files::read(path, ENTRY_LIMIT) else { return false };
     let fields = text::parse_json::<Value>(&bytes).unwrap_or_default();
-    // A later release may prove life in another way.
-    if fields["version"].as_f64().is_some_and(|version| version > FORMAT.into()) {
+    // A later release may prove life in another way, and the first read may have had bad luck.
+    let is_newer = fields["version"].as_f64().is_some_and(|version| version > FORMAT.into());
+    if is_newer || Entry::parse(&bytes).is_ok() {
         return false;
     }
     let has_gone = |pid: f64| matches!(Process::find(pid as u32), Ok(None));

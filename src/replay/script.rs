@@ -341,7 +341,11 @@ impl Script {
         let gist =
             |line: &str| Some(line.trim().strip_prefix("- ")?.rsplit_once(" [ref=")?.0.to_owned());
         // A frame rate follows real time, on any clock.
-        let lasts = |it: &String| !it.starts_with("actor ") && !it.to_lowercase().contains("fps");
+        let is_rate = |it: &str| {
+            let has_number = it.contains(|c: char| c.is_ascii_digit());
+            it.starts_with("text ") && has_number && it.to_lowercase().contains("fps")
+        };
+        let lasts = |it: &String| !it.starts_with("actor ") && !is_rate(it);
         let lines = Vec::from_iter(own.filter_map(gist).filter(lasts));
         let before = std::mem::take(&mut self.seen);
         let is_new = |line: &&String| self.seen.insert((*line).clone()) && !before.contains(*line);

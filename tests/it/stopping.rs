@@ -41,13 +41,16 @@ fn an_editor_with_unsaved_edits_outlasts_a_stop_and_its_agent_until_they_are_sav
 }
 
 #[test]
-fn a_pool_keeps_an_idle_editor_until_its_edits_are_saved() {
+fn a_pool_keeps_an_editor_whose_holder_has_died_until_its_edits_are_saved() {
     let sandbox = Sandbox::new();
     let rest = "kind = 'editor'\ncount = 0\nmax = 1\nidle_timeout = '200ms'";
     sandbox.profile(&[GMCP, "sample", "--editor"], rest);
     sandbox.json("run pool --detach");
-    sandbox.gmcp(r#"exec -- GMCP call node_add '{"name":"work"}'"#).ok();
+    let (holder, grant) = sandbox.hold("");
+    sandbox.gmcp(&format!("call --lease {} node_add name=work", grant["lease"])).ok();
+    kill(holder.pid());
     wait_until("the warning", || sandbox.gmcp("events").ok().contains("left running"));
+    assert_eq!(sandbox.ls()[0]["id"], grant["instances"][0]["id"]);
     sandbox.gmcp("call scene_save").ok();
     wait_until("the editor to be stopped", || sandbox.ls().is_empty());
 }

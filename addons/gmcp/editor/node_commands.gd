@@ -153,7 +153,7 @@ func _node_set(args: Dictionary) -> GmcpReply:
 		return _rename(node, args)
 	var uses: GmcpOutsideUses = null
 	if error == null and property == "unique_name_in_owner" and is_same(args["value"], false):
-		uses = _uses(node, GmcpOutsideUses.Change.NOT_UNIQUE)
+		uses = _uses(node, GmcpOutsideUses.GmcpChange.NOT_UNIQUE)
 		error = _in_use(args, uses.certain.keys(), null)
 	var changes: Array[GmcpPropertyChange] = []
 	if error == null:
@@ -266,7 +266,7 @@ func _rename(node: Node, args: Dictionary) -> GmcpReply:
 		if error == null and node.unique_name_in_owner and root.has_node("%" + wanted):
 			error = GmcpReply.invalid("another node has the unique name %" + wanted)
 		if error == null:
-			uses = _uses(node, GmcpOutsideUses.Change.RENAME)
+			uses = _uses(node, GmcpOutsideUses.GmcpChange.RENAME)
 			var at_risk: GmcpReply = null if node == root else _checks.built_on_by_others()
 			error = _in_use(args, uses.certain.keys(), at_risk)
 	if error:
@@ -300,7 +300,7 @@ func _node_remove(args: Dictionary) -> GmcpReply:
 	if error:
 		return error
 	var sites := GmcpReferences.to_branch(root, node)
-	var uses := _uses(node, GmcpOutsideUses.Change.REMOVE)
+	var uses := _uses(node, GmcpOutsideUses.GmcpChange.REMOVE)
 	var places := ([GmcpReferences.labels(sites)] if sites else []) + uses.certain.keys()
 	error = _in_use(args, places, _checks.built_on_by_others())
 	if error:
@@ -325,7 +325,7 @@ func _node_remove(args: Dictionary) -> GmcpReply:
 	return _edited(data, uses)
 
 
-func _uses(node: Node, change: GmcpOutsideUses.Change) -> GmcpOutsideUses:
+func _uses(node: Node, change: GmcpOutsideUses.GmcpChange) -> GmcpOutsideUses:
 	return GmcpOutsideUses.new(_editor.scene_root(), node, change, _work)
 
 

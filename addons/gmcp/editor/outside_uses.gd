@@ -6,7 +6,7 @@ extends RefCounted
 ## What scripts and other scenes lose if a node of the open scene is renamed or removed, or is no
 ## longer unique. The editor brings neither up to date.
 
-enum Change { RENAME, REMOVE, NOT_UNIQUE }
+enum GmcpChange { RENAME, REMOVE, NOT_UNIQUE }
 
 const Dependencies := preload("dependencies.gd")
 const GmcpFileStamps := preload("file_stamps.gd")
@@ -22,14 +22,14 @@ var possible := {}
 
 var _root: Node
 var _node: Node
-var _change: Change
+var _change: GmcpChange
 ## The spellings that would stop working.
 var _names := []
 ## The lines whose path leads to some other node.
 var _harmless := {}
 
 
-func _init(root: Node, node: Node, change: Change, work: GmcpUnsavedWork) -> void:
+func _init(root: Node, node: Node, change: GmcpChange, work: GmcpUnsavedWork) -> void:
 	_root = root
 	_node = node
 	_change = change
@@ -48,8 +48,8 @@ func _init(root: Node, node: Node, change: Change, work: GmcpUnsavedWork) -> voi
 
 ## By node: the names in a path that would no longer find it.
 func _spellings(top: Node) -> Dictionary:
-	var found := {top: [] if _change == Change.NOT_UNIQUE else [str(top.name)]}
-	for member: Node in Stored.nodes(top) if _change == Change.REMOVE else [top]:
+	var found := {top: [] if _change == GmcpChange.NOT_UNIQUE else [str(top.name)]}
+	for member: Node in Stored.nodes(top) if _change == GmcpChange.REMOVE else [top]:
 		if member.unique_name_in_owner:
 			found.get_or_add(member, []).append("%" + member.name)
 	return found
@@ -57,7 +57,7 @@ func _spellings(top: Node) -> Dictionary:
 
 func _follow_script(member: Node, top: Node) -> void:
 	var script: Script = member.get_script()
-	var is_removed := _change == Change.REMOVE and _is_in(member, top)
+	var is_removed := _change == GmcpChange.REMOVE and _is_in(member, top)
 	while script:
 		for use in ScriptPaths.naming(script.resource_path, script.source_code, _names):
 			if not use["is_own"]:
@@ -133,7 +133,7 @@ func _look_at_instance(
 	for member in Stored.nodes(copy):
 		if member.get_script() and not is_brought.call(member, "script"):
 			_follow_script(member, twin)
-	var keeps_place := _change == Change.NOT_UNIQUE
+	var keeps_place := _change == GmcpChange.NOT_UNIQUE
 	var sites: Array = (
 		GmcpReferences.by_unique_name(copy, twin)
 		if keeps_place

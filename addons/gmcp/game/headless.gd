@@ -31,7 +31,8 @@ func _on_node_added(node: Node) -> void:
 	var window := node as Window
 	if window is Popup:
 		# With a max_size of 0, a tooltip at the screen's edge is pushed under the pointer.
-		window.max_size = window.max_size if window.max_size else LARGEST_WINDOW
+		if window.theme_type_variation == &"TooltipPanel" and not window.max_size:
+			window.max_size = LARGEST_WINDOW
 	elif window and not window.about_to_popup.is_connected(_note_size.bind(window)):
 		window.about_to_popup.connect(_note_size.bind(window))
 		window.visibility_changed.connect(_restore_size.bind(window))

@@ -18,8 +18,8 @@ use crate::platform::files;
 
 /// Tool scripts run during an import, and may save. With these settings they have another
 /// `user://`, on any system and behind any wrapper.
-const OTHER_SAVES: &str =
-    "config/use_custom_user_dir=true\nconfig/custom_user_dir_name=\"gmcp-import\"\n";
+const OTHER_SAVES: [(&str, &str); 2] =
+    [("config/use_custom_user_dir", "true"), ("config/custom_user_dir_name", "\"gmcp-import\"")];
 
 pub struct Mirror {
     pub root: PathBuf,
@@ -115,14 +115,15 @@ impl Mirror {
 
     /// Awaits `run`, during which the copy's `user://` is not the person's.
     pub async fn with_other_saves<T>(&self, run: impl Future<Output = Result<T>>) -> Result<T> {
-        let (path, section) =
-            (self.root.join(PROJECT_FILE), format!("\n[application]\n{OTHER_SAVES}"));
+        let path = self.root.join(PROJECT_FILE);
         let own = fs::read(&path).at("read", &path)?;
+        let settings = other_saves(&String::from_utf8_lossy(&own));
+        let section = format!("\n[application]\n{settings}");
         fs::write(&path, [&own, section.as_bytes()].concat()).at("write", &path)?;
         let outcome = run.await?;
         let now = if_open(fs::read(&path), &path)?.unwrap_or_default();
         // A plugin may have saved the file, with those lines in their place.
-        let saved = || String::from_utf8_lossy(&now).replace(OTHER_SAVES, "").into_bytes();
+        let saved = || String::from_utf8_lossy(&now).replace(&settings, "").into_bytes();
         let theirs = now.strip_suffix(section.as_bytes()).map_or_else(saved, Vec::from);
         fs::write(&path, theirs).at("write", &path).map(|()| outcome)
     }
@@ -182,6 +183,16 @@ impl Mirror {
         }
         Ok(outcome)
     }
+}
+
+/// [`OTHER_SAVES`] as lines, also for each feature that `project_file` overrides them for.
+fn other_saves(project_file: &str) -> String {
+    let keys = || project_file.lines().filter_map(|line| Some(line.split_once('=')?.0.trim()));
+    let lines = OTHER_SAVES.iter().flat_map(|&(key, value)| {
+        let overrides = keys().filter(move |it| it.starts_with(&format!("{key}.")));
+        [key].into_iter().chain(overrides).map(move |key| format!("{key}={value}\n"))
+    });
+    lines.collect()
 }
 
 fn make_folder_for(path: &Path) -> Result<()> {

@@ -291,13 +291,14 @@ fn a_run_that_skips_every_script_has_found_no_tests() {
 #[cfg(target_os = "linux")]
 fn the_import_leaves_the_real_saves_alone() {
     let sandbox = gut(&[("a", PASSES)]);
-    let autoload = "[autoload]\nSave=\"*res://save.gd\"\n";
+    let autoload = "[autoload]\nSave=\"*res://save.gd\"\n[application]\n\
+        config/use_custom_user_dir=true\nconfig/custom_user_dir_name.linux = \"mine\"\n";
     sandbox.write("work/project.godot", sandbox.read("work/project.godot") + autoload);
     let code = "@tool\nextends Node\nfunc _ready(): FileAccess.open('user://save', 2)";
     sandbox.write("work/save.gd", code);
-    sandbox.write("real/godot/app_userdata/suite/save", "mine");
+    sandbox.write("real/mine/save", "mine");
     Finished::of(gmcp(&sandbox, "test").env("XDG_DATA_HOME", sandbox.path("real"))).ok();
-    assert_eq!(sandbox.read("real/godot/app_userdata/suite/save"), "mine");
+    assert_eq!(sandbox.read("real/mine/save"), "mine");
 }
 
 mod long {
