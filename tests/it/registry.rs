@@ -120,6 +120,7 @@ fn unusable_entries_are_named_and_kept_and_harm_no_other() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn a_damaged_entry_is_removed_unless_it_may_be_a_live_publishers_or_a_later_releases() {
     let sandbox = Sandbox::new();
