@@ -94,7 +94,7 @@ impl Arbiter {
     /// Why `handle` names no lease.
     pub async fn explain_loss(&self, handle: &Handle) -> Error {
         let handle = handle.clone();
-        self.read(move |store| Ok(store.explain_loss(&handle))).await.unwrap_or_else(|error| error)
+        self.read(move |store| store.explain_loss(&handle)).await.unwrap_or_else(|error| error)
     }
 
     /// Whether `lease` stands, once its instances are up to date and their gates are set right.

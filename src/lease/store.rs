@@ -110,16 +110,25 @@ impl Store {
     }
 
     /// Why `handle` names no lease, as far as the journal remembers.
-    pub fn explain_loss(&self, handle: &Handle) -> Error {
+    pub fn explain_loss(&mut self, handle: &Handle) -> Result<Error, Fault> {
         let tag = Some(handle.tag());
         let is_end = |event: &Event| matches!(event.event, EventKind::Loss | EventKind::Release);
-        let events = self.registry.read_journal().read();
-        let Some(Event { instance: Some(instance), cause, detail: Some(why), .. }) =
+        let find = |store: &Self| {
+            let events = store.registry.read_journal().read();
             events.into_iter().rfind(|event| event.lease == tag && is_end(event))
-        else {
-            return Code::LeaseLost
+        };
+        let mut end = find(self);
+        if end.is_none() {
+            // A step writes the journal after the table, and only then lets go of the lock.
+            if let Err(locked @ Fault::Locked(_)) = self.lock_table() {
+                return Err(locked);
+            }
+            end = find(self);
+        }
+        let Some(Event { instance: Some(instance), cause, detail: Some(why), .. }) = end else {
+            return Ok(Code::LeaseLost
                 .error(format!("no lease in {} has this handle", self.registry.dir().display()))
-                .hint("check the handle, or acquire a new lease");
+                .hint("check the handle, or acquire a new lease"));
         };
         let error = match cause {
             Some(Cause::InstanceEnded) => {
@@ -127,7 +136,7 @@ impl Store {
             }
             _ => Code::LeaseLost.error(format!("the lease on {instance} is over: {why}")),
         };
-        error.hint("acquire a new lease; the game may have changed since")
+        Ok(error.hint("acquire a new lease; the game may have changed since"))
     }
 
     /// Reads the table, and replaces it if it is damaged, which ends every lease. Returns how.

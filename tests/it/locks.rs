@@ -29,6 +29,20 @@ fn state(pid: impl ToString) -> Option<char> {
 }
 
 #[test]
+fn a_lease_is_not_called_unknown_while_the_step_that_ended_it_may_yet_write_the_journal() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("");
+    let lease = sandbox.acquire("");
+    sandbox.gmcp(&format!("lease release {lease}")).ok();
+    std::fs::remove_file(sandbox.path("registry/journal.jsonl")).unwrap();
+    let (step, call) =
+        (lock(sandbox.path("registry/leases.lock")), format!("call --lease {lease} reset"));
+    sandbox.gmcp(&call).fails(4, &["BUSY", "leases.lock"]);
+    drop(step);
+    sandbox.gmcp(&call).fails(4, &["LEASE_LOST", "has this handle"]);
+}
+
+#[test]
 fn a_process_frozen_with_the_tables_lock_stops_only_changes_of_hands() {
     let sandbox = Sandbox::new();
     sandbox.sample("--name game -n 2");

@@ -108,11 +108,13 @@ fn await_full_house(stage: &Stage) {
 /// What a listing leaves in the registry once nothing runs, besides the files that always stay.
 fn leftover_files(sandbox: &Sandbox) -> Vec<PathBuf> {
     let registry = sandbox.path("registry");
+    // Sweeping a dead game's entry leaves a proof of its death, which has to be old too.
+    assert_eq!(sandbox.ls().len(), 0, "a ghost row");
     for path in files_in(&registry).into_iter().chain([registry.join("slots")]) {
         // What a frozen process may still be writing is swept only when it is old.
         make_old(&path);
     }
-    assert_eq!(sandbox.ls().len(), 0, "a ghost row");
+    sandbox.ls();
     // The log of a game that crashed is kept on purpose.
     let failed = |record: PathBuf| {
         std::fs::read_to_string(record).is_ok_and(|text| text.contains(r#""failed":true"#))
