@@ -1,8 +1,9 @@
-//! Kernel file locks: they end with their process, however it ends. Nothing here waits for one.
+//! Kernel file locks: they end with their process, however it ends. Nothing here blocks on one.
 
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use super::suspend::NoSuspend;
 use super::{files, sys};
@@ -34,6 +35,15 @@ impl FileLock {
     /// [`FileLock::try_take`] for a lock that is kept for long, and so lets Ctrl-Z through.
     pub fn try_keep(path: &Path) -> io::Result<Option<Self>> {
         Self::attempt(path, None)
+    }
+
+    /// Under Wine, two appends at once overwrite each other, so writers take turns by `path`.
+    /// A frozen one gets 50 ms. Other systems need no lock.
+    pub fn turn_to_append(path: &Path) -> Option<Self> {
+        (0..if cfg!(windows) { 50 } else { 0 }).find_map(|tries| {
+            std::thread::sleep(Duration::from_millis(tries.min(1)));
+            Self::try_take(path).ok()?
+        })
     }
 
     fn attempt(path: &Path, no_suspend: Option<NoSuspend>) -> io::Result<Option<Self>> {

@@ -104,26 +104,19 @@ impl Registry {
             lines.push(b'\n');
         }
         let mut file = files::create(files::options().read(true).append(true), &newer)?;
+        let lock = self.dir().join("journal.lock");
         // One write, so that the lines of different processes never interleave.
-        let turn = cfg!(windows).then(|| self.turn_to_append());
+        let turn = FileLock::turn_to_append(&lock);
         file.write_all(&lines)?;
         drop(turn);
         if file.metadata()?.len() > ROTATE_AT
-            && let Ok(Some(_one_at_a_time)) = FileLock::try_take(&self.dir().join("journal.lock"))
+            && let Ok(Some(_one_at_a_time)) = FileLock::try_take(&lock)
             // Otherwise another process has rotated it, and its fresh file would replace the old.
             && files::is_linked(&file, &newer)
         {
             std::fs::rename(&newer, older)?;
         }
         Ok(())
-    }
-
-    /// Under Wine, two appends at once overwrite each other. A frozen writer is not waited for.
-    fn turn_to_append(&self) -> Option<FileLock> {
-        (0..50).find_map(|tries| {
-            std::thread::sleep(std::time::Duration::from_millis(tries.min(1)));
-            FileLock::try_take(&self.dir().join("journal.lock")).ok()?
-        })
     }
 
     /// The latest event that `is_meant`.
