@@ -139,7 +139,6 @@ impl Context {
     pub async fn tidy(&self) {
         let registry = self.registry.clone();
         let tidy = move || {
-            // First, while the proofs of its holders' deaths are there.
             let _ = verdict::sweep(&registry);
             registry.tidy();
         };

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Ending, Logged};
 use crate::error::{FileContext, Result};
 use crate::lease::Handle;
-use crate::platform::{Process, files};
+use crate::platform::{LifeLock, Process, files};
 use crate::registry::{Entry, Instance, InstanceId, Registry, Rules, is_older, is_stale};
 use crate::text;
 use crate::wire::lines;
@@ -155,6 +155,9 @@ pub fn sweep(registry: &Registry) -> Result<()> {
     let (accounts, mut endings) = (list(registry.accounts_dir())?, list(registry.endings_dir())?);
     endings.retain(|path| is_stale(path));
     let mut needed = HashSet::new();
+    // The proof of a death in another namespace may have been swept before the account is old.
+    let locks = registry.processes_dir();
+    let has_gone = |holder| LifeLock::is_still_held(&locks, holder).is_ok_and(|held| !held);
     for path in accounts.iter().filter(|path| !endings.is_empty() || is_stale(path)) {
         let account = Account { registry: registry.clone(), name: stem(path).unwrap_or_default() };
         // One that cannot be read goes only with age.
@@ -163,9 +166,7 @@ pub fn sweep(registry: &Registry) -> Result<()> {
         let mut seated = Vec::new();
         for note in notes.into_iter().flatten() {
             match note {
-                Note::Began { holder, .. } => {
-                    is_over |= holder.is_some_and(|it| registry.is_dead(it))
-                }
+                Note::Began { holder, .. } => is_over |= holder.is_some_and(has_gone),
                 Note::Seated(seat) => {
                     seated.extend(seat.aliases.into_iter().chain([seat.entry.identity.id]))
                 }

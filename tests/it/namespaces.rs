@@ -89,6 +89,30 @@ fn a_holder_that_is_killed_in_a_container_frees_its_lease() {
 
 #[test]
 #[ignore = "needs user namespaces"]
+fn the_account_of_a_holder_in_a_container_goes_also_after_the_proof_of_its_death() {
+    let sandbox = Sandbox::new();
+    sandbox.sample("");
+    let mut holder = Background::of(&mut after(&sandbox, OWN_PIDS, "true", "lease hold"));
+    holder.line();
+    let found = |folder| Vec::from_iter(sandbox.path(folder).read_dir().into_iter().flatten());
+    let age = |folder| found(folder).into_iter().for_each(|it| make_old(&it.unwrap().path()));
+    wait_until("its account", || found("registry/accounts").len() == 1);
+    age("registry/accounts");
+    sandbox.ls();
+    let account = found("registry/accounts").pop().expect("its holder lives").unwrap().path();
+    std::fs::File::open(account).unwrap().set_modified(std::time::SystemTime::now()).unwrap();
+    drop(holder);
+    sandbox.gmcp("call --wait 1h reset").ok();
+    // The proof is as old as the holder was, and the account only as old as its last lease.
+    for (folder, left) in [("registry/processes", 1), ("registry/accounts", 0)] {
+        age(folder);
+        sandbox.ls();
+        assert_eq!(found("registry/accounts").len(), left, "{folder}");
+    }
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
 fn a_waiter_learns_of_an_end_that_only_the_games_own_namespace_has_seen() {
     for (of_game, of_waiter) in [(OWN_PIDS, ""), ("", OWN_PIDS)] {
         let sandbox = Sandbox::new();

@@ -74,8 +74,6 @@ fn play(stage: &Stage) {
     let all = stage.sandbox.acquire(&format!("--count {INSTANCES} --wait 2m"));
     stage.sandbox.gmcp(&format!("lease release {all}")).ok();
     stage.end_every_process();
-    faults.take_junk_away();
-    assert_eq!(leftover_files(&stage.sandbox), Vec::<PathBuf>::new());
 
     let logs = verdict::read_logs(&stage.sandbox.path("logs"));
     let told = stage.told.lock().unwrap();
@@ -87,6 +85,11 @@ fn play(stage: &Stage) {
     println!("errors that clients got: {:?}", stage.errors.lock().unwrap());
     assert!(tally.mutations as u64 >= tally.grants);
     assert!(tally.grants >= grants, "the games saw only {} grants", tally.grants);
+
+    faults.take_junk_away();
+    let with_text = |path: PathBuf| (std::fs::read_to_string(&path), path);
+    let left = Vec::from_iter(leftover_files(&stage.sandbox).into_iter().map(with_text));
+    assert!(left.is_empty(), "left behind: {left:?}");
 }
 
 /// Waits until the listing is exactly the games that always run, with no holder and no waiter.
