@@ -7,8 +7,8 @@ extends RefCounted
 ## What a window's max_size is where Godot draws.
 const LARGEST_WINDOW := Vector2i(16384, 16384)
 
-## By the id of each window that is about to pop up.
-var _sizes: Dictionary[int, Vector2i] = {}
+## By the id of each window that is popping up, the rectangles that it has had since.
+var _rects: Dictionary[int, Array] = {}
 
 
 ## Godot makes the root 64 pixels square, which moves or hides most of a game.
@@ -33,27 +33,40 @@ func _on_node_added(node: Node) -> void:
 		# With a max_size of 0, a tooltip at the screen's edge is pushed under the pointer.
 		if window.theme_type_variation == &"TooltipPanel" and not window.max_size:
 			window.max_size = LARGEST_WINDOW
-	elif window and not window.about_to_popup.is_connected(_note_size.bind(window)):
-		window.about_to_popup.connect(_note_size.bind(window))
+	elif window and not window.about_to_popup.is_connected(_begin.bind(window)):
+		window.about_to_popup.connect(_begin.bind(window))
+		window.size_changed.connect(_note.bind(window))
 		window.visibility_changed.connect(_restore_size.bind(window))
 
 
-func _note_size(window: Window) -> void:
-	_sizes[window.get_instance_id()] = window.size
+func _begin(window: Window) -> void:
+	_rects[window.get_instance_id()] = []
+	_note(window)
 
 
-## Godot shrinks a dialog to fit the screen, whose size is 0. The size that was asked for is lost,
-## but a dialog that was centred has the place that goes with it.
+func _note(window: Window) -> void:
+	if window.get_instance_id() in _rects:
+		_rects[window.get_instance_id()].append(Rect2i(window.position, window.size))
+
+
+## Godot gives a dialog the size that was asked for, moves it, and then shrinks it to fit the
+## screen, whose size is 0.
 func _restore_size(window: Window) -> void:
-	var size: Vector2i = _sizes.get(window.get_instance_id(), window.size)
-	_sizes.erase(window.get_instance_id())
-	if size.min(window.size) == size:
+	if window.get_instance_id() not in _rects:
 		return
-	if window.initial_position != Window.WINDOW_INITIAL_POSITION_ABSOLUTE:
+	var rects := _rects[window.get_instance_id()]
+	_rects.erase(window.get_instance_id())
+	var before: Rect2i = rects[0]
+	var least := Rect2i(window.position, window.size)
+	var is_centred := window.initial_position != Window.WINDOW_INITIAL_POSITION_ABSOLUTE
+	var has_moved := before.position != least.position
+	if is_centred:
+		has_moved = before.get_center().distance_to(least.get_center()) > 2.0
+	var size := least.size
+	for rect: Rect2i in rects:
+		var is_before_move := has_moved and rect.position == before.position
+		if is_before_move or rect.size.min(least.size) != rect.size:
+			size = rect.size.max(least.size)
+	if is_centred:
 		window.position += Vector2i((window.size - size) / 2.0)
-	else:
-		var around := Vector2i(window.get_tree().root.get_visible_rect().size)
-		var centred := around - 2 * window.position
-		if centred.distance_to(size) > 2.0 and centred.min(window.size) == window.size:
-			size = centred
 	window.size = size

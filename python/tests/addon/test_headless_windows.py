@@ -9,7 +9,9 @@ func pop(is_dialog, placed, how, args):
 	var window = AcceptDialog.new() if is_dialog else Window.new()
 	add(self, window, "Popped", {"visible": false, "size": Vector2i(444, 190)})
 	window.initial_position = placed
-	window.callv(how, args.map(func(it): return Vector2i(it[0], it[1])))
+	for again in 2:
+		window.hide()
+		window.callv(how, args.map(str_to_var))
 	var rect = [window.position.x, window.position.y, window.size.x, window.size.y]
 	window.free()
 	return rect
@@ -20,12 +22,17 @@ def test_a_dialog_keeps_its_size_and_a_file_dialogs_field_is_found(project):
     case = project({"base.gd": BASE, "main.gd": DIALOGS})
     case.start("--clock", "stepped")
     for is_dialog in [False, True]:
-        for placed, args, rect in [
-            (0, [], [354, 229, 444, 190]),
-            (0, [[600, 400]], [276, 124, 600, 400]),
-            (2, [], [354, 229, 444, 190]),
+        least = [55, 80] if is_dialog else [1, 1]
+        # The rectangles are those of Godot on an X server.
+        for placed, how, args, rect in [
+            (0, "popup_centered", [], [354, 229, 444, 190]),
+            (0, "popup_centered", ["Vector2i(600, 400)"], [276, 124, 600, 400]),
+            (0, "popup", ["Rect2i(50, 60, 300, 200)"], [50, 60, 300, 200]),
+            (0, "popup", ["Rect2i(50, 60, 0, 0)"], [50, 60, *least]),
+            (2, "popup_centered", [], [354, 229, 444, 190]),
+            (2, "popup_centered", ["Vector2i(600, 400)"], [276, 124, 600, 400]),
         ]:
-            given = [is_dialog, placed, "popup_centered", args]
+            given = [is_dialog, placed, how, args]
             got = case.call("node_call", path=".", method="pop", args=given)["value"]
             assert all(abs(a - b) <= 1 for a, b in zip(got, rect, strict=True)), (given, got)
 
