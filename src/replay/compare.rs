@@ -48,7 +48,7 @@ fn in_answer(recorded: &Step, replayed: &Step) -> Option<String> {
         return Some("its answer, which is too large to show, is another".into());
     }
     // Frames are compared with the state. Only the real clock pauses after a step.
-    let timeless = |step: &Step| match step.trace {
+    let timeless = |step: &Step| match recorded.trace.as_ref().or(replayed.trace.as_ref()) {
         Some(_) => step.data.without("frames").without("paused"),
         None => step.data.clone(),
     };

@@ -1,9 +1,11 @@
 """Records of a Godot game: replaying them, filming them, and making tests of them."""
 
 import json
+import os
 import re
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -89,6 +91,19 @@ def test_a_difference_that_no_answer_shows_is_found_by_the_digest(project):
     (case.root / "main.gd").write_text(MAIN.replace("position.x +=", "position.x += 2 *"))
     difference = replay(case, "last")[1]["difference"]
     assert (difference["step"], "state" in difference["what"]) == (2, True)
+
+
+def test_a_record_without_state_says_that_only_answers_are_compared(project):
+    case = project({"main.gd": MAIN})
+    case.start("--clock", "stepped", "--seed", "7")
+    case.call("step")
+    [record] = case.gmcp("records")
+    [file] = Path(os.environ["GMCP_REGISTRY_DIR"]).glob(f"records/{record['id']}.jsonl")
+    bare = case.root / "bare.jsonl"
+    bare.write_text(file.read_text().replace('"trace":', '"unknown":'))
+    status, replayed = replay(case, str(bare))
+    assert (status, len(replayed["notes"])) == (0, 1)
+    assert "only its answers are compared" in replayed["notes"][0]
 
 
 @pytest.mark.parametrize("clock", ["real", "stepped"])
