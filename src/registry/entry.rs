@@ -366,13 +366,18 @@ impl Entry {
 
     /// The number of the PID namespace that it names, if that is not ours.
     pub fn foreign_namespace(&self) -> Option<u32> {
-        namespace(self.pid_ns.as_ref()?).filter(|&named| named != Process::own_namespace())
+        other_namespace(self.pid_ns.as_ref()?)
     }
 
     /// Whether its addresses are those of our own network; `None` if it does not say.
     pub fn shares_network(&self) -> Option<bool> {
         Some(namespace(self.net_ns.as_ref()?)? == Process::own_network())
     }
+}
+
+/// The PID namespace that `pid_ns` names, unless that is ours.
+pub(super) fn other_namespace(pid_ns: &Value) -> Option<u32> {
+    namespace(pid_ns).filter(|&named| named != Process::own_namespace())
 }
 
 fn namespace(named: &Value) -> Option<u32> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::entry::ENTRY_LIMIT;
+use super::entry::{ENTRY_LIMIT, other_namespace};
 use super::{Entry, Event, EventKind, Filter, Instance, InstanceId, Record, Registry};
 use super::{FORMAT, canonical, instance, is_made_anew, warn_skipped};
 use crate::error::{FileContext, Result};
@@ -185,10 +185,12 @@ fn is_wreck(path: &Path) -> bool {
     if is_newer || Entry::parse(&bytes).is_ok() {
         return false;
     }
+    let is_foreign = fields.get("pid_ns").and_then(other_namespace).is_some();
+    let pid = fields["pid"].as_f64().filter(|_| !is_foreign);
     let has_gone = |pid: f64| matches!(Process::find(pid as u32), Ok(None));
     match FileLock::probe(&path.with_extension("lock")) {
         Ok(Probe::Free) => true,
-        Ok(Probe::Missing) => is_stale(path) && fields["pid"].as_f64().is_none_or(has_gone),
+        Ok(Probe::Missing) => is_stale(path) && pid.is_none_or(has_gone),
         Ok(Probe::Held) | Err(_) => false,
     }
 }

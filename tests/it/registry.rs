@@ -133,6 +133,7 @@ fn a_damaged_entry_is_removed_unless_it_may_be_a_live_publishers_or_a_later_rele
         ("old", "junk".into(), true, false),
         ("of_the_dead", json!({"pid": ended.id()}).to_string(), true, false),
         ("of_the_living", json!({"pid": std::process::id()}).to_string(), true, true),
+        ("foreign", json!({"pid": std::process::id(), "pid_ns": 7}).to_string(), true, false),
         ("newer", json!({"version": 2}).to_string(), true, true),
     ];
     let file = |id, ending| format!("registry/instances/{id}.{ending}");
