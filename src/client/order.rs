@@ -90,10 +90,11 @@ impl Arrival {
         }
     }
 
-    /// Until when this command holds back a later request on its instance.
-    fn holds_back(&self, later: Role) -> Option<Moment> {
+    /// Until when it holds back a later request, if it is a command on the same instance.
+    fn holds_back(&self, later: &Self) -> Option<Moment> {
         use Role::{FreeRead, Read, Write};
-        match (self.role, &self.stage, later) {
+        match (self.role, &self.stage, later.role) {
+            _ if !self.role.is_command() || !self.shares_an_instance(later) => None,
             (Read | FreeRead, _, Read | FreeRead) | (_, Stage::Queued(_), FreeRead) => None,
             (Write, _, Write) | (_, Stage::Ready | Stage::Queued(_), _) => Some(Moment::NEVER),
             (_, Stage::Sent(at), _) => Some(*at + HEAD_START),
@@ -133,10 +134,7 @@ impl Place {
     /// Whether it is about to run beside an earlier command that has not been answered. The two
     /// have a connection each, and a game that has stalled may read either first.
     pub(super) fn joins_a_command(&self) -> bool {
-        let is_sent = |earlier: &Arrival, own: &Arrival| {
-            let matters = earlier.role.is_command() && earlier.shares_an_instance(own);
-            earlier.holds_back(own.role).filter(|_| matters).map(|_| Moment::NEVER)
-        };
+        let is_sent = |it: &Arrival, own: &Arrival| it.holds_back(own).and(Some(Moment::NEVER));
         self.first_in_the_way(is_sent).is_some()
     }
 
@@ -187,11 +185,7 @@ impl Place {
 
     /// Waits for the earlier commands on its instances.
     pub async fn after_commands(&self, until: Moment, progress: Progress<'_>) -> Result<()> {
-        let holds_back = |earlier: &Arrival, own: &Arrival| {
-            let matters = earlier.role.is_command() && earlier.shares_an_instance(own);
-            earlier.holds_back(own.role).filter(|_| matters)
-        };
-        self.wait(until, progress, holds_back).await
+        self.wait(until, progress, Arrival::holds_back).await
     }
 
     /// `holds_back` says until when an earlier request stands before this one.

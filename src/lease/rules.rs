@@ -217,8 +217,9 @@ fn bury(table: &mut Table, world: &World<'_>, changes: &mut Changes) {
     }
     for lease in &mut table.leases {
         let is_news = |it: &&mut LeasedInstance| it.ended_at.is_none() && has_ended(it.process);
-        let noted = lease.seats.iter_mut().filter(is_news).map(|it| it.ended_at = Some(world.now));
-        if noted.count() > 0 {
+        let news = Vec::from_iter(lease.seats.iter_mut().filter(is_news));
+        if !news.is_empty() {
+            news.into_iter().for_each(|seat| seat.ended_at = Some(world.now));
             changes.push(Change::Outlived(lease.clone()));
         }
     }

@@ -1,5 +1,6 @@
 //! A new process in the same slot, under the same lease, and the moment from which it begins.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -12,7 +13,7 @@ use crate::launch::{KeepOrder, Setup};
 use crate::platform::{Moment, files};
 use crate::protocol::{self, DEFAULT_WAIT, Granted, KeepStart, Progress, Restart};
 use crate::protocol::{Restarted, StartKept};
-use crate::registry::{Instance, Order, Selector, Slot, write_json};
+use crate::registry::{Instance, Order, Selector, write_json};
 use crate::verdict::{End, Ending};
 
 /// Long enough for an import after an edit.
@@ -143,7 +144,8 @@ pub async fn replace(
             .client
             .notify(format!("{old} did not close in time, and was killed; it may not have saved"));
     }
-    if !is_first && has_newer_settings(&slot, old) {
+    let (launched, project) = (slot.started_at, old.identity().project.clone());
+    if !is_first && context.files(move |_| Ok(has_newer_settings(project, launched))).await? {
         holder.client.notify(format!(
             "gmcp.toml has changed since {} was launched, and a restart keeps its command and its \
              options. Stop it and launch it again for those",
@@ -170,8 +172,11 @@ pub async fn replace(
 }
 
 /// A supervisor reads `gmcp.toml` once.
-fn has_newer_settings(slot: &Slot, instance: &Instance) -> bool {
-    let launched = UNIX_EPOCH + Duration::try_from_secs_f64(slot.started_at).unwrap_or_default();
-    let written = |project: &PathBuf| project.join("gmcp.toml").metadata()?.modified();
-    instance.identity().project.iter().any(|it| written(it).is_ok_and(|at| at > launched))
+fn has_newer_settings(project: Option<PathBuf>, launched: f64) -> bool {
+    let Some(project) = project else { return false };
+    let launched = UNIX_EPOCH + Duration::try_from_secs_f64(launched).unwrap_or_default();
+    match project.join("gmcp.toml").metadata().and_then(|it| it.modified()) {
+        Ok(written) => written > launched,
+        Err(cause) => cause.kind() != ErrorKind::NotFound,
+    }
 }

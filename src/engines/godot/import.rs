@@ -76,8 +76,9 @@ pub async fn run(
     if shared_setup.is_some() {
         receipt.write(&before.notes)?;
     }
-    if let count @ 1.. = outcome.published.len() {
-        reporter.note(format!("the import has written {count} of Godot's .import and .uid files"));
+    if let (count, Some(first)) = (outcome.published.len(), outcome.published.first()) {
+        reporter
+            .note(format!("the import has written {count} of Godot's own files, such as {first}"));
     }
     if let [first, others @ ..] = outcome.withheld.as_slice() {
         let more =

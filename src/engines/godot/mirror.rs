@@ -121,7 +121,7 @@ impl Mirror {
         let section = format!("\n[application]\n{settings}");
         fs::write(&path, [&own, section.as_bytes()].concat()).at("write", &path)?;
         let outcome = run.await?;
-        let now = if_open(fs::read(&path), &path)?.unwrap_or_default();
+        let Some(now) = if_open(fs::read(&path), &path)? else { return Ok(outcome) };
         // A plugin may have saved the file, with those lines in their place.
         let saved = || String::from_utf8_lossy(&now).replace(&settings, "").into_bytes();
         let theirs = now.strip_suffix(section.as_bytes()).map_or_else(saved, Vec::from);
