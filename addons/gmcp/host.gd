@@ -26,6 +26,7 @@ const Pacer := preload("core/pacer.gd")
 const GmcpProblems := preload("core/problems.gd")
 const GmcpPublisher := preload("core/publisher.gd")
 const GmcpReply := preload("core/reply.gd")
+const Saves := preload("core/saves.gd")
 const GmcpListener := preload("net/listener.gd")
 
 const PROJECT_SCRIPT := "res://mcp/register.gd"
@@ -190,6 +191,8 @@ func _start() -> void:
 			_publisher.extras["waits"] = true
 		if _errors.start_summary():
 			_publisher.extras["start_errors"] = _errors.start_summary()
+		if OS.get_environment(Saves.VARIABLE) and not _identity.report:
+			_publisher.extras["data_dir"] = OS.get_data_dir()
 	# A launcher reads the report as soon as it sees the port open.
 	if _identity.report:
 		_publisher.poll(_identity.port)

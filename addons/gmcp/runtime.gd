@@ -7,7 +7,6 @@ extends "host.gd"
 ##
 ## Where it is off, the API is still there and does nothing, so a game needs no checks of its own.
 
-const Saves := preload("core/saves.gd")
 const Settings := preload("core/settings.gd")
 const GmcpGameState := preload("game/game_state.gd")
 const GmcpHeadless := preload("game/headless.gd")

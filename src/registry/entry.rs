@@ -271,6 +271,8 @@ pub struct Entry {
     #[serde(default, deserialize_with = "null_as_default")]
     pub settings: Published,
     pub addon_version: Option<String>,
+    /// Where it keeps its user's data, if that is not the usual folder.
+    pub data_dir: Option<PathBuf>,
     /// Set if it can say which errors were logged under a lease.
     pub errors: Option<ErrorPolicy>,
     pub start_errors: Option<StartErrors>,

@@ -52,7 +52,9 @@ struct Place<'a> {
 /// Adds to `live` what only the toolkit knows of, and returns the files that were unusable.
 pub fn discover(registry: &Registry, live: &mut Vec<Instance>) -> Unusable {
     let mut unusable = Vec::new();
-    for data_dir in &data_dirs() {
+    // A playtest with saves of its own has the toolkit's files among them.
+    let moved = live.iter().filter_map(|it| it.entry.data_dir.clone());
+    for data_dir in &Vec::from_iter(data_dirs().into_iter().chain(moved)) {
         let folder = data_dir.join("godot-mcp-toolkit").join("entries");
         let listed = files::list(&folder).map_err(|cause| unusable.push((folder, cause)));
         for file in listed.iter().flatten() {

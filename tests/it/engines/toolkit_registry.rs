@@ -155,3 +155,24 @@ fn the_folder_under_xdg_data_home_is_read_too() {
     let listed = Finished::of(bench.command("--json ls").env("XDG_DATA_HOME", bench.path("xdg")));
     assert_eq!(listed.json()[0]["kind"], "editor");
 }
+
+#[test]
+fn a_game_with_saves_of_its_own_is_found_in_the_data_folder_that_it_has_published() {
+    let bench = Bench::new();
+    let (game, file) = start(&bench, LONE_GAME, "token");
+    bench.write(
+        "own/godot-mcp-toolkit/entries/c76a77192aa8.runtime.json",
+        std::fs::read(&file).unwrap(),
+    );
+    std::fs::remove_file(file).unwrap();
+    assert_eq!(bench.ls().len(), 0);
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs_f64();
+    let entry = json!({
+        "version": 1, "id": "addon", "pid": game.pid(), "started_at": now,
+        "endpoints": {"control": {"protocol": "ndjson", "address": "127.0.0.1:1"}},
+        "data_dir": bench.path("own"),
+    });
+    bench.write("registry/instances/addon.json", entry.to_string());
+    let rows = bench.ls();
+    assert_eq!((rows.len(), rows[0]["aliases"].as_array().map(Vec::len)), (1, Some(1)));
+}
