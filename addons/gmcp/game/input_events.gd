@@ -69,9 +69,15 @@ static func finger_motion(finger: int, position: Vector2, relative: Vector2) -> 
 	var event := InputEventScreenDrag.new()
 	event.index = finger
 	event.position = position
-	event.relative = relative
-	event.screen_relative = relative
+	set_distance(event, relative)
 	return event
+
+
+## For a motion of the mouse or a finger. Its speed is that of one such motion a physics frame.
+static func set_distance(motion: InputEvent, relative: Vector2) -> void:
+	for space: String in ["", "screen_"]:
+		motion.set(space + "relative", relative)
+		motion.set(space + "velocity", relative * Engine.physics_ticks_per_second)
 
 
 static func gamepad_button(button: JoyButton, device: int) -> Array[InputEvent]:

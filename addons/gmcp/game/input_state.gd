@@ -64,9 +64,15 @@ func finger(index: int) -> InputEventScreenTouch:
 
 func move_finger(index: int, to: Vector2) -> void:
 	var touch := finger(index)
-	var drag := Events.finger_motion(index, to, to - touch.position)
+	var relative := to - touch.position
 	touch.position = to
-	_deliver(drag)
+	# Godot replaces a drag's speed with one by real time, so it is put back before a node gets it.
+	var restore := func(event: InputEvent) -> void:
+		if event.get("relative") == relative:
+			Events.set_distance(event, relative)
+	_root.window_input.connect(restore)
+	_deliver(Events.finger_motion(index, to, relative))
+	_root.window_input.disconnect(restore)
 
 
 ## The first motion comes from nowhere, so it has no length that would turn a camera.

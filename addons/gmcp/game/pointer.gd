@@ -62,8 +62,6 @@ func move(to: Vector2, relative: Vector2) -> void:
 	if _warp() and _adopt_echo(relative):
 		return
 	var motion := InputEventMouseMotion.new()
-	motion.velocity = Input.get_last_mouse_velocity()
-	motion.screen_velocity = motion.velocity
 	_describe(motion, relative)
 	Input.parse_input_event(motion)
 	Input.flush_buffered_events()
@@ -89,8 +87,7 @@ func _polled() -> Vector2:
 func _describe(motion: InputEventMouseMotion, relative: Vector2) -> void:
 	motion.position = position
 	motion.global_position = position
-	motion.relative = relative
-	motion.screen_relative = relative
+	Events.set_distance(motion, relative)
 	motion.button_mask = Input.get_mouse_button_mask()
 	motion.pressure = 1.0 if motion.button_mask & MOUSE_BUTTON_MASK_LEFT else 0.0
 	Events.apply_modifiers(motion)

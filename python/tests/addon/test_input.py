@@ -244,6 +244,25 @@ def test_gamepads_fingers_wheels_and_double_clicks(project):
     assert game.call("get_errors")["errors"] == []
 
 
+SWIPED = """extends Node
+var speeds = []
+func _input(event):
+	if event.get("relative"):
+		speeds.append([event.get_class(), event.velocity.x, event.screen_velocity.x])
+"""
+
+
+@pytest.mark.parametrize(("clock", "window"), [("stepped", False), ("real", True)])
+@pytest.mark.parametrize("device", [{"mouse_button": "left"}, {"touch": 0}], ids=str)
+def test_a_swipe_has_the_speed_of_its_frames(project, device, clock, window):
+    game = project({"main.gd": SWIPED}, SIZE)
+    game.start("--clock", clock, window=window)
+    game.call("input", position=[10, 10], to=[50, 10], frames=5, **device)
+    kinds = ["InputEventMouseMotion", *["InputEventScreenDrag"] * ("touch" in device)]
+    speeds = game.call("node_get", path=".", property="speeds")["value"]
+    assert speeds == [[kind, 600, 600] for kind in kinds] * 4
+
+
 def test_input_without_a_target_or_a_meaning_is_refused(project):
     menu = "extends Node\nvar field := LineEdit.new()\nfunc _ready(): add_child(field)\n"
     game = project({"main.gd": menu}, SIZE)

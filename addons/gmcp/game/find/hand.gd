@@ -87,13 +87,12 @@ func _move(to: Vector2) -> void:
 		return
 	# Between the system's windows, Godot goes by the system's pointer to tell what is hovered.
 	var motion := InputEventMouseMotion.new()
-	motion.relative = to - _pointer.position
+	Events.set_distance(motion, to - _pointer.position)
 	if GmcpPointer.is_warp_allowed():
 		_pointer.remember_home()
 		_warp(_window.position + Vector2i(to.round()))
 	_pointer.position = to
 	motion.window_id = _window.get_window_id()
-	motion.velocity = Input.get_last_mouse_velocity()
 	motion.position = to
 	motion.global_position = to
 	motion.button_mask = Input.get_mouse_button_mask()
