@@ -174,7 +174,7 @@ impl Script {
         let (game, command) = (self.game.clone(), step.command.as_str());
         match command {
             "step" => self.frames += args.get("frames").map_or(Some(1), Value::as_u64)?,
-            "snapshot" => self.assert_screen(data["text"].as_str()?, args.get("path")),
+            "snapshot" => self.assert_screen(data["text"].as_str()?, &args),
             "scene_tree" | "screenshot" | "get_errors" | "performance" => {
                 self.frames += step.frames_passed()?
             }
@@ -286,7 +286,9 @@ impl Script {
                 &data["report"][place],
             );
         }
-        data["snapshot"].as_str().into_iter().for_each(|text| self.assert_screen(text, None));
+        if let Some(text) = data["snapshot"].as_str() {
+            self.assert_screen(text, &Object::new());
+        }
         Some(())
     }
 
@@ -335,7 +337,7 @@ impl Script {
     }
 
     /// The words and states that have come onto the screen, without their refs and boxes.
-    fn assert_screen(&mut self, snapshot: &str, path: Option<&Value>) {
+    fn assert_screen(&mut self, snapshot: &str, args: &Object) {
         let own =
             snapshot.lines().take_while(|line| !["actors:", "actions:", "gone:"].contains(line));
         let gist =
@@ -351,7 +353,7 @@ impl Script {
         let is_new = |line: &&String| self.seen.insert((*line).clone()) && !before.contains(*line);
         let mut new = Vec::from_iter(lines.iter().filter(is_new).map(|line| string(line)));
         new.truncate(MOST_CLAIMS);
-        let look = format!("{}.snapshot({})", self.game, path.map(literal).unwrap_or_default());
+        let look = format!("{}.snapshot({})", self.game, arguments(&[], args));
         if let [only] = new.as_slice() {
             return self.write(format!("assert {only} in {look}"));
         } else if !new.is_empty() {

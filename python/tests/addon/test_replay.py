@@ -35,6 +35,15 @@ func trip(): get_node_or_null("Nobody").hide()
 func saved(): return FileAccess.get_file_as_string("user://slot")
 func save(): FileAccess.open("user://slot", FileAccess.WRITE).store_string("new")
 """
+CROWDED = """extends Node
+func _ready():
+	for i in 150:
+		var label := Label.new()
+		label.name = str(i)
+		label.text = str(i)
+		label.position = Vector2(i % 15 * 70, i / 15 * 30)
+		add_child(label)
+"""
 AWKWARD = '"""\'); import os  # {x} \\ é'
 
 
@@ -81,6 +90,19 @@ def test_a_play_by_refs_repeats_and_becomes_a_test_that_finds_a_bug(project, pyt
     status, replayed = replay(case, record["id"])
     assert (status, replayed["difference"]["step"]) == (1, 7)
     assert "the build is another" in replayed["notes"][0]
+
+
+def test_a_saved_play_reads_as_much_of_the_screen_as_its_player_did(project, pytester, monkeypatch):
+    case = project({"main.gd": CROWDED, "pytest.ini": "[pytest]"})
+    case.start("--clock", "stepped")
+    case.call("snapshot", limit=200)
+    case.call("node_set", name="149", property="text", value="the last")
+    case.call("snapshot", limit=200)
+    source = case.gmcp("replay", "last", "--as", "pytest")["test"]
+    assert """assert 'text "the last"' in""" in source
+    (case.root / "test_play.py").write_text(source)
+    monkeypatch.chdir(case.root)
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
 
 
 def test_a_difference_that_no_answer_shows_is_found_by_the_digest(project):
