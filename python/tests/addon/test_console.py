@@ -8,6 +8,7 @@ from urllib.parse import urlparse
 
 import psutil
 import pytest
+from test_replay import CROWDED
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -172,6 +173,19 @@ def test_a_record_is_stepped_through_and_saved_as_one_file(page, console, projec
     console.process.kill()
     page.goto((tmp_path / "saved.html").as_uri())
     step_through()
+
+
+def test_a_drawing_says_when_its_snapshot_was_cut_short(page, project, tmp_path):
+    case = project({"main.gd": CROWDED})
+    case.start("--clock", "stepped")
+    lease = ("--lease", case.gmcp("lease", "acquire", "--ttl", "9m")["lease"])
+    case.call("snapshot", *lease, limit=200)
+    case.call("snapshot", *lease, limit=5)
+    case.gmcp("show", "last", "--out", tmp_path / "saved.html")
+    page.goto((tmp_path / "saved.html").as_uri())
+    expect(page.locator("figcaption")).to_have_text("Part of the screen after step 2")
+    page.get_by_role("listbox").press("ArrowUp")
+    expect(page.locator("figcaption")).to_have_text("The screen after step 1")
 
 
 @pytest.mark.parametrize("window", [False, True], ids=["headless", "window"])

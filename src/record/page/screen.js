@@ -29,6 +29,14 @@ export function drawing(screen) {
 }
 
 /**
+ * Whether the snapshot's limit has left out something that would be drawn.
+ * @param {Screen} screen
+ */
+export function isCut({ text }) {
+  return /^\(\d+ more:/m.test(text.replace(/^actions:$.*/ms, ""));
+}
+
+/**
  * @param {string} line
  * @returns {Thing[]}
  */

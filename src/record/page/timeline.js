@@ -1,7 +1,7 @@
 /** One record: its steps in a list, and beside that the chosen one with what was on screen. */
 
 import { chip, counted, empty, fill, h, lastPart, verdictChip } from "gmcp/dom";
-import { drawing } from "gmcp/screen";
+import { drawing, isCut } from "gmcp/screen";
 
 /** @typedef {import("gmcp/screen").Screen} Screen */
 /** @typedef {{index: number, text: string, count: number}} Episode */
@@ -240,7 +240,11 @@ function details({ step, news, screen, seenAt }, place) {
         "figure",
         {},
         h("div.stage", {}, drawing(screen)),
-        h("figcaption", {}, `The screen after step ${(seenAt ?? 0) + 1}`),
+        h(
+          "figcaption",
+          {},
+          `${isCut(screen) ? "Part of the" : "The"} screen after step ${(seenAt ?? 0) + 1}`,
+        ),
       ),
     h(
       "div.exchange",
