@@ -72,6 +72,12 @@ func _missing_target(args: Dictionary) -> GmcpReply:
 				"%s %s is outside the game's %d by %d pixels" % [name, args[name], size.x, size.y],
 				"Give a pixel of a screenshot at scale 1, or use node_click."
 			)
+	if args.has("position") and not is_dragging:
+		if Targets.is_under_another_window(_game.tree.root, _pair(args["position"])):
+			var cause := "%s is in another window of the game's, and input goes to the main one"
+			return GmcpReply.fail(
+				"NO_TARGET", cause % [args["position"]], "Use node_click with `at`."
+			)
 	if args.has("touch") and not args.has("position") and args.get("pressed", true):
 		return GmcpReply.invalid("a touch needs a position")
 	if args.get("text") and not _devices.has_queued():

@@ -4,6 +4,8 @@
 extends RefCounted
 ## Tells whether anything in the game could receive an input. In doubt, it could.
 
+const Boxes := preload("find/boxes.gd")
+const GmcpHitTest := preload("find/hit_test.gd")
 const Arguments := preload("input_arguments.gd")
 const Events := preload("input_events.gd")
 
@@ -24,6 +26,13 @@ static func has_pickers(root: Window) -> bool:
 			if node.has_method("_input_event") or node.has_connections("input_event"):
 				return true
 	return false
+
+
+## Whether another window of the system's has this pixel of a screenshot.
+static func is_under_another_window(root: Window, pixel: Vector2) -> bool:
+	return GmcpHitTest.native_windows_over(root).filter(GmcpHitTest.meets_mouse).any(
+		func(window: Window) -> bool: return Boxes.of_window(window).has_point(pixel)
+	)
 
 
 static func _has_own_action(key: InputEvent) -> bool:

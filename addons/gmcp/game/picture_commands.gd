@@ -9,6 +9,7 @@ const Screenshot := preload("../core/screenshot.gd")
 const Appearance := preload("find/appearance.gd")
 const Boxes := preload("find/boxes.gd")
 const GmcpDeadline := preload("find/deadline.gd")
+const GmcpHitTest := preload("find/hit_test.gd")
 const Items := preload("find/items.gd")
 const GmcpQuery := preload("find/query.gd")
 const GmcpGameState := preload("game_state.gd")
@@ -97,42 +98,65 @@ func _take(found: Array[GmcpQuery.GmcpMatch], masks: Array[GmcpQuery]) -> GmcpRe
 	# The renderer otherwise learns of a moved camera or 3D node only in the next frame.
 	if _game.is_still():
 		_game.tree.root.propagate_call("force_update_transform")
-	var reply := Screenshot.take_now(_game.tree.root, 1.0)
+	var window := _game.tree.root
+	if found and GmcpHitTest.is_in_a_window(found[0].node):
+		window = GmcpHitTest.outermost(found[0].node.get_viewport()) as Window
+	var corner := _place_of(window).position
+	var reply := _take_windows(window)
 	if reply.code:
 		return reply
 	for mask in masks:
 		for hit: GmcpQuery.GmcpMatch in mask.matches().filter(_is_seen):
-			if _is_in_window(hit.node):
-				reply.image.fill_rect(_pixels_of(hit), MASK_COLOR)
+			if GmcpHitTest.is_in_a_window(hit.node):
+				reply.image.fill_rect(_pixels_of(hit, corner), MASK_COLOR)
 	if found.is_empty():
 		return reply
-	var box := _pixels_of(found[0]).intersection(Rect2i(Vector2i.ZERO, reply.image.get_size()))
-	if not box.has_area() or not _is_in_window(found[0].node):
-		var cause := "%s takes up no pixels of the game's main window" % found[0].path
+	var whole := Rect2i(Vector2i.ZERO, reply.image.get_size())
+	var box := _pixels_of(found[0], corner).intersection(whole)
+	if not box.has_area() or not GmcpHitTest.is_in_a_window(found[0].node):
+		var cause := "%s takes up no pixels of a window" % found[0].path
 		return GmcpReply.fail("NO_TARGET", cause, "Name a node that draws, or one around it.")
 	return GmcpReply.from_result(reply.image.get_region(box))
 
 
-func _is_in_window(node: Node) -> bool:
-	var viewport := node.get_viewport()
-	while viewport != _game.tree.root:
-		var is_contained := viewport.get_parent() is SubViewportContainer
-		if not (viewport.is_embedded() if viewport is Window else is_contained):
-			return false
-		viewport = viewport.get_parent().get_viewport()
-	return true
+## A window of the system's, with the game's other windows where they lie over it.
+func _take_windows(back: Window) -> GmcpReply:
+	var reply := _take_window(back)
+	for window in GmcpHitTest.native_windows_over(back):
+		var part := reply if reply.code else _take_window(window)
+		if part.code:
+			return part
+		part.image.convert(Image.FORMAT_RGBA8)
+		reply.image.convert(Image.FORMAT_RGBA8)
+		var offset := _place_of(window).position - _place_of(back).position
+		reply.image.blend_rect(part.image, Rect2i(Vector2i.ZERO, part.image.get_size()), offset)
+	return reply
+
+
+## At the scale of the main window's picture.
+func _take_window(window: Window) -> GmcpReply:
+	var reply := Screenshot.take_now(window, 1.0)
+	if reply.image and window != _game.tree.root:
+		var size := _place_of(window).size.maxi(1)
+		reply.image.resize(size.x, size.y)
+	return reply
+
+
+static func _place_of(window: Window) -> Rect2i:
+	var box := Boxes.rounded(Boxes.of_window(window))
+	return Rect2i(box[0], box[1], box[2], box[3])
 
 
 static func _is_seen(hit: GmcpQuery.GmcpMatch) -> bool:
 	return Appearance.is_visible(hit.node) and Items.is_in_view(hit.node, hit.item)
 
 
-## All that it touches, so that nothing shows around a mask.
-static func _pixels_of(hit: GmcpQuery.GmcpMatch) -> Rect2i:
+## All that it touches, so that nothing shows around a mask, in a picture from [param corner] on.
+static func _pixels_of(hit: GmcpQuery.GmcpMatch, corner: Vector2i) -> Rect2i:
 	var box: Variant = Items.box_of(hit.node, hit.item)
 	if box == null:
 		box = Appearance.extent_of(hit.node)
 	if box == null:
 		return Rect2i()
 	var rect: Rect2 = Boxes.viewport_to_pixels(hit.node) * (box as Rect2)
-	return Rect2i(rect.position.floor(), rect.end.ceil() - rect.position.floor())
+	return Rect2i(Vector2i(rect.position.floor()) - corner, rect.end.ceil() - rect.position.floor())

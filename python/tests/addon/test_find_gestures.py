@@ -1,9 +1,12 @@
 """Links, the parts of controls, touches, hovering, dragging, and the system's own windows."""
 
+import base64
+import io
 import itertools
 import re
 
 import pytest
+from PIL import Image
 from test_find_clicks import BASE
 from wire import Wire
 
@@ -110,6 +113,16 @@ func _ready():
 	var mode = add(self, OptionButton.new(), "Mode", {"position": Vector2(50, 150)})
 	mode.add_item("Easy")
 	mode.add_item("Hard")
+"""
+PALETTE = """extends "base.gd"
+func _ready():
+	button(self, "Under", Vector2.ZERO).size = Vector2(300, 200)
+	var place = {"position": get_window().position + Vector2i(100, 60), "size": Vector2i(80, 40)}
+	var red = button(add(self, Window.new(), "Palette", place), "Red", Vector2.ZERO)
+	red.size = place.size
+	add(red, ColorRect.new(), "Paint", {"color": Color.RED, "size": red.size, "mouse_filter": 2})
+func move_palette_out():
+	$Palette.position.x = get_window().position.x - 40
 """
 
 
@@ -251,3 +264,40 @@ def test_windows_of_the_system(project):
         game.call("node_click", text=text)
     assert game.get("heard") == ["Erase", "Yes", "Erase"]
     assert game.get("selected", "Mode") == 1
+
+
+@pytest.mark.parametrize("stretch", ["disabled", "canvas_items", "viewport"])
+def test_a_window_of_the_system_is_where_the_picture_and_its_boxes_have_it(project, stretch):
+    settings = f"""[display]
+window/subwindows/embed_subwindows=false
+window/size/viewport_width=300
+window/size/viewport_height=200
+window/size/window_width_override=600
+window/size/window_height_override=400
+window/stretch/mode="{stretch}"
+"""
+    game = start(project, PALETTE, settings, window=True)
+    box = [50, 30, 40, 20] if stretch == "viewport" else [100, 60, 80, 40]
+    x, y, width, height = box
+    middle = [x + width // 2, y + height // 2]
+
+    def picture(**args):
+        png = base64.b64decode(game.attempt("screenshot", **args)["image"])
+        return Image.open(io.BytesIO(png)).convert("RGB")
+
+    assert game.call("node_find", name="Red")["nodes"][0]["box"] == box
+    assert "[box={},{},{},{}]".format(*box) in game.call("snapshot")["text"]
+    red = [(width * height, (255, 0, 0))]
+    assert picture().crop((x, y, x + width, y + height)).getcolors() == red
+    assert picture(name="Red").getcolors() == red
+    assert picture(mask=[{"name": "Red"}]).getpixel(tuple(middle)) == (255, 0, 255)
+
+    assert game.attempt("input", mouse_button="left", position=middle)["code"] == "NO_TARGET"
+    game.call("node_click", at=middle)
+    game.call("input", mouse_button="left", position=[5, 5])
+    assert game.get("heard") == ["Red", "Under"]
+
+    game.run("move_palette_out")
+    game.call("step", frames=2)
+    assert game.call("node_find", name="Red")["nodes"][0]["box"][0] == -width // 2
+    assert picture(name="Red").getcolors() == red

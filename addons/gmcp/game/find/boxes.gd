@@ -104,12 +104,23 @@ static func on_screen(node: Node, rect: Rect2) -> Variant:
 
 ## From the outermost viewport around [param node] to the pixels of a screenshot.
 static func to_pixels(node: Node) -> Transform2D:
-	return GmcpHitTest.outermost(node.get_viewport()).get_stretch_transform()
+	var outermost := GmcpHitTest.outermost(node.get_viewport())
+	var root := node.get_tree().root
+	if outermost == root or not outermost is Window:
+		return outermost.get_stretch_transform()
+	var offset := (outermost as Window).position - root.position
+	var in_root := outermost.get_final_transform().translated(offset)
+	return root.get_stretch_transform() * root.get_final_transform().affine_inverse() * in_root
 
 
 ## From the viewport of [param node] to the pixels of a screenshot.
 static func viewport_to_pixels(node: Node) -> Transform2D:
 	return to_pixels(node) * GmcpHitTest.to_outermost(node.get_viewport())
+
+
+## In the pixels of a screenshot.
+static func of_window(window: Window) -> Rect2:
+	return viewport_to_pixels(window) * window.get_visible_rect()
 
 
 ## As [x, y, width, height].

@@ -11,6 +11,7 @@ const GmcpGameState := preload("../game_state.gd")
 const Arguments := preload("../input_arguments.gd")
 const QueryArguments := preload("../query_arguments.gd")
 const GmcpAim := preload("aim.gd")
+const Boxes := preload("boxes.gd")
 const GmcpDeadline := preload("deadline.gd")
 const GmcpHand := preload("hand.gd")
 const GmcpPointing := preload("pointing.gd")
@@ -115,7 +116,7 @@ func _node_drag(args: Dictionary, query: GmcpQuery, pointing: GmcpPointing) -> G
 	var aim: GmcpAim = ready.data
 	var button: MouseButton = Arguments.MOUSE_BUTTONS[args["button"]]
 	if target == null:
-		var end := aim.window.get_stretch_transform().affine_inverse() * Vector2(to[0], to[1])
+		var end := Boxes.to_pixels(aim.window).affine_inverse() * Vector2(to[0], to[1])
 		return await _drag(aim, pointing.hand_for(aim), button, end)
 	var ends := pointing.aim_at_all(target, GmcpPointing.GmcpPurpose.DROPPED_ON).filter(
 		func(end: GmcpAim) -> bool: return end.obstacle.is_empty() and end.window == aim.window

@@ -41,6 +41,10 @@ static func outermost(viewport: Viewport) -> Viewport:
 	return outermost(outer) if outer else viewport
 
 
+static func is_in_a_window(node: Node) -> bool:
+	return outermost(node.get_viewport()) is Window
+
+
 static func to_outermost(viewport: Viewport) -> Transform2D:
 	var outer := outer_of(viewport)
 	return to_outermost(outer) * to_outer(viewport) if outer else Transform2D.IDENTITY
@@ -49,9 +53,11 @@ static func to_outermost(viewport: Viewport) -> Transform2D:
 ## The windows that [param viewport] shows in front of [param behind], or all if that is null.
 static func windows_over(viewport: Viewport, behind: Window) -> Array[Window]:
 	var windows := viewport.get_embedded_subwindows()
-	return windows.slice(windows.find(behind) + 1).filter(
-		func(window: Window) -> bool: return window.visible and not window.mouse_passthrough
-	)
+	return windows.slice(windows.find(behind) + 1).filter(meets_mouse)
+
+
+static func meets_mouse(window: Window) -> bool:
+	return window.visible and not window.mouse_passthrough
 
 
 static func frame_of(window: Window) -> Rect2:
@@ -146,7 +152,7 @@ static func modal_over(viewport: Viewport) -> Window:
 		var outer := outer_of(viewport)
 		if outer == null and viewport is Window:
 			window = viewport as Window
-			others += _native_windows_over(window)
+			others += native_windows_over(window).filter(meets_mouse)
 		for over in others:
 			# A click outside a popup only closes it, unless it is on the menu that opened it.
 			var is_submenu := window is PopupMenu and window.is_ancestor_of(over)
@@ -159,12 +165,13 @@ static func modal_over(viewport: Viewport) -> Window:
 	return null
 
 
-static func _native_windows_over(behind: Window) -> Array[Window]:
+## The windows of the system's that were shown after [param behind], from back to front.
+static func native_windows_over(behind: Window) -> Array[Window]:
 	var windows: Array[Window] = []
 	for id in DisplayServer.get_window_list():
 		var window := instance_from_id(DisplayServer.window_get_attached_instance_id(id)) as Window
 		# Ids rise, and a window gets a new one each time that it is shown.
-		if window and id > behind.get_window_id() and not window.mouse_passthrough:
+		if window and id > behind.get_window_id():
 			windows.append(window)
 	return windows
 

@@ -25,8 +25,7 @@ static func shows_at(node: Node, box: Rect2, pixel: Vector2) -> bool:
 	var shown: Variant = Boxes.on_screen(node, box)
 	if shown == null or not (Boxes.to_pixels(node) * (shown as Rect2)).has_point(pixel):
 		return false
-	var is_in_root := GmcpHitTest.outermost(node.get_viewport()) == node.get_tree().root
-	return is_in_root and Appearance.is_visible(node)
+	return GmcpHitTest.is_in_a_window(node) and Appearance.is_visible(node)
 
 
 ## Of nodes that are all at one spot. A button or a body goes before its caption or its sprite.
@@ -90,6 +89,8 @@ static func _depth(node: Node) -> Array:
 	if outer and viewport is Window:
 		var place := float(outer.get_embedded_subwindows().find(viewport as Window))
 		return _depth(outer).slice(0, -3) + [1.0, place, 0.0] + depth
+	if viewport is Window and (viewport as Window).get_window_id() > 0:
+		return [2.0, float((viewport as Window).get_window_id()), 0.0] + depth
 	return _depth(viewport.get_parent()) + depth if outer else depth
 
 

@@ -52,7 +52,7 @@ func _init(game: GmcpGameState, host: Node) -> void:
 ## As `{text, size}`. It gives no refs, which would change those that the holder gets later.
 func glance(limit: int) -> Dictionary:
 	_refs = null
-	var size := Boxes.to_pixels(_game.tree.root) * _game.tree.root.get_visible_rect()
+	var size := Boxes.of_window(_game.tree.root)
 	return {"text": take(null, limit), "size": Boxes.rounded(size).slice(2)}
 
 
@@ -109,7 +109,7 @@ func _visit(node: Node, depth: int, button: GmcpLine) -> Array[GmcpActors.GmcpAc
 	if node is Window and not (node as Window).visible:
 		return actors
 	# A child that is of another kind shows although its parent is hidden.
-	var is_shown := Appearance.is_shown(node) and _is_in_a_window(node)
+	var is_shown := Appearance.is_shown(node) and GmcpHitTest.is_in_a_window(node)
 	if is_shown and (node is Control or node is Window or node is Label3D):
 		var line := _add_node(node, depth, button)
 		depth += int(line != null and node is Window)
@@ -124,10 +124,6 @@ func _visit(node: Node, depth: int, button: GmcpLine) -> Array[GmcpActors.GmcpAc
 	if is_shown and (node is Node2D or node is Node3D):
 		return GmcpActors.group(node, actors, node == _game.scene_root())
 	return actors
-
-
-static func _is_in_a_window(node: Node) -> bool:
-	return GmcpHitTest.outermost(node.get_viewport()) is Window
 
 
 ## Whether its internal nodes only show what its own line says.
