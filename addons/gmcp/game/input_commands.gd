@@ -6,6 +6,7 @@ extends RefCounted
 
 const GmcpReply := preload("../core/reply.gd")
 const GmcpDevices := preload("devices.gd")
+const Boxes := preload("find/boxes.gd")
 const GmcpGameState := preload("game_state.gd")
 const Arguments := preload("input_arguments.gd")
 const Events := preload("input_events.gd")
@@ -61,7 +62,7 @@ func plan(args: Dictionary) -> GmcpReply:
 
 
 func _missing_target(args: Dictionary) -> GmcpReply:
-	var size := _state.pointer.screenshot_size()
+	var size := Boxes.of_window(_game.tree.root).size.round()
 	# A drag that has begun may leave the window.
 	var is_dragging := _devices.has_queued() or Input.get_mouse_button_mask() != 0
 	for name: String in ["position", "to"]:
@@ -152,7 +153,7 @@ func _move_mouse(args: Dictionary) -> void:
 	if args.has("position"):
 		_state.move_mouse(_in_window(args["position"]))
 	elif args.has("relative"):
-		var relative := _state.pointer.screenshot_transform().basis_xform(_pair(args["relative"]))
+		var relative := Boxes.pixels_to_window(_game.tree.root).basis_xform(_pair(args["relative"]))
 		_state.move_mouse_by(relative, _game.tree.root.size)
 
 
@@ -181,7 +182,7 @@ func _events(args: Dictionary, second := false) -> Array[InputEvent]:
 
 
 func _in_window(pixel: Array) -> Vector2:
-	return _state.pointer.screenshot_transform() * _pair(pixel)
+	return Boxes.pixels_to_window(_game.tree.root) * _pair(pixel)
 
 
 static func _pair(numbers: Array) -> Vector2:

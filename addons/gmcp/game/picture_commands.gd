@@ -122,8 +122,10 @@ func _take(found: Array[GmcpQuery.GmcpMatch], masks: Array[GmcpQuery]) -> GmcpRe
 ## A window of the system's, with the game's other windows where they lie over it.
 func _take_windows(back: Window) -> GmcpReply:
 	var reply := _take_window(back)
+	if reply.code:
+		return reply
 	for window in GmcpHitTest.native_windows_over(back):
-		var part := reply if reply.code else _take_window(window)
+		var part := _take_window(window)
 		if part.code:
 			return part
 		part.image.convert(Image.FORMAT_RGBA8)

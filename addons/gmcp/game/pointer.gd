@@ -31,15 +31,6 @@ func from_viewport(point: Vector2) -> Vector2:
 	return _root.get_final_transform() * point
 
 
-## From the picture, through the game's coordinates, to the window with its black bars.
-func screenshot_transform() -> Transform2D:
-	return _root.get_final_transform() * _root.get_stretch_transform().affine_inverse()
-
-
-func screenshot_size() -> Vector2:
-	return (_root.get_visible_rect().size * _root.get_stretch_transform().get_scale()).round()
-
-
 func is_captured() -> bool:
 	return Input.mouse_mode == Input.MOUSE_MODE_CAPTURED
 

@@ -1,13 +1,12 @@
 """Links, the parts of controls, touches, hovering, dragging, and the system's own windows."""
 
-import base64
-import io
 import itertools
 import re
+from functools import partial
 
 import pytest
-from PIL import Image
 from test_find_clicks import BASE
+from test_screenshot import picture_of
 from wire import Wire
 
 LINKS = """extends "base.gd"
@@ -280,10 +279,7 @@ window/stretch/mode="{stretch}"
     box = [50, 30, 40, 20] if stretch == "viewport" else [100, 60, 80, 40]
     x, y, width, height = box
     middle = [x + width // 2, y + height // 2]
-
-    def picture(**args):
-        png = base64.b64decode(game.attempt("screenshot", **args)["image"])
-        return Image.open(io.BytesIO(png)).convert("RGB")
+    picture = partial(picture_of, game)
 
     assert game.call("node_find", name="Red")["nodes"][0]["box"] == box
     assert "[box={},{},{},{}]".format(*box) in game.call("snapshot")["text"]

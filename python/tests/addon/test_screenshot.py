@@ -2,6 +2,7 @@
 
 import base64
 import io
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -66,13 +67,15 @@ func _process(_delta):
 """
 
 
+def picture_of(game, **args):
+    reply = game.attempt("screenshot", **args)
+    assert reply["success"], reply
+    return Image.open(io.BytesIO(base64.b64decode(reply["image"]))).convert("RGB")
+
+
 def test_one_node_masks_and_a_steady_picture(project):
     game = Wire(project({"main.gd": SLIDING}, SMALL).start("--clock", "stepped", window=True))
-
-    def picture(**args):
-        reply = game.attempt("screenshot", **args)
-        assert reply["success"], reply
-        return Image.open(io.BytesIO(base64.b64decode(reply["image"]))).convert("RGB")
+    picture = partial(picture_of, game)
 
     masked = {"mask": [{"name": "Spinner"}], "steady": True}
     assert "only its holder" in game.attempt("screenshot", **masked)["error"]

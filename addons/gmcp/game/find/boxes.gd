@@ -110,7 +110,12 @@ static func to_pixels(node: Node) -> Transform2D:
 		return outermost.get_stretch_transform()
 	var offset := (outermost as Window).position - root.position
 	var in_root := outermost.get_final_transform().translated(offset)
-	return root.get_stretch_transform() * root.get_final_transform().affine_inverse() * in_root
+	return pixels_to_window(root).affine_inverse() * in_root
+
+
+## From a screenshot, through the game's coordinates, to the main window with its black bars.
+static func pixels_to_window(root: Window) -> Transform2D:
+	return root.get_final_transform() * root.get_stretch_transform().affine_inverse()
 
 
 ## From the viewport of [param node] to the pixels of a screenshot.

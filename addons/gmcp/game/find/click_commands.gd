@@ -129,7 +129,7 @@ func _node_drag(args: Dictionary, query: GmcpQuery, pointing: GmcpPointing) -> G
 
 
 func _pixel_refusal(to: Array) -> GmcpReply:
-	var size := _devices.state.pointer.screenshot_size()
+	var size := Boxes.of_window(_game.tree.root).size.round()
 	if to.size() != 2 or Schema.check(to, QueryArguments.PIXEL, "to"):
 		return GmcpReply.invalid("to must be a query or [x, y]")
 	if Rect2(Vector2.ZERO, size).has_point(Vector2(to[0], to[1])):
