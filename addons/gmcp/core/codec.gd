@@ -10,6 +10,7 @@ extends RefCounted
 
 const Coercion := preload("coercion.gd")
 const GmcpEngineState := preload("engine_state.gd")
+const GmcpReply := preload("reply.gd")
 const JsonLine := preload("../net/json_line.gd")
 const Properties := preload("properties.gd")
 
@@ -20,10 +21,11 @@ const MAX_DEPTH := 120
 const PART_DEPTH := 2
 ## Containers that share their contents can unfold to more values than there is time to visit.
 const MAX_PART_VALUES := 2_000_000
-## Of the protocol's 64 MiB. The rest is for names, small values and placeholders.
+## Of a message's 64 MiB. The rest is for names, small values and placeholders.
 const MAX_PARTS_BYTES := 63 << 20
 ## How many objects within one another show their fields. They often refer to each other.
 const MAX_OPEN_OBJECTS := 2
+const TOO_LARGE := "it is too large for a reply of at most 64 MiB"
 const UNSENDABLE := "Unsendable"
 const SPECIAL_FLOATS := {"inf": INF, "-inf": -INF, "nan": NAN}
 
@@ -35,7 +37,9 @@ var _engine: GmcpEngineState
 var _has_parts := false
 var _is_in_part := false
 var _part_values := 0
-var _parts_bytes := 0
+## The size of the JSON so far, counted low until a part is finished. Writing a value out takes some
+## twenty times its size in memory, so one that cannot fit is refused by this count first.
+var _bytes := 0
 var _open_objects := 0
 
 
@@ -65,6 +69,13 @@ func encode(value: Variant, depth: int = 0) -> Variant:
 	return _encode_part(value, depth)
 
 
+## The reply in place of a result whose encoding ended in [member error].
+func error_reply() -> GmcpReply:
+	if error == TOO_LARGE:
+		return GmcpReply.too_large()
+	return GmcpReply.fail("COMMAND_FAILED", "cannot send the result: " + error)
+
+
 func decode(json: Variant) -> Variant:
 	if json is Array:
 		return json.map(decode)
@@ -83,27 +94,27 @@ func decode_fields(json: Dictionary) -> Dictionary:
 
 
 func _encode_part(value: Variant, depth: int) -> Variant:
+	var before := _bytes
 	_part_values = 0
 	_is_in_part = true
 	var json: Variant = _encode_any(value, depth)
-	_is_in_part = false
-	var bytes := 0
 	if error.is_empty() and (json is String or json is Array or json is Dictionary):
-		bytes = JsonLine.encode({"": json}).size()
-	if bytes > 0 and _parts_bytes + bytes > MAX_PARTS_BYTES:
-		_fail("it is too large: %d bytes, in a reply of at most 64 MiB" % bytes)
+		_bytes = before
+		_admit_bytes(JsonLine.encode({"": json}).size())
+	_is_in_part = false
 	if error:
 		json = _placeholder(error)
 		error = ""
-	else:
-		_parts_bytes += bytes
+		_bytes = before
 	return json
 
 
 func _encode_any(value: Variant, depth: int) -> Variant:
 	match typeof(value):
-		TYPE_NIL, TYPE_BOOL, TYPE_INT, TYPE_STRING, TYPE_STRING_NAME:
+		TYPE_NIL, TYPE_BOOL, TYPE_INT:
 			return value
+		TYPE_STRING, TYPE_STRING_NAME:
+			return value if _admit_bytes(value.length()) else ""
 		TYPE_ARRAY:
 			return _encode_list(value, depth)
 		TYPE_DICTIONARY:
@@ -124,12 +135,20 @@ static func _encode_absent(object: Variant) -> Variant:
 	return _placeholder("it is a freed object") if str(object) == "<Freed Object>" else null
 
 
-## Counts the contents of a container against its part's limit, and tells whether to go on.
+## Counts the contents of a container against the limits, and tells whether to go on.
 func _admit(size: int) -> bool:
 	if _is_in_part:
 		_part_values += size
 		if _part_values > MAX_PART_VALUES:
 			_fail("it is too large: more than %d values" % MAX_PART_VALUES)
+	# A digit and a comma each.
+	return _admit_bytes(2 * size)
+
+
+func _admit_bytes(count: int) -> bool:
+	_bytes += count
+	if _bytes > (MAX_PARTS_BYTES if _is_in_part else JsonLine.MAX_BYTES):
+		_fail(TOO_LARGE)
 	return error.is_empty()
 
 
@@ -151,6 +170,7 @@ func _encode_dictionary(dictionary: Dictionary, depth: int) -> Dictionary:
 		is_plain = is_plain and (key is String or key is StringName) and key != TAG
 	if is_plain:
 		for key: String in dictionary:
+			_admit_bytes(key.length())
 			fields[key] = encode(dictionary[key], depth + 1)
 		return fields
 	var pairs := []
@@ -184,7 +204,8 @@ func _encode_tagged(value: Variant, depth: int) -> Dictionary:
 		for member: String in Coercion.MEMBERS[type]:
 			fields[member] = encode(value[member], depth + 1)
 	elif type == TYPE_PACKED_BYTE_ARRAY:
-		fields["base64"] = Marshalls.raw_to_base64(value) if value else ""
+		var fits := _admit_bytes(ceili(value.size() / 3.0) * 4)
+		fields["base64"] = Marshalls.raw_to_base64(value) if value and fits else ""
 	elif Coercion.ELEMENTS.has(type):
 		fields["value"] = _encode_list(value, depth + 1)
 	else:

@@ -274,7 +274,7 @@ func _list_commands(job: GmcpCall) -> GmcpReply:
 		var codec := Codec.new(_engine)
 		var json: Variant = codec.encode({"commands": commands})
 		if codec.error:
-			return GmcpReply.fail("COMMAND_FAILED", "cannot send the result: " + codec.error)
+			return codec.error_reply()
 		_listed = commands
 		_listed_json = json["commands"]
 	var data := {"gmcp": 1, "instance": _identity.id, "commands": _listed_json}
@@ -483,7 +483,7 @@ func _answer(job: GmcpCall, reply: GmcpReply) -> void:
 	var data: Variant = codec.encode(reply.data)
 	_errors.is_reading = was_reading
 	if codec.error:
-		reply = GmcpReply.fail("COMMAND_FAILED", "cannot send the result: " + codec.error)
+		reply = codec.error_reply()
 	var message := reply.to_message(job.id, data)
 	if job.trace:
 		var has_acted := job.ticket != 0 or (job.suspended and job.cancellation.is_holders)

@@ -42,6 +42,11 @@ static func refuse(error_code: String, cause: String, next_step: String = "") ->
 	return reply
 
 
+static func too_large() -> GmcpReply:
+	var cause := "the reply is over the limit of 64 MiB"
+	return fail("RESPONSE_TOO_LARGE", cause, "The command ran. Ask for less.")
+
+
 static func person_working() -> GmcpReply:
 	var next_step := "Reading still works. Do something else, and try again later."
 	return refuse("PERSON_WORKING", "a person is working in this editor", next_step)

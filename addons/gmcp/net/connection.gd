@@ -9,7 +9,6 @@ const JsonLine := preload("json_line.gd")
 const GmcpToken := preload("token.gd")
 const GmcpReply := preload("../core/reply.gd")
 
-const MAX_MESSAGE_BYTES := 64 << 20
 const CHUNK_BYTES := 1 << 18
 const NEWLINE := 10
 const POLLS_PER_CHECK := 16
@@ -74,7 +73,7 @@ func receive(token: GmcpToken) -> void:
 ## The next whole line, or null.
 func next_line() -> Variant:
 	var end := _incoming.find(NEWLINE, _searched) if _searched < _incoming.size() else -1
-	if (end if end >= 0 else _incoming.size()) - _start > MAX_MESSAGE_BYTES:
+	if (end if end >= 0 else _incoming.size()) - _start > JsonLine.MAX_BYTES:
 		reject(null, GmcpReply.refuse("INVALID_PARAMS", "the request is over the limit of 64 MiB"))
 		return null
 	if end < 0:
@@ -91,10 +90,8 @@ func next_line() -> Variant:
 
 func send(message: Dictionary) -> void:
 	var bytes := JsonLine.encode(message)
-	if bytes.size() > MAX_MESSAGE_BYTES:
-		var cause := "the reply is %d bytes, over the limit of 64 MiB" % bytes.size()
-		var reply := GmcpReply.fail("RESPONSE_TOO_LARGE", cause, "The command ran. Ask for less.")
-		bytes = JsonLine.encode(reply.to_message(message["id"]))
+	if bytes.size() > JsonLine.MAX_BYTES:
+		bytes = JsonLine.encode(GmcpReply.too_large().to_message(message["id"]))
 	_outgoing.append(bytes)
 	_flush()
 

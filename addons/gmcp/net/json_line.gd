@@ -6,6 +6,9 @@ extends RefCounted
 ## Writes one JSON object a line. Godot's JSON class alone writes control characters that no other
 ## parser accepts.
 
+## The protocol's limit for a message.
+const MAX_BYTES := 64 << 20
+
 static var _unescaped := RegEx.create_from_string(r"[\x01-\x1f]|\\v")
 
 

@@ -53,6 +53,44 @@ def test_unsendable_values_become_placeholders(project):
     assert "placeholder" in sent_back["message"]
 
 
+LARGE = """extends Node
+var bytes := PackedByteArray()
+var text := "x".repeat(1 << 20)
+var lines := []
+var keys := []
+var numbers := PackedInt32Array()
+var rows := []
+func _ready():
+	bytes.resize(50 << 20)
+	numbers.resize(40_000_000)
+	var keyed := {text: 1}
+	for i in 65:
+		lines.append(text)
+		keys.append(keyed)
+	rows = [lines, keys, bytes, "small"]
+func peak() -> int:
+	return OS.get_static_memory_peak_usage()
+"""
+
+
+def test_a_value_that_cannot_fit_is_refused_before_it_is_written_out(project):
+    game = project({"main.gd": LARGE})
+    game.start()
+
+    def peak():
+        return game.call("node_call", path=".", method="peak")["value"]
+
+    before = peak()
+    *large, small = game.get("rows")
+    assert [it["reason"].startswith("it is too large") for it in large] == [True] * 3
+    assert small == "small"
+    for name in ("bytes", "numbers"):
+        assert game.refused("node_get", path=".", property=name)["code"] == "RESPONSE_TOO_LARGE"
+    waited = game.refused("wait_for", path=".", property="bytes", equals=None, timeout_ms=0)
+    assert "too large" in waited["message"]
+    assert peak() - before < 32 << 20
+
+
 STATS = """extends Resource
 @export var speed := 1
 var rival: Resource

@@ -228,7 +228,11 @@ func _has_any(keys: Array) -> bool:
 
 
 func _shown(value: Variant) -> String:
-	var text := JSON.stringify(Codec.new(_game).encode(value), "", false, true)
+	var codec := Codec.new(_game)
+	var json: Variant = codec.encode(value)
+	if codec.error:
+		return "a value that cannot be shown (%s)" % codec.error
+	var text := JSON.stringify(json, "", false, true)
 	return text if text.length() <= LONGEST_SHOWN else text.left(LONGEST_SHOWN) + "..."
 
 
